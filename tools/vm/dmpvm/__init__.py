@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""Fetch and build kernels, boot them as guests, and run tests in them."""
