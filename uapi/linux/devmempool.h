@@ -1,0 +1,1368 @@
+/* SPDX-License-Identifier: GPL-2.0 WITH Linux-syscall-note */
+#ifndef _UAPI_LINUX_DEVMEMPOOL_H
+#define _UAPI_LINUX_DEVMEMPOOL_H
+
+#include <linux/ioctl.h>
+#include <linux/types.h>
+
+/**
+ * DOC: General rules
+ *
+ * A region's node opened for reading and writing is a client. Opened read-only
+ * it is an observer, which owns no memory and may use only INFO, STATS, LIST,
+ * RECORD, LIMIT, RELEASE and RECLAIM.
+ *
+ * Every argument starts with its own size in bytes. The module reads a shorter
+ * struct as if it ended in zeroes and accepts a longer one whose unknown tail
+ * is zero. Reserved fields and unknown flags must be zero. Fields named out_*
+ * are written by the module and ignored on entry. Arrays of structs come with
+ * the size of one entry, and follow the same rules. The layout is the same for
+ * 32-bit and 64-bit callers. Sizes and offsets are in bytes.
+ *
+ * A deadline is an absolute CLOCK_MONOTONIC time in nanoseconds: 0 or any past
+ * time means "do not wait", DEVMEMPOOL_NO_LIMIT means "for ever".
+ *
+ * Each errno has one meaning, and a call that fails changes nothing:
+ *
+ * - EAGAIN: not now; frees that are pending would be enough
+ * - ENOBUFS: fragmented; there are enough bytes, but no span
+ * - EDQUOT: over the limit of a stream, a client or a uid
+ * - ENOSPC: full
+ * - ENOMEM: the kernel has no memory for metadata, or for a new region
+ * - EMFILE: a limit on the number of objects has been reached
+ * - EINVAL: a field has a value that is never right here
+ * - EOVERFLOW: a size overflows when rounded or multiplied
+ * - ERANGE: a point or byte range lies outside its timeline, block or reservation
+ * - ENOENT: no such handle, stream, session, client, region or device
+ * - EEXIST: the name or address range belongs to another region
+ * - EBUSY: the object is in a use that rules this out
+ * - EBADF: a descriptor is of the wrong kind, or not open for writing
+ * - EMSGSIZE: the caller's array is too small
+ * - ETIMEDOUT: the point was not complete by the deadline
+ * - EINTR: a signal came; repeat the call unchanged
+ * - EPERM: only the administrator, or the owner, may do this
+ * - ENODEV: the region's device, or the region, has gone away
+ * - EFAULT: a pointer is bad
+ * - EOPNOTSUPP: an unknown flag, a reserved field, or something this region cannot do
+ * - E2BIG: the struct's unknown tail is not zero
+ * - ENOTTY: an unknown command
+ */
+
+/* Rises by one with each release that adds to this header. Nothing is ever taken away. */
+#define DEVMEMPOOL_ABI_VERSION		1
+
+#define DEVMEMPOOL_NO_LIMIT		(~(__u64)0)
+/* Text fields end in a NUL within their size. */
+#define DEVMEMPOOL_LABEL_SIZE		32
+#define DEVMEMPOOL_NAME_SIZE		32
+#define DEVMEMPOOL_DEVICE_SIZE		64
+#define DEVMEMPOOL_COMM_SIZE		16
+
+/* This region is /dev/devmempool; any other is /dev/devmempool-NAME. */
+#define DEVMEMPOOL_DEFAULT_REGION	"default"
+
+/*
+ * Stream 0 is the client itself: its settings and figures are those of L1, and
+ * its blocks come straight from L1. It has a timeline like any other stream.
+ */
+#define DEVMEMPOOL_CLIENT_STREAM	0
+
+/*
+ * A handle is never 0. Its slot is a small number that no other live block of
+ * the client has, fit to index a table; the other bits are opaque. Slots are
+ * dealt to streams in runs, so neighbouring slots mostly share a stream.
+ */
+#define DEVMEMPOOL_HANDLE_SLOT_BITS	24
+#define DEVMEMPOOL_HANDLE_SLOT(handle)	((__u32)(handle) & ((1U << DEVMEMPOOL_HANDLE_SLOT_BITS) - 1))
+
+/**
+ * DOC: Mappings
+ *
+ * Every mapping must be MAP_SHARED (EINVAL otherwise). File offsets from 0 to
+ * the region's size are the region, whole or in parts; a page that the client
+ * does not hold gives SIGBUS. An expandable or scattered block has a file
+ * offset of its own beyond that, and so does each stream's shared page.
+ * DEVMEMPOOL_REGION_PAGE_OFFSET maps struct devmempool_region_page, read-only.
+ */
+#define DEVMEMPOOL_REGION_PAGE_OFFSET	((__u64)1 << 42)
+
+#define DEVMEMPOOL_IOC_TYPE		0xD7
+
+#define DEVMEMPOOL_IOC_INFO		_IO(DEVMEMPOOL_IOC_TYPE, 0x00)
+#define DEVMEMPOOL_IOC_ALLOC		_IO(DEVMEMPOOL_IOC_TYPE, 0x01)
+#define DEVMEMPOOL_IOC_FREE		_IO(DEVMEMPOOL_IOC_TYPE, 0x02)
+#define DEVMEMPOOL_IOC_REF		_IO(DEVMEMPOOL_IOC_TYPE, 0x03)
+#define DEVMEMPOOL_IOC_USE		_IO(DEVMEMPOOL_IOC_TYPE, 0x04)
+#define DEVMEMPOOL_IOC_PROMOTE		_IO(DEVMEMPOOL_IOC_TYPE, 0x05)
+#define DEVMEMPOOL_IOC_RESIZE		_IO(DEVMEMPOOL_IOC_TYPE, 0x06)
+#define DEVMEMPOOL_IOC_QUERY		_IO(DEVMEMPOOL_IOC_TYPE, 0x07)
+#define DEVMEMPOOL_IOC_SYNC		_IO(DEVMEMPOOL_IOC_TYPE, 0x08)
+#define DEVMEMPOOL_IOC_EXPORT		_IO(DEVMEMPOOL_IOC_TYPE, 0x09)
+#define DEVMEMPOOL_IOC_IMPORT		_IO(DEVMEMPOOL_IOC_TYPE, 0x0a)
+#define DEVMEMPOOL_IOC_SESSION_FREE	_IO(DEVMEMPOOL_IOC_TYPE, 0x0b)
+#define DEVMEMPOOL_IOC_STREAM_CREATE	_IO(DEVMEMPOOL_IOC_TYPE, 0x0c)
+#define DEVMEMPOOL_IOC_STREAM_DESTROY	_IO(DEVMEMPOOL_IOC_TYPE, 0x0d)
+#define DEVMEMPOOL_IOC_SUBMIT		_IO(DEVMEMPOOL_IOC_TYPE, 0x0e)
+#define DEVMEMPOOL_IOC_COMPLETE		_IO(DEVMEMPOOL_IOC_TYPE, 0x0f)
+#define DEVMEMPOOL_IOC_WAIT		_IO(DEVMEMPOOL_IOC_TYPE, 0x10)
+#define DEVMEMPOOL_IOC_WATCH		_IO(DEVMEMPOOL_IOC_TYPE, 0x11)
+#define DEVMEMPOOL_IOC_FENCE		_IO(DEVMEMPOOL_IOC_TYPE, 0x12)
+#define DEVMEMPOOL_IOC_CONFIGURE	_IO(DEVMEMPOOL_IOC_TYPE, 0x13)
+#define DEVMEMPOOL_IOC_FIX		_IO(DEVMEMPOOL_IOC_TYPE, 0x14)
+#define DEVMEMPOOL_IOC_RECYCLE		_IO(DEVMEMPOOL_IOC_TYPE, 0x15)
+#define DEVMEMPOOL_IOC_HOLD		_IO(DEVMEMPOOL_IOC_TYPE, 0x16)
+#define DEVMEMPOOL_IOC_STATS		_IO(DEVMEMPOOL_IOC_TYPE, 0x17)
+#define DEVMEMPOOL_IOC_LIST		_IO(DEVMEMPOOL_IOC_TYPE, 0x18)
+#define DEVMEMPOOL_IOC_RECORD		_IO(DEVMEMPOOL_IOC_TYPE, 0x19)
+#define DEVMEMPOOL_IOC_LIMIT		_IO(DEVMEMPOOL_IOC_TYPE, 0x1a)
+#define DEVMEMPOOL_IOC_RELEASE		_IO(DEVMEMPOOL_IOC_TYPE, 0x1b)
+#define DEVMEMPOOL_IOC_RECLAIM		_IO(DEVMEMPOOL_IOC_TYPE, 0x1c)
+/* On /dev/devmempool-control, with CAP_SYS_ADMIN. */
+#define DEVMEMPOOL_IOC_REGION_CREATE	_IO(DEVMEMPOOL_IOC_TYPE, 0x80)
+#define DEVMEMPOOL_IOC_REGION_DESTROY	_IO(DEVMEMPOOL_IOC_TYPE, 0x81)
+
+/**
+ * enum devmempool_backing - where a region's memory comes from
+ * @DEVMEMPOOL_BACKING_SYSTEM: ordinary pages
+ * @DEVMEMPOOL_BACKING_CMA: one run from a CMA area
+ * @DEVMEMPOOL_BACKING_RESERVED: a range set aside at boot
+ * @DEVMEMPOOL_BACKING_DEVICE: addresses only, which the CPU cannot reach
+ */
+enum devmempool_backing {
+	DEVMEMPOOL_BACKING_SYSTEM = 0,
+	DEVMEMPOOL_BACKING_CMA = 1,
+	DEVMEMPOOL_BACKING_RESERVED = 2,
+	DEVMEMPOOL_BACKING_DEVICE = 3,
+};
+
+/**
+ * enum devmempool_capability - what a region can do
+ * @DEVMEMPOOL_CAP_CPU: the CPU can map it; it is zeroed between clients; blocks can be exported
+ * @DEVMEMPOOL_CAP_COHERENT: SYNC has nothing to do, and a memory barrier is enough
+ * @DEVMEMPOOL_CAP_PINNABLE: O_DIRECT, io_uring and RDMA can pin its pages
+ * @DEVMEMPOOL_CAP_WRITE_COMBINED: mappings are write-combined, not cached
+ * @DEVMEMPOOL_CAP_BOUND: addresses are those of the bound device; otherwise they are physical
+ * @DEVMEMPOOL_CAP_IOMMU: the bound device's addresses go through an IOMMU
+ * @DEVMEMPOOL_CAP_GONE: the device has gone away, and new work gets ENODEV
+ */
+enum devmempool_capability {
+	DEVMEMPOOL_CAP_CPU = 1 << 0,
+	DEVMEMPOOL_CAP_COHERENT = 1 << 1,
+	DEVMEMPOOL_CAP_PINNABLE = 1 << 2,
+	DEVMEMPOOL_CAP_WRITE_COMBINED = 1 << 3,
+	DEVMEMPOOL_CAP_BOUND = 1 << 4,
+	DEVMEMPOOL_CAP_IOMMU = 1 << 5,
+	DEVMEMPOOL_CAP_GONE = 1 << 6,
+};
+
+/**
+ * struct devmempool_info - DEVMEMPOOL_IOC_INFO: the version, the region and the limits
+ * @size: sizeof(struct devmempool_info)
+ * @flags: must be 0
+ * @out_abi_version: the module's DEVMEMPOOL_ABI_VERSION
+ * @out_backing: enum devmempool_backing
+ * @out_capabilities: enum devmempool_capability bits
+ * @out_region_size: bytes in the region
+ * @out_largest_segment: the largest contiguous block that can ever be had
+ * @out_client: the caller's client id, or 0 for an observer
+ * @out_segments: number of segments
+ * @out_page_size: the region's unit
+ * @out_min_unit: the least unit that a pool may be given
+ * @out_dma_bits: every device address fits in this many bits
+ * @out_numa_node: the node that the memory was asked from, or -1
+ * @out_grace_ms: how long a dead client's memory stays aside for work with no fence
+ * @out_max_clients: most clients of a region
+ * @out_max_streams: most streams of a client, beside stream 0
+ * @out_max_blocks: most blocks of a client, arenas and pending frees included
+ * @out_max_extents: most extents of a block, or backing blocks of an arena
+ * @out_max_sessions: most sessions of a client
+ * @out_max_batch: most entries in an array given to ALLOC, FREE or SYNC
+ * @out_max_fences: most unsignalled fences of a stream
+ * @out_max_uses: most other streams that use one block
+ * @out_name: the region's name
+ * @out_heap: its name under /dev/dma_heap, or empty
+ * @out_device: the bound device as BUS/NAME, or empty
+ */
+struct devmempool_info {
+	__u32 size;
+	__u32 flags;
+	__u32 out_abi_version;
+	__u32 out_backing;
+	__aligned_u64 out_capabilities;
+	__aligned_u64 out_region_size;
+	__aligned_u64 out_largest_segment;
+	__aligned_u64 out_client;
+	__u32 out_segments;
+	__u32 out_page_size;
+	__u32 out_min_unit;
+	__u32 out_dma_bits;
+	__s32 out_numa_node;
+	__u32 out_grace_ms;
+	__u32 out_max_clients;
+	__u32 out_max_streams;
+	__u32 out_max_blocks;
+	__u32 out_max_extents;
+	__u32 out_max_sessions;
+	__u32 out_max_batch;
+	__u32 out_max_fences;
+	__u32 out_max_uses;
+	char out_name[DEVMEMPOOL_NAME_SIZE];
+	char out_heap[DEVMEMPOOL_NAME_SIZE];
+	char out_device[DEVMEMPOOL_DEVICE_SIZE];
+};
+
+/**
+ * enum devmempool_kind - what a block is
+ * @DEVMEMPOOL_KIND_PLAIN: contiguous for the CPU and the device
+ * @DEVMEMPOOL_KIND_WINDOWED: a plain block made of equal slots
+ * @DEVMEMPOOL_KIND_ARENA: a list of backing blocks, one to an extent, zeroed where the CPU can
+ *	reach them; the caller bumps items out of them
+ * @DEVMEMPOOL_KIND_EXPANDABLE: extents behind one CPU range; grows and shrinks in place
+ * @DEVMEMPOOL_KIND_SCATTERED: extents behind one CPU range; only ever a result, of
+ *	DEVMEMPOOL_ALLOC_SCATTER
+ * @DEVMEMPOOL_KIND_IMPORTED: a dma-buf; only ever a result, of IMPORT
+ */
+enum devmempool_kind {
+	DEVMEMPOOL_KIND_PLAIN = 0,
+	DEVMEMPOOL_KIND_WINDOWED = 1,
+	DEVMEMPOOL_KIND_ARENA = 2,
+	DEVMEMPOOL_KIND_EXPANDABLE = 3,
+	DEVMEMPOOL_KIND_SCATTERED = 4,
+	DEVMEMPOOL_KIND_IMPORTED = 5,
+};
+
+/**
+ * enum devmempool_alloc_flags - flags of ALLOC and RESIZE
+ * @DEVMEMPOOL_ALLOC_ZERO: zero the memory; needs DEVMEMPOOL_CAP_CPU. Without it, a block holds
+ *	zeroes or this client's own earlier data
+ * @DEVMEMPOOL_ALLOC_DEVICE_ONLY: the CPU will not touch the block before the stream's submitted
+ *	work is complete, so it may reuse the stream's pending memory. Implied without
+ *	DEVMEMPOOL_CAP_CPU. No effect with ZERO or EXPORTABLE, or on an arena
+ * @DEVMEMPOOL_ALLOC_SCATTER: accept extents if no contiguous span can be had; plain blocks only
+ * @DEVMEMPOOL_ALLOC_EXPORTABLE: own whole pages, as EXPORT needs
+ */
+enum devmempool_alloc_flags {
+	DEVMEMPOOL_ALLOC_ZERO = 1 << 0,
+	DEVMEMPOOL_ALLOC_DEVICE_ONLY = 1 << 1,
+	DEVMEMPOOL_ALLOC_SCATTER = 1 << 2,
+	DEVMEMPOOL_ALLOC_EXPORTABLE = 1 << 3,
+};
+
+/**
+ * struct devmempool_block - a block, as the module describes it
+ * @handle: names the block to this client
+ * @offset: its file offset. In the region's mapping for a plain or windowed block and for an
+ *	arena's newest backing block. An expandable or scattered block is mapped by itself, from
+ *	this offset, up to its reservation. 0 for an imported block
+ * @address: the device address of its first byte (an arena: of its newest backing block)
+ * @length: bytes that back it: the size asked for, rounded up
+ * @kind: enum devmempool_kind
+ * @extents: how many extents it has
+ */
+struct devmempool_block {
+	__aligned_u64 handle;
+	__aligned_u64 offset;
+	__aligned_u64 address;
+	__aligned_u64 length;
+	__u32 kind;
+	__u32 extents;
+};
+
+/**
+ * struct devmempool_alloc - DEVMEMPOOL_IOC_ALLOC: allocate blocks, all of them or none
+ * @size: sizeof(struct devmempool_alloc), or DEVMEMPOOL_ALLOC_SIZE_MIN or more
+ * @flags: enum devmempool_alloc_flags
+ * @stream: the stream to allocate on
+ * @length: bytes in each block; in each slot of a windowed block; backed at first in an
+ *	expandable block or an arena, the only kinds for which it may be 0
+ * @blocks: pointer to @count struct devmempool_block, for the results
+ * @count: how many blocks, at least 1
+ * @block_size: sizeof(struct devmempool_block)
+ * @out_largest: after EAGAIN, ENOBUFS, EDQUOT or ENOSPC, the largest span that could be had
+ * @alignment: of the device address (of each slot, of each extent): a power of two, or 0
+ * @deadline: wait until then for memory, unless the request can never be served
+ * @lengths: pointer to @count __u64 that stand for @length, which must then be 0; or 0
+ * @label: pointer to a string shorter than DEVMEMPOOL_LABEL_SIZE, or 0
+ * @session: the session that the blocks belong to, or 0 for none
+ * @kind: enum devmempool_kind
+ * @slots: windowed: how many, at least 1. The stride is the block's length over @slots
+ * @reserve: expandable: the most that it may grow to
+ * @granule: expandable: it is backed in multiples of this multiple of the page size; 0 for a page
+ * @max_extents: expandable, scattered and arena: the most extents; 0 for the module's limit
+ * @reserved: must be 0
+ *
+ * A field that does not apply to @kind must be 0.
+ */
+struct devmempool_alloc {
+	__u32 size;
+	__u32 flags;
+	__aligned_u64 stream;
+	__aligned_u64 length;
+	__aligned_u64 blocks;
+	__u32 count;
+	__u32 block_size;
+	__aligned_u64 out_largest;
+	__aligned_u64 alignment;
+	__aligned_u64 deadline;
+	__aligned_u64 lengths;
+	__aligned_u64 label;
+	__aligned_u64 session;
+	__u32 kind;
+	__u32 slots;
+	__aligned_u64 reserve;
+	__aligned_u64 granule;
+	__u32 max_extents;
+	__u32 reserved;
+};
+
+/* Up to and including out_largest: enough for plain blocks, and quicker to copy. */
+#define DEVMEMPOOL_ALLOC_SIZE_MIN	48
+
+/**
+ * enum devmempool_free_flags - flags of FREE
+ * @DEVMEMPOOL_FREE_AT_POINT: stamp with the given point, not the stream's submitted point
+ */
+enum devmempool_free_flags {
+	DEVMEMPOOL_FREE_AT_POINT = 1 << 0,
+};
+
+/**
+ * struct devmempool_free - DEVMEMPOOL_IOC_FREE: drop one reference to each of some blocks
+ * @size: sizeof(struct devmempool_free)
+ * @flags: enum devmempool_free_flags
+ * @handles: pointer to @count __u64
+ * @point: with DEVMEMPOOL_FREE_AT_POINT, a point that each block's stream has submitted; else 0
+ * @count: how many handles, at least 1
+ * @out_freed: how many were dropped: all, or those before the one that the error is about
+ *
+ * The last reference ends the handle. The memory is reused once the highest
+ * stamp given to any of its references is complete on the block's stream, every
+ * stream that uses it has completed what it had submitted by now, and every
+ * dma-buf made from it is gone. Never needs memory.
+ */
+struct devmempool_free {
+	__u32 size;
+	__u32 flags;
+	__aligned_u64 handles;
+	__aligned_u64 point;
+	__u32 count;
+	__u32 out_freed;
+};
+
+/**
+ * struct devmempool_handle - DEVMEMPOOL_IOC_REF and DEVMEMPOOL_IOC_PROMOTE
+ * @size: sizeof(struct devmempool_handle)
+ * @flags: must be 0
+ * @handle: the block
+ *
+ * REF adds a reference. PROMOTE moves the block to stream 0, with its handle
+ * and addresses; the old stream then counts as using it. A fixed stream keeps
+ * its memory: EBUSY.
+ */
+struct devmempool_handle {
+	__u32 size;
+	__u32 flags;
+	__aligned_u64 handle;
+};
+
+/**
+ * struct devmempool_use - DEVMEMPOOL_IOC_USE: another stream uses a block
+ * @size: sizeof(struct devmempool_use)
+ * @flags: must be 0
+ * @handle: the block
+ * @stream: the stream that its free must also wait for
+ */
+struct devmempool_use {
+	__u32 size;
+	__u32 flags;
+	__aligned_u64 handle;
+	__aligned_u64 stream;
+};
+
+/**
+ * struct devmempool_resize - DEVMEMPOOL_IOC_RESIZE: grow or shrink a block in place
+ * @size: sizeof(struct devmempool_resize)
+ * @flags: DEVMEMPOOL_ALLOC_ZERO and DEVMEMPOOL_ALLOC_DEVICE_ONLY, for the memory that is added
+ * @handle: the block
+ * @length: its new size
+ * @deadline: as for ALLOC
+ * @out_largest: as for ALLOC
+ * @out_block: the block as it is now; last, so that it can grow
+ *
+ * An expandable block takes any length up to its reservation. An arena grows by
+ * one backing block, of the difference from its present length, and a length of
+ * 0 releases them all. A plain block grows only into idle memory that follows
+ * it, never waits, and gets ENOBUFS otherwise. What is given up is ordered like
+ * a free. Other kinds get EINVAL, and an exported block EBUSY.
+ */
+struct devmempool_resize {
+	__u32 size;
+	__u32 flags;
+	__aligned_u64 handle;
+	__aligned_u64 length;
+	__aligned_u64 deadline;
+	__aligned_u64 out_largest;
+	struct devmempool_block out_block;
+};
+
+/**
+ * struct devmempool_extent - a run of device addresses: part of a block, or a segment
+ * @address: the device address
+ * @length: its bytes
+ * @offset: its offset in the region; 0 for part of an imported block
+ */
+struct devmempool_extent {
+	__aligned_u64 address;
+	__aligned_u64 length;
+	__aligned_u64 offset;
+};
+
+/**
+ * struct devmempool_query - DEVMEMPOOL_IOC_QUERY: describe a block and list its extents
+ * @size: sizeof(struct devmempool_query)
+ * @flags: must be 0
+ * @handle: the block
+ * @extents: pointer to @capacity struct devmempool_extent, filled in the block's order; or 0
+ * @capacity: room in @extents. EMSGSIZE if too little, with the out_* fields set all the same
+ * @extent_size: sizeof(struct devmempool_extent)
+ * @out_stream: the block's stream
+ * @out_requested: the size that was asked for
+ * @out_reserve: bytes of CPU range that an expandable or scattered block has; else 0
+ * @out_session: its session, or 0
+ * @out_references: its reference count
+ * @out_slots: slots of a windowed block; else 0
+ * @out_label: its label
+ * @out_block: its addresses, length and number of extents; last, so that it can grow
+ */
+struct devmempool_query {
+	__u32 size;
+	__u32 flags;
+	__aligned_u64 handle;
+	__aligned_u64 extents;
+	__u32 capacity;
+	__u32 extent_size;
+	__aligned_u64 out_stream;
+	__aligned_u64 out_requested;
+	__aligned_u64 out_reserve;
+	__aligned_u64 out_session;
+	__u32 out_references;
+	__u32 out_slots;
+	char out_label[DEVMEMPOOL_LABEL_SIZE];
+	struct devmempool_block out_block;
+};
+
+/**
+ * enum devmempool_direction - which way a range changes hands
+ * @DEVMEMPOOL_SYNC_TO_DEVICE: the CPU is done with it; the device will read or write it
+ * @DEVMEMPOOL_SYNC_FROM_DEVICE: the device has written it; the CPU will read it
+ */
+enum devmempool_direction {
+	DEVMEMPOOL_SYNC_TO_DEVICE = 1,
+	DEVMEMPOOL_SYNC_FROM_DEVICE = 2,
+};
+
+/**
+ * struct devmempool_sync_range - bytes of a block to sync
+ * @handle: the block; an imported one is synced whole
+ * @offset: the first byte, counted through the block's extents in order
+ * @length: how many; ERANGE if they pass the block's length
+ * @direction: enum devmempool_direction
+ * @reserved: must be 0
+ */
+struct devmempool_sync_range {
+	__aligned_u64 handle;
+	__aligned_u64 offset;
+	__aligned_u64 length;
+	__u32 direction;
+	__u32 reserved;
+};
+
+/**
+ * struct devmempool_sync - DEVMEMPOOL_IOC_SYNC: cache maintenance
+ * @size: sizeof(struct devmempool_sync)
+ * @flags: must be 0
+ * @ranges: pointer to @count struct devmempool_sync_range, done in order until one fails
+ * @count: how many, at least 1
+ * @range_size: sizeof(struct devmempool_sync_range)
+ */
+struct devmempool_sync {
+	__u32 size;
+	__u32 flags;
+	__aligned_u64 ranges;
+	__u32 count;
+	__u32 range_size;
+};
+
+/**
+ * enum devmempool_dmabuf_flags - flags of EXPORT and IMPORT
+ * @DEVMEMPOOL_DMABUF_READ_ONLY: EXPORT: importers may only read. IMPORT: the device will only
+ *	read; a read-only dma-buf needs this
+ */
+enum devmempool_dmabuf_flags {
+	DEVMEMPOOL_DMABUF_READ_ONLY = 1 << 0,
+};
+
+/**
+ * struct devmempool_export - DEVMEMPOOL_IOC_EXPORT: make a dma-buf of a block
+ * @size: sizeof(struct devmempool_export)
+ * @flags: enum devmempool_dmabuf_flags
+ * @handle: a block of whole pages, neither an arena nor imported (EINVAL otherwise)
+ * @out_fd: the dma-buf, close-on-exec
+ * @reserved: must be 0
+ */
+struct devmempool_export {
+	__u32 size;
+	__u32 flags;
+	__aligned_u64 handle;
+	__s32 out_fd;
+	__u32 reserved;
+};
+
+/**
+ * struct devmempool_import - DEVMEMPOOL_IOC_IMPORT: map a dma-buf for the region's device
+ * @size: sizeof(struct devmempool_import)
+ * @flags: enum devmempool_dmabuf_flags
+ * @stream: the stream that orders its free
+ * @label: as for ALLOC
+ * @session: as for ALLOC
+ * @fd: the dma-buf, which may be closed afterwards. The CPU maps it through this descriptor
+ * @reserved: must be 0
+ * @out_block: the new block; last, so that it can grow
+ */
+struct devmempool_import {
+	__u32 size;
+	__u32 flags;
+	__aligned_u64 stream;
+	__aligned_u64 label;
+	__aligned_u64 session;
+	__s32 fd;
+	__u32 reserved;
+	struct devmempool_block out_block;
+};
+
+/**
+ * enum devmempool_session_flags - flags of SESSION_FREE
+ * @DEVMEMPOOL_SESSION_ALL: every session of the client; the id must be 0
+ */
+enum devmempool_session_flags {
+	DEVMEMPOOL_SESSION_ALL = 1 << 0,
+};
+
+/**
+ * struct devmempool_session_free - DEVMEMPOOL_IOC_SESSION_FREE: free a session's blocks
+ * @size: sizeof(struct devmempool_session_free)
+ * @flags: enum devmempool_session_flags
+ * @session: the id. A session exists while a live block carries it
+ * @out_blocks: how many blocks it had
+ *
+ * Each block leaves the session and loses one reference, as by FREE.
+ */
+struct devmempool_session_free {
+	__u32 size;
+	__u32 flags;
+	__aligned_u64 session;
+	__aligned_u64 out_blocks;
+};
+
+/**
+ * struct devmempool_stream_create - DEVMEMPOOL_IOC_STREAM_CREATE
+ * @size: sizeof(struct devmempool_stream_create)
+ * @flags: must be 0
+ * @out_stream: the new stream; no other stream of any client has had or will have this id
+ * @out_page_offset: the file offset of its struct devmempool_stream_page. Stream 0 has none
+ */
+struct devmempool_stream_create {
+	__u32 size;
+	__u32 flags;
+	__aligned_u64 out_stream;
+	__aligned_u64 out_page_offset;
+};
+
+/**
+ * struct devmempool_stream_destroy - DEVMEMPOOL_IOC_STREAM_DESTROY
+ * @size: sizeof(struct devmempool_stream_destroy)
+ * @flags: must be 0
+ * @stream: the stream, not 0
+ * @out_blocks: how many live blocks it still had
+ *
+ * EBUSY while a submitted point is incomplete, or a thread is allocating on it.
+ * Live blocks are freed whatever their references (PROMOTE those that are to
+ * stay); their memory still waits for other streams and for dma-bufs. Unmap the
+ * shared page first: a later stream of this client may be given the same page.
+ */
+struct devmempool_stream_destroy {
+	__u32 size;
+	__u32 flags;
+	__aligned_u64 stream;
+	__aligned_u64 out_blocks;
+};
+
+/**
+ * struct devmempool_point - DEVMEMPOOL_IOC_SUBMIT, _COMPLETE, _WAIT and _WATCH
+ * @size: sizeof(struct devmempool_point)
+ * @flags: must be 0
+ * @stream: the stream
+ * @point: 0 for SUBMIT. Otherwise a point; ERANGE if it has not been submitted
+ * @deadline: for WAIT; otherwise 0
+ * @out_submitted: the stream's submitted point; after SUBMIT, the new point
+ * @out_completed: the stream's completed point
+ *
+ * Points count from 1, and point 0 is always complete. Each command first reads
+ * the stream's shared page.
+ *
+ * SUBMIT takes the next point. COMPLETE says that the device has finished all
+ * work up to @point; a timeline never goes back, so an earlier point succeeds
+ * and changes nothing. WAIT sleeps until @point is complete. WATCH makes the
+ * descriptor readable to poll() from when @point is complete until the stream
+ * is given another point to watch, or 0 for none.
+ */
+struct devmempool_point {
+	__u32 size;
+	__u32 flags;
+	__aligned_u64 stream;
+	__aligned_u64 point;
+	__aligned_u64 deadline;
+	__aligned_u64 out_submitted;
+	__aligned_u64 out_completed;
+};
+
+/**
+ * struct devmempool_fence - DEVMEMPOOL_IOC_FENCE: let a sync_file complete a point
+ * @size: sizeof(struct devmempool_fence)
+ * @flags: must be 0
+ * @stream: the stream
+ * @point: submitted, and above the points of the stream's earlier fences (ERANGE otherwise)
+ * @fd: the sync_file, which may be closed afterwards
+ * @reserved: must be 0
+ *
+ * The point completes once this fence and those before it have signalled, with
+ * or without an error, unless COMPLETE says so first.
+ */
+struct devmempool_fence {
+	__u32 size;
+	__u32 flags;
+	__aligned_u64 stream;
+	__aligned_u64 point;
+	__s32 fd;
+	__u32 reserved;
+};
+
+#define DEVMEMPOOL_RING_ENTRIES		240
+
+/**
+ * struct devmempool_ring_entry - a free, written to the shared page
+ * @handle: the block, which must be on this stream
+ * @point: its stamp, as for DEVMEMPOOL_FREE_AT_POINT. One not yet submitted counts as the
+ *	submitted point
+ */
+struct devmempool_ring_entry {
+	__aligned_u64 handle;
+	__aligned_u64 point;
+};
+
+/**
+ * struct devmempool_stream_page - what a stream shares with the module
+ * @submitted: userspace raises this to submit. Submit either here or by ioctl, not both at once
+ * @tail: userspace: the next entry of @ring to write, below DEVMEMPOOL_RING_ENTRIES
+ * @reserved0: must be 0
+ * @completed: userspace raises this to complete
+ * @reserved1: must be 0
+ * @module_submitted: module: the submitted point as it knows it
+ * @module_completed: module: the completed point as it knows it, from ioctls and fences too
+ * @head: module: the next entry of @ring to read. The ring is full one entry short of it
+ * @listeners: module: nonzero while someone waits for this stream
+ * @rejected: module: how many entries named no live block of this stream
+ * @reserved2: written as 0
+ * @ring: frees that the module has yet to read
+ *
+ * Each counter's value is the greater of its two fields. Use atomic accesses,
+ * and store @tail with release order. After raising @completed or @tail, take a
+ * full barrier, then read @listeners here and in the region's page; if either
+ * is nonzero, call COMPLETE with point 0. When the ring is full, call FREE.
+ *
+ * The module reads the page before any command on the stream or its blocks, and
+ * whenever memory is short or figures are asked for. Other streams that use a
+ * block are waited for as far as they have submitted when the entry is read, so
+ * such a block is better freed by FREE. Nonsense here harms only this client.
+ */
+struct devmempool_stream_page {
+	__aligned_u64 submitted;
+	__u32 tail;
+	__u32 reserved0[13];
+	__aligned_u64 completed;
+	__u32 reserved1[14];
+	__aligned_u64 module_submitted;
+	__aligned_u64 module_completed;
+	__u32 head;
+	__u32 listeners;
+	__u32 rejected;
+	__u32 reserved2[25];
+	struct devmempool_ring_entry ring[DEVMEMPOOL_RING_ENTRIES];
+};
+
+/**
+ * struct devmempool_region_page - what a region tells all its clients
+ * @listeners: nonzero while anyone waits for memory, or records
+ * @reserved: written as 0
+ */
+struct devmempool_region_page {
+	__u32 listeners;
+	__u32 reserved[15];
+};
+
+/**
+ * enum devmempool_setting - which fields CONFIGURE sets
+ * @DEVMEMPOOL_SET_UNIT: unit
+ * @DEVMEMPOOL_SET_LIMIT: limit
+ * @DEVMEMPOOL_SET_KEEP_IDLE: keep_idle
+ * @DEVMEMPOOL_SET_LAYER_SPANS: layer_spans
+ * @DEVMEMPOOL_SET_DIRECT_FROM: direct_from
+ */
+enum devmempool_setting {
+	DEVMEMPOOL_SET_UNIT = 1 << 0,
+	DEVMEMPOOL_SET_LIMIT = 1 << 1,
+	DEVMEMPOOL_SET_KEEP_IDLE = 1 << 2,
+	DEVMEMPOOL_SET_LAYER_SPANS = 1 << 3,
+	DEVMEMPOOL_SET_DIRECT_FROM = 1 << 4,
+};
+
+/**
+ * struct devmempool_configure - DEVMEMPOOL_IOC_CONFIGURE: set some settings, and read all
+ * @size: sizeof(struct devmempool_configure)
+ * @flags: enum devmempool_setting bits; 0 only reads
+ * @stream: the stream, or 0 for the client's L1
+ * @unit: later blocks are multiples of this, and aligned to it: a power of two from the region's
+ *	least unit to 1 GiB. A new stream starts with its client's, which is 512 at first
+ * @limit: the most that the pool may hold
+ * @keep_idle: idle bytes beyond this go back to the parent
+ * @layer_spans: idle spans beyond this many in a layer go back to the parent
+ * @direct_from: a freed block of this size or more goes straight to the parent
+ *
+ * The last four start as DEVMEMPOOL_NO_LIMIT, and mean nothing to a fixed pool.
+ * L1 can give back only whole pages.
+ */
+struct devmempool_configure {
+	__u32 size;
+	__u32 flags;
+	__aligned_u64 stream;
+	__aligned_u64 unit;
+	__aligned_u64 limit;
+	__aligned_u64 keep_idle;
+	__aligned_u64 layer_spans;
+	__aligned_u64 direct_from;
+};
+
+/**
+ * struct devmempool_fix - DEVMEMPOOL_IOC_FIX: make a pool fixed
+ * @size: sizeof(struct devmempool_fix)
+ * @flags: must be 0
+ * @stream: the stream, or 0 for the client's L1. EBUSY if it has blocks or is fixed already
+ * @length: the bytes to take now, in one span; rounded up to pages
+ * @deadline: as for ALLOC
+ * @out_largest: as for ALLOC
+ * @out_offset: where the memory lies in the region, so that the caller can fault it in
+ * @out_length: its rounded length
+ *
+ * From then until its end, the pool neither grows nor gives memory to anyone.
+ */
+struct devmempool_fix {
+	__u32 size;
+	__u32 flags;
+	__aligned_u64 stream;
+	__aligned_u64 length;
+	__aligned_u64 deadline;
+	__aligned_u64 out_largest;
+	__aligned_u64 out_offset;
+	__aligned_u64 out_length;
+};
+
+/**
+ * struct devmempool_recycle - DEVMEMPOOL_IOC_RECYCLE: give idle memory to the parent
+ * @size: sizeof(struct devmempool_recycle)
+ * @flags: must be 0
+ * @stream: a stream, whose L2 gives to L1; or 0 for the whole client, which gives to the region
+ * @keep: idle bytes that may stay
+ * @out_bytes: how many were given
+ */
+struct devmempool_recycle {
+	__u32 size;
+	__u32 flags;
+	__aligned_u64 stream;
+	__aligned_u64 keep;
+	__aligned_u64 out_bytes;
+};
+
+/**
+ * enum devmempool_hold_flags - flags of HOLD
+ * @DEVMEMPOOL_HOLD_ON: be held; without it, stop being so
+ */
+enum devmempool_hold_flags {
+	DEVMEMPOOL_HOLD_ON = 1 << 0,
+};
+
+/**
+ * struct devmempool_hold - DEVMEMPOOL_IOC_HOLD: what becomes of the client's memory at its end
+ * @size: sizeof(struct devmempool_hold)
+ * @flags: enum devmempool_hold_flags
+ *
+ * If a held client ends with a point incomplete, all its memory stays aside
+ * until RELEASE, not merely for its fences or the grace period.
+ */
+struct devmempool_hold {
+	__u32 size;
+	__u32 flags;
+};
+
+/**
+ * struct devmempool_clients - DEVMEMPOOL_IOC_RELEASE and DEVMEMPOOL_IOC_RECLAIM
+ * @size: sizeof(struct devmempool_clients)
+ * @flags: must be 0
+ * @client: a client of the caller's uid (with CAP_SYS_ADMIN, of any), or 0 for all such
+ * @out_clients: how many clients were affected
+ * @out_bytes: how many bytes they gave back
+ *
+ * RELEASE says that the device has been reset: ended clients, held or not, stop
+ * waiting for their points. RECLAIM takes back idle memory, as a shortage would.
+ */
+struct devmempool_clients {
+	__u32 size;
+	__u32 flags;
+	__aligned_u64 client;
+	__aligned_u64 out_clients;
+	__aligned_u64 out_bytes;
+};
+
+/**
+ * struct devmempool_limit - DEVMEMPOOL_IOC_LIMIT: bound a uid; needs CAP_SYS_ADMIN
+ * @size: sizeof(struct devmempool_limit)
+ * @flags: must be 0
+ * @uid: the effective uid that opened the clients
+ * @reserved: must be 0
+ * @limit: the most that its clients may hold together, or DEVMEMPOOL_NO_LIMIT
+ * @guarantee: bytes, not always contiguous, that other uids must leave for it; at most @limit.
+ *	ENOSPC if all guarantees would add up to more than the region
+ *
+ * Nothing is taken from a uid that already holds more.
+ */
+struct devmempool_limit {
+	__u32 size;
+	__u32 flags;
+	__u32 uid;
+	__u32 reserved;
+	__aligned_u64 limit;
+	__aligned_u64 guarantee;
+};
+
+/**
+ * enum devmempool_state - what a byte of the region is doing; each is in exactly one state
+ * @DEVMEMPOOL_STATE_IDLE: in the region's pool, zeroed, for anyone
+ * @DEVMEMPOOL_STATE_LIVE: in a live block
+ * @DEVMEMPOOL_STATE_PENDING: freed, with a stamp that is not complete
+ * @DEVMEMPOOL_STATE_EXPORTED: freed, but still in a dma-buf
+ * @DEVMEMPOOL_STATE_CACHED: idle in an L1 or L2
+ * @DEVMEMPOOL_STATE_FIXED: idle in a fixed pool
+ * @DEVMEMPOOL_STATE_SCRUBBING: revoked, and about to be zeroed
+ * @DEVMEMPOOL_STATE_PINNED: revoked, but pinned
+ * @DEVMEMPOOL_STATE_ASIDE: of an ended client, until its fences signal or the grace period ends
+ * @DEVMEMPOOL_STATE_HELD: of an ended client, until RELEASE
+ */
+enum devmempool_state {
+	DEVMEMPOOL_STATE_IDLE = 0,
+	DEVMEMPOOL_STATE_LIVE = 1,
+	DEVMEMPOOL_STATE_PENDING = 2,
+	DEVMEMPOOL_STATE_EXPORTED = 3,
+	DEVMEMPOOL_STATE_CACHED = 4,
+	DEVMEMPOOL_STATE_FIXED = 5,
+	DEVMEMPOOL_STATE_SCRUBBING = 6,
+	DEVMEMPOOL_STATE_PINNED = 7,
+	DEVMEMPOOL_STATE_ASIDE = 8,
+	DEVMEMPOOL_STATE_HELD = 9,
+};
+
+/* Room in an array indexed by enum devmempool_state. */
+#define DEVMEMPOOL_STATES		16
+
+/**
+ * struct devmempool_figures - the figures of a stream, a client with its streams, or the region
+ * @bytes: bytes by enum devmempool_state; they add up to @held (the region: to its size)
+ * @unit: the pool's unit; bytes over this are units
+ * @held: bytes got from the parent and not given back (the region: bytes that clients hold)
+ * @requested: bytes asked for by live blocks
+ * @blocks: live blocks
+ * @idle_spans: idle spans
+ * @idle_bytes: their bytes
+ * @occupied_spans: spans in blocks, live or not yet reusable (the region: runs that clients hold)
+ * @occupied_bytes: their bytes
+ * @largest_idle: the largest idle span of any one pool
+ * @allocations: blocks allocated, ever
+ * @frees: blocks freed, ever
+ * @recycles: spans given back to the parent (the region: spans that came back)
+ * @failures: allocations refused, for any reason
+ * @peak_requested: the most that @requested has been. Exact for a stream, and for a client or
+ *	region with one stream in use; otherwise sampled, whenever a stream visits L1
+ * @peak_occupied: likewise for @occupied_bytes
+ * @peak_held: the most that @held has been. Efficiency is @peak_requested over this
+ * @l2_misses: allocations that had to take the client's lock
+ * @faults: page faults served (not for a stream)
+ * @zeroed: bytes zeroed on their way back to the region (not for a stream)
+ * @leaked: blocks still live when their client ended (not for a stream)
+ * @reserved: written as 0
+ */
+struct devmempool_figures {
+	__aligned_u64 bytes[DEVMEMPOOL_STATES];
+	__aligned_u64 unit;
+	__aligned_u64 held;
+	__aligned_u64 requested;
+	__aligned_u64 blocks;
+	__aligned_u64 idle_spans;
+	__aligned_u64 idle_bytes;
+	__aligned_u64 occupied_spans;
+	__aligned_u64 occupied_bytes;
+	__aligned_u64 largest_idle;
+	__aligned_u64 allocations;
+	__aligned_u64 frees;
+	__aligned_u64 recycles;
+	__aligned_u64 failures;
+	__aligned_u64 peak_requested;
+	__aligned_u64 peak_occupied;
+	__aligned_u64 peak_held;
+	__aligned_u64 l2_misses;
+	__aligned_u64 faults;
+	__aligned_u64 zeroed;
+	__aligned_u64 leaked;
+	__aligned_u64 reserved[12];
+};
+
+/**
+ * enum devmempool_scope - flags of STATS and LIST
+ * @DEVMEMPOOL_SCOPE_REGION: ask about the region; client and stream must be 0
+ */
+enum devmempool_scope {
+	DEVMEMPOOL_SCOPE_REGION = 1 << 0,
+};
+
+/**
+ * struct devmempool_stats - DEVMEMPOOL_IOC_STATS: read figures
+ * @size: sizeof(struct devmempool_stats)
+ * @flags: enum devmempool_scope
+ * @client: a client of the caller's uid (with CAP_SYS_ADMIN, of any), or 0 for the caller
+ * @stream: one of its streams, or 0 for the client with all its streams
+ * @out_figures: the figures
+ */
+struct devmempool_stats {
+	__u32 size;
+	__u32 flags;
+	__aligned_u64 client;
+	__aligned_u64 stream;
+	struct devmempool_figures out_figures;
+};
+
+/**
+ * enum devmempool_table - what LIST lists
+ * @DEVMEMPOOL_LIST_SEGMENTS: struct devmempool_extent; the region's segments
+ * @DEVMEMPOOL_LIST_LAYERS: struct devmempool_layer_entry; layers that are not empty, of the
+ *	region, a client or a stream
+ * @DEVMEMPOOL_LIST_CLIENTS: struct devmempool_client_entry; the region's, that the caller may see
+ * @DEVMEMPOOL_LIST_STREAMS: struct devmempool_stream_entry; a client's, stream 0 first
+ * @DEVMEMPOOL_LIST_SESSIONS: struct devmempool_session_entry; a client's, by rising id. The
+ *	cursor is the least id to list
+ * @DEVMEMPOOL_LIST_BLOCKS: struct devmempool_range_entry; each extent of a client's blocks, live
+ *	or not yet reusable
+ * @DEVMEMPOOL_LIST_RANGES: struct devmempool_range_entry, by rising address; the region's idle
+ *	spans, or all the pages charged to a client, in the state that those of its bytes have
+ *	which are in no block
+ * @DEVMEMPOOL_LIST_ACCOUNTS: struct devmempool_account_entry; the region's, that the caller may see
+ * @DEVMEMPOOL_LIST_FAILURES: struct devmempool_failure_entry; the region's latest, that the
+ *	caller may see, oldest first
+ * @DEVMEMPOOL_LIST_EVENTS: struct devmempool_event; takes what RECORD has gathered on this
+ *	descriptor. Its scope is the region
+ */
+enum devmempool_table {
+	DEVMEMPOOL_LIST_SEGMENTS = 0,
+	DEVMEMPOOL_LIST_LAYERS = 1,
+	DEVMEMPOOL_LIST_CLIENTS = 2,
+	DEVMEMPOOL_LIST_STREAMS = 3,
+	DEVMEMPOOL_LIST_SESSIONS = 4,
+	DEVMEMPOOL_LIST_BLOCKS = 5,
+	DEVMEMPOOL_LIST_RANGES = 6,
+	DEVMEMPOOL_LIST_ACCOUNTS = 7,
+	DEVMEMPOOL_LIST_FAILURES = 8,
+	DEVMEMPOOL_LIST_EVENTS = 9,
+};
+
+/**
+ * struct devmempool_list - DEVMEMPOOL_IOC_LIST: read part of a table
+ * @size: sizeof(struct devmempool_list)
+ * @flags: enum devmempool_scope; EINVAL if the table has no such scope
+ * @client: as for STATS
+ * @stream: as for STATS; 0 for every table but the layers
+ * @cursor: 0 at first; the module moves it on
+ * @entries: pointer to @capacity entries
+ * @table: enum devmempool_table
+ * @entry_size: the size of one entry
+ * @capacity: room in @entries, at least 1. The module may use less
+ * @out_count: entries written
+ * @out_more: 1 if there may be more: call again with the new cursor
+ * @reserved: must be 0
+ *
+ * A table that changes meanwhile may have entries missed, but the listing ends.
+ */
+struct devmempool_list {
+	__u32 size;
+	__u32 flags;
+	__aligned_u64 client;
+	__aligned_u64 stream;
+	__aligned_u64 cursor;
+	__aligned_u64 entries;
+	__u32 table;
+	__u32 entry_size;
+	__u32 capacity;
+	__u32 out_count;
+	__u32 out_more;
+	__u32 reserved;
+};
+
+/**
+ * struct devmempool_layer_entry - the spans of one range of lengths
+ * @min_length: the shortest span that belongs here
+ * @idle_spans: idle spans
+ * @idle_bytes: their bytes
+ * @occupied_spans: occupied spans
+ * @occupied_bytes: their bytes
+ */
+struct devmempool_layer_entry {
+	__aligned_u64 min_length;
+	__aligned_u64 idle_spans;
+	__aligned_u64 idle_bytes;
+	__aligned_u64 occupied_spans;
+	__aligned_u64 occupied_bytes;
+};
+
+/**
+ * struct devmempool_owner - who opened a client; all 0 where the caller may not know
+ * @client: the client's id, never used again
+ * @pid: its process in the caller's namespace; 0 if it has none there
+ * @uid: its effective uid
+ * @comm: its process name: any bytes but NUL
+ */
+struct devmempool_owner {
+	__aligned_u64 client;
+	__u32 pid;
+	__u32 uid;
+	char comm[DEVMEMPOOL_COMM_SIZE];
+};
+
+/**
+ * enum devmempool_entry_flags - flags of client and stream entries
+ * @DEVMEMPOOL_ENTRY_FIXED: its pool is fixed
+ * @DEVMEMPOOL_ENTRY_HOLD: the client asked to be held
+ * @DEVMEMPOOL_ENTRY_ENDED: the client has ended, and some of its memory is not yet back
+ */
+enum devmempool_entry_flags {
+	DEVMEMPOOL_ENTRY_FIXED = 1 << 0,
+	DEVMEMPOOL_ENTRY_HOLD = 1 << 1,
+	DEVMEMPOOL_ENTRY_ENDED = 1 << 2,
+};
+
+/**
+ * struct devmempool_client_entry - a client
+ * @owner: who it is
+ * @flags: enum devmempool_entry_flags
+ * @streams: its streams, beside stream 0
+ * @figures: its figures
+ */
+struct devmempool_client_entry {
+	struct devmempool_owner owner;
+	__u32 flags;
+	__u32 streams;
+	struct devmempool_figures figures;
+};
+
+/**
+ * struct devmempool_stream_entry - a stream
+ * @stream: its id
+ * @submitted: its submitted point
+ * @completed: its completed point
+ * @stalled_ms: how long it has been known to have work and complete none; 0 if it is drained
+ * @flags: enum devmempool_entry_flags
+ * @fences: its unsignalled fences
+ * @figures: its figures; for stream 0, those of its own blocks alone
+ */
+struct devmempool_stream_entry {
+	__aligned_u64 stream;
+	__aligned_u64 submitted;
+	__aligned_u64 completed;
+	__aligned_u64 stalled_ms;
+	__u32 flags;
+	__u32 fences;
+	struct devmempool_figures figures;
+};
+
+/**
+ * struct devmempool_session_entry - a session
+ * @session: its id
+ * @blocks: its live blocks and arenas
+ * @bytes: the bytes that back them
+ */
+struct devmempool_session_entry {
+	__aligned_u64 session;
+	__aligned_u64 blocks;
+	__aligned_u64 bytes;
+};
+
+/**
+ * struct devmempool_range_entry - a run of device addresses, and what it is doing
+ * @address: the device address
+ * @length: its bytes
+ * @offset: its offset in the region; 0 for part of an imported block
+ * @handle: the block that it is (or was) part of; if 0, the fields after @state are 0 too
+ * @state: enum devmempool_state
+ * @kind: the block's enum devmempool_kind
+ * @stream: the block's stream
+ * @session: the block's session
+ * @label: the block's label: any bytes but NUL
+ */
+struct devmempool_range_entry {
+	__aligned_u64 address;
+	__aligned_u64 length;
+	__aligned_u64 offset;
+	__aligned_u64 handle;
+	__u32 state;
+	__u32 kind;
+	__aligned_u64 stream;
+	__aligned_u64 session;
+	char label[DEVMEMPOOL_LABEL_SIZE];
+};
+
+/**
+ * struct devmempool_account_entry - a uid that has clients, a limit or a guarantee
+ * @uid: the uid
+ * @clients: its clients
+ * @charged: the bytes that they hold
+ * @limit: as set by LIMIT
+ * @guarantee: as set by LIMIT
+ */
+struct devmempool_account_entry {
+	__u32 uid;
+	__u32 clients;
+	__aligned_u64 charged;
+	__aligned_u64 limit;
+	__aligned_u64 guarantee;
+};
+
+/**
+ * enum devmempool_bound - which limit a request met
+ * @DEVMEMPOOL_BOUND_NONE: none
+ * @DEVMEMPOOL_BOUND_STREAM: the stream's limit, or the size of its fixed pool
+ * @DEVMEMPOOL_BOUND_CLIENT: the client's limit, or the size of its fixed pool
+ * @DEVMEMPOOL_BOUND_UID: the uid's limit
+ * @DEVMEMPOOL_BOUND_GUARANTEES: what is idle is guaranteed to other uids
+ */
+enum devmempool_bound {
+	DEVMEMPOOL_BOUND_NONE = 0,
+	DEVMEMPOOL_BOUND_STREAM = 1,
+	DEVMEMPOOL_BOUND_CLIENT = 2,
+	DEVMEMPOOL_BOUND_UID = 3,
+	DEVMEMPOOL_BOUND_GUARANTEES = 4,
+};
+
+/**
+ * struct devmempool_holder - a client that held memory at a failure
+ * @owner: who it was
+ * @held: the bytes that it held; 0 in an unused entry
+ * @state: the enum devmempool_state that most of them were in
+ * @reserved: written as 0
+ */
+struct devmempool_holder {
+	struct devmempool_owner owner;
+	__aligned_u64 held;
+	__u32 state;
+	__u32 reserved;
+};
+
+/**
+ * struct devmempool_laggard - a stream that had memory pending at a failure
+ * @owner: its client
+ * @stream: its id; like the points, 0 where the caller may not know
+ * @submitted: its submitted point
+ * @completed: its completed point
+ * @stalled_ms: as in struct devmempool_stream_entry
+ * @pending: its pending bytes; 0 in an unused entry
+ */
+struct devmempool_laggard {
+	struct devmempool_owner owner;
+	__aligned_u64 stream;
+	__aligned_u64 submitted;
+	__aligned_u64 completed;
+	__aligned_u64 stalled_ms;
+	__aligned_u64 pending;
+};
+
+/**
+ * struct devmempool_splitter - a block that bordered the largest hole at a failure
+ * @owner: its client
+ * @range: its extent; of length 0 in an unused entry. Only the addresses and the state where
+ *	the caller may not know the rest
+ * @joined: the size of the hole, had this extent been idle
+ */
+struct devmempool_splitter {
+	struct devmempool_owner owner;
+	struct devmempool_range_entry range;
+	__aligned_u64 joined;
+};
+
+#define DEVMEMPOOL_FAILURE_CULPRITS	4
+
+/**
+ * struct devmempool_failure_entry - an allocation that found no memory, and the region just then
+ * @serial: counts the region's failures from 1. In a storm, only some are kept
+ * @time: CLOCK_REALTIME, in nanoseconds
+ * @owner: who asked
+ * @stream: on which stream
+ * @length: for how many bytes, rounded; in a batch, the block that failed
+ * @alignment: at what alignment
+ * @flags: its enum devmempool_alloc_flags
+ * @reason: EAGAIN, ENOBUFS, EDQUOT or ENOSPC
+ * @bound: enum devmempool_bound
+ * @reserved: written as 0
+ * @bound_limit: that bound, in bytes
+ * @bound_used: how much of it was in use
+ * @available: bytes that could have been had, in spans of any size
+ * @largest: the largest span that could have been had
+ * @available_later: @available, had all pending work been complete
+ * @largest_later: @largest, had all pending work been complete
+ * @bytes: the region by enum devmempool_state
+ * @label: the request's label
+ * @holders: the clients that held most, most first
+ * @laggards: the streams with most bytes pending, most first
+ * @splitters: after ENOBUFS, the blocks before and after the largest hole
+ */
+struct devmempool_failure_entry {
+	__aligned_u64 serial;
+	__aligned_u64 time;
+	struct devmempool_owner owner;
+	__aligned_u64 stream;
+	__aligned_u64 length;
+	__aligned_u64 alignment;
+	__u32 flags;
+	__u32 reason;
+	__u32 bound;
+	__u32 reserved;
+	__aligned_u64 bound_limit;
+	__aligned_u64 bound_used;
+	__aligned_u64 available;
+	__aligned_u64 largest;
+	__aligned_u64 available_later;
+	__aligned_u64 largest_later;
+	__aligned_u64 bytes[DEVMEMPOOL_STATES];
+	char label[DEVMEMPOOL_LABEL_SIZE];
+	struct devmempool_holder holders[DEVMEMPOOL_FAILURE_CULPRITS];
+	struct devmempool_laggard laggards[DEVMEMPOOL_FAILURE_CULPRITS];
+	struct devmempool_splitter splitters[2];
+};
+
+/**
+ * struct devmempool_record - DEVMEMPOOL_IOC_RECORD: gather allocations until the descriptor closes
+ * @size: sizeof(struct devmempool_record)
+ * @flags: must be 0
+ * @pid: only clients that this process opened or will open; 0 for all that the caller may see
+ * @capacity: events to keep between reads, up to 1048576; 0 for 65536
+ *
+ * Once for a descriptor (EBUSY after that). Read with DEVMEMPOOL_LIST_EVENTS.
+ */
+struct devmempool_record {
+	__u32 size;
+	__u32 flags;
+	__u32 pid;
+	__u32 capacity;
+};
+
+/**
+ * enum devmempool_event_type - what happened
+ * @DEVMEMPOOL_EVENT_ALLOC: a block was allocated
+ * @DEVMEMPOOL_EVENT_FREE: its last reference went
+ * @DEVMEMPOOL_EVENT_RESIZE: its size changed
+ * @DEVMEMPOOL_EVENT_LOST: events were dropped here for lack of room
+ */
+enum devmempool_event_type {
+	DEVMEMPOOL_EVENT_ALLOC = 0,
+	DEVMEMPOOL_EVENT_FREE = 1,
+	DEVMEMPOOL_EVENT_RESIZE = 2,
+	DEVMEMPOOL_EVENT_LOST = 3,
+};
+
+/**
+ * struct devmempool_event - one recorded event; imported blocks have none
+ * @client: the client
+ * @stream: the stream
+ * @handle: the block
+ * @length: the size asked for; for DEVMEMPOOL_EVENT_LOST, how many events
+ * @type: enum devmempool_event_type
+ * @reserved: written as 0
+ */
+struct devmempool_event {
+	__aligned_u64 client;
+	__aligned_u64 stream;
+	__aligned_u64 handle;
+	__aligned_u64 length;
+	__u32 type;
+	__u32 reserved;
+};
+
+/**
+ * enum devmempool_region_flags - flags of REGION_CREATE
+ * @DEVMEMPOOL_REGION_WRITE_COMBINED: map it write-combined
+ * @DEVMEMPOOL_REGION_NUMA_NODE: take system memory from the given node, not the device's
+ */
+enum devmempool_region_flags {
+	DEVMEMPOOL_REGION_WRITE_COMBINED = 1 << 0,
+	DEVMEMPOOL_REGION_NUMA_NODE = 1 << 1,
+};
+
+#define DEVMEMPOOL_ERROR_SIZE		192
+
+/**
+ * struct devmempool_region_create - DEVMEMPOOL_IOC_REGION_CREATE
+ * @size: sizeof(struct devmempool_region_create)
+ * @flags: enum devmempool_region_flags
+ * @length: the region's size, rounded up to pages
+ * @base: reserved: the physical address. device: the first device address. Otherwise 0
+ * @min_segment: system: fail unless the largest segment has this many bytes; or 0
+ * @backing: enum devmempool_backing
+ * @dma_bits: the device reaches this many bits, 20 to 64; 0 for what its driver says
+ * @numa_node: with DEVMEMPOOL_REGION_NUMA_NODE; otherwise 0
+ * @reserved: must be 0
+ * @name: letters, digits, '_', '-' and '.', starting with a letter or digit; not "control"
+ * @heap: a name like that, to serve the region as /dev/dma_heap/NAME too; or empty
+ * @device: the device to bind to, as pci/NAME or platform/NAME; or empty
+ * @out_error: after a failure, the cause and the remedy, as in the kernel's log
+ */
+struct devmempool_region_create {
+	__u32 size;
+	__u32 flags;
+	__aligned_u64 length;
+	__aligned_u64 base;
+	__aligned_u64 min_segment;
+	__u32 backing;
+	__u32 dma_bits;
+	__u32 numa_node;
+	__u32 reserved;
+	char name[DEVMEMPOOL_NAME_SIZE];
+	char heap[DEVMEMPOOL_NAME_SIZE];
+	char device[DEVMEMPOOL_DEVICE_SIZE];
+	char out_error[DEVMEMPOOL_ERROR_SIZE];
+};
+
+/**
+ * struct devmempool_region_destroy - DEVMEMPOOL_IOC_REGION_DESTROY
+ * @size: sizeof(struct devmempool_region_destroy)
+ * @flags: must be 0
+ * @name: the region. EBUSY while it has a client, or memory of one that has ended
+ */
+struct devmempool_region_destroy {
+	__u32 size;
+	__u32 flags;
+	char name[DEVMEMPOOL_NAME_SIZE];
+};
+
+#endif /* _UAPI_LINUX_DEVMEMPOOL_H */
