@@ -20,6 +20,7 @@ QEMU_ARGS = [
     # These only save time.
     "nokaslr", "mitigations=off", "cryptomgr.notests", "audit=0", "lsm=capability",
     "noreplace-smp", "tsc=reliable",
+    "initcall_blacklist=jent_mod_init,bpf_tcp_ca_kfunc_init,bpf_dummy_struct_ops_init",
 ]
 
 
