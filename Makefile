@@ -8,14 +8,24 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 .SECONDARY:
 
 PREFIX ?= /usr/local
-KDIR ?= /lib/modules/$(shell uname -r)/build
+
+# Yocto names the kernel's source in KERNEL_SRC, and the kernel's output folder in O.
+KDIR ?= $(or $(KERNEL_SRC),/lib/modules/$(shell uname -r)/build)
+ifneq ($(and $(O),$(wildcard $(O)/.config)),)
+KERNEL_O := O=$(abspath $(O))
+override O := build
+endif
 
 # VARIANT=m32 and VARIANT=arm64 build the tools for those guests, beside the native ones.
 O ?= build$(if $(VARIANT),/$(VARIANT))
 ifeq ($(VARIANT),arm64)
 CROSS_COMPILE ?= aarch64-linux-gnu-
 endif
-TARGET_FLAGS := $(if $(filter m32,$(VARIANT)),-m32) $(if $(SYSROOT),--sysroot=$(SYSROOT))
+TARGET_FLAGS := $(if $(SYSROOT),--sysroot=$(SYSROOT))
+ifeq ($(VARIANT),m32)
+# gcc-multilib would supply <asm/*.h>, but cannot be installed beside a cross compiler.
+TARGET_FLAGS += -m32 -idirafter /usr/include/x86_64-linux-gnu
+endif
 
 ifeq ($(origin CC),default)
 CC := $(CROSS_COMPILE)gcc
@@ -77,7 +87,8 @@ module: ## devmempool.ko, in build/module/drivers/devmempool, for the running ke
 	$(Q)mkdir -p $(MODULE_O) && find $(MODULE_O) -xtype l -delete
 	$(Q)for path in $(MODULE_SOURCES); do mkdir -p $(MODULE_O)/$$(dirname $$path) && \
 		cp -rsfT "$(CURDIR)/$$path" $(MODULE_O)/$$path || exit; done
-	$(Q)$(MAKE) -C $(KDIR) M=$(abspath $(MODULE_O)/$(MODULE_DIR)) $(MODULE_FLAGS) modules
+	$(Q)$(MAKE) -C $(KDIR) $(KERNEL_O) M=$(abspath $(MODULE_O)/$(MODULE_DIR)) \
+		$(MODULE_FLAGS) modules
 
 # O=, CFLAGS= and the like mean something else to Kbuild.
 module: MAKEOVERRIDES := $(filter-out O=% CFLAGS=% LDFLAGS=% WERROR=%,$(MAKEOVERRIDES))
