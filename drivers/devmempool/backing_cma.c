@@ -1,0 +1,53 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * backing=cma: one run from a CMA area, reached through the DMA API.
+ *
+ * The run is taken in the name of our own device and mapped for the bound one
+ * like any other memory, so that it can outlive the bound device.
+ */
+#include <linux/dma-mapping.h>
+#include <linux/platform_device.h>
+
+#include <devmempool/backing.h>
+#include <devmempool/compat.h>
+
+static int cma_take(struct dmp_memory *memory, struct dmp_config *config, u64 end)
+{
+	struct device *own = &memory->dma.own->dev;
+	struct page *page = NULL;
+	dma_addr_t handle;
+	int err;
+
+	if (!IS_ENABLED(CONFIG_DMA_CMA))
+		return dmp_config_fail(config, -EOPNOTSUPP,
+				       "this kernel has no CONFIG_DMA_CMA: use backing system or reserved");
+	memory->has_pages = true;
+	dmp_share_cma_area(own, memory->dma.dev);
+	own->coherent_dma_mask = min_t(u64, end - 1, DMA_BIT_MASK(64));
+	if (memory->size <= SIZE_MAX)
+		page = dma_alloc_pages(own, memory->size, &handle, DMA_BIDIRECTIONAL,
+				       GFP_KERNEL | __GFP_NOWARN);
+	if (!page)
+		return dmp_config_fail(config, -ENOMEM,
+				       "CMA has no run of %lluK within the DMA mask of %u bits: lower size, or boot with a larger or lower cma=",
+				       memory->size >> 10, memory->dma.bits);
+	memory->cookie = handle;
+	err = dmp_backing_add(memory, PFN_PHYS(page_to_pfn(page)), memory->size);
+	if (err)
+		dma_free_pages(own, memory->size, page, handle, DMA_BIDIRECTIONAL);
+	return err;
+}
+
+static void cma_give_back(struct dmp_memory *memory)
+{
+	if (memory->nr_chunks)
+		dma_free_pages(&memory->dma.own->dev, memory->size,
+			       pfn_to_page(PHYS_PFN(memory->chunks[0].phys)), memory->cookie,
+			       DMA_BIDIRECTIONAL);
+}
+
+const struct dmp_backing dmp_backing_cma = {
+	.capabilities = DEVMEMPOOL_CAP_CPU,
+	.take = cma_take,
+	.give_back = cma_give_back,
+};

@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: GPL-2.0
+/* backing=reserved: a physical range that was set aside at boot. */
+#include <linux/io.h>
+#include <linux/ioport.h>
+#include <linux/security.h>
+
+#include <devmempool/backing.h>
+#include <devmempool/compat.h>
+
+/* The reserved ranges that regions have. Its own tree, as iomem cannot list those within RAM. */
+static struct resource claimed = DEFINE_RES_MEM(0, 0);
+
+static int check_unused(struct dmp_config *config, u64 base, u64 size)
+{
+	if (config->vouched)
+		return 0;
+	if (!capable(CAP_SYS_RAWIO) || security_locked_down(LOCKDOWN_DEV_MEM))
+		return dmp_config_fail(config, -EPERM,
+				       "naming physical memory needs CAP_SYS_RAWIO and no kernel lockdown: use a device-tree node or another backing");
+	if (region_intersects(base, size, IORESOURCE_SYSTEM_RAM, IORES_DESC_NONE) !=
+	    REGION_DISJOINT)
+		return dmp_config_fail(config, -EBUSY,
+				       "the kernel uses the range at %#llx as RAM: reserve it at boot, with memmap= or a no-map device-tree node",
+				       base);
+	return 0;
+}
+
+static int map_range(struct dmp_memory *memory, struct dmp_config *config, u64 base)
+{
+	bool write_combined;
+
+	if (!request_mem_region(base, memory->size, KBUILD_MODNAME))
+		return dmp_config_fail(config, -EBUSY,
+				       "another driver uses the range at %#llx: see /proc/iomem and choose another",
+				       base);
+	/*
+	 * The DMA API cannot maintain caches for memory that has no pages, and an
+	 * IOMMU maps it as uncached. So it is cached only where that cannot matter.
+	 */
+	if (memory->dma.needs_sync || (memory->dma.translated && !IS_ENABLED(CONFIG_X86)))
+		memory->capabilities |= DEVMEMPOOL_CAP_WRITE_COMBINED;
+	write_combined = dmp_memory_can(memory, DEVMEMPOOL_CAP_WRITE_COMBINED);
+	memory->dma.needs_sync = false;
+	memory->vaddr = memremap(base, memory->size, write_combined ? MEMREMAP_WC : MEMREMAP_WB);
+	if (memory->vaddr)
+		return 0;
+	release_mem_region(base, memory->size);
+	return dmp_config_fail(config, -ENOMEM,
+			       "the range at %#llx cannot be mapped: check base and size", base);
+}
+
+static int reserved_take(struct dmp_memory *memory, struct dmp_config *config, u64 end)
+{
+	u64 base = config->args.base, last = base + memory->size - 1;
+	int err;
+
+	if (last >= end || last > (resource_size_t)-1 || memory->size > SIZE_MAX)
+		return dmp_config_fail(config, -EINVAL,
+				       "the range at %#llx passes the DMA mask of %u bits: reserve a lower one, raise dma_bits or use an IOMMU",
+				       base, memory->dma.bits);
+	err = check_unused(config, base, memory->size);
+	if (err)
+		return err;
+	claimed.end = (resource_size_t)-1;
+	if (!__request_region(&claimed, base, memory->size, KBUILD_MODNAME, 0))
+		return dmp_config_fail(config, -EEXIST,
+				       "the range at %#llx overlaps another region: destroy that one or choose another range",
+				       base);
+	err = dmp_backing_add(memory, base, memory->size);
+	if (err) {
+		__release_region(&claimed, base, memory->size);
+		return err;
+	}
+	memory->has_pages = config->has_pages;
+	return memory->has_pages ? 0 : map_range(memory, config, base);
+}
+
+static void reserved_give_back(struct dmp_memory *memory)
+{
+	if (memory->vaddr) {
+		memunmap(memory->vaddr);
+		release_mem_region(memory->chunks[0].phys, memory->size);
+	}
+	if (memory->nr_chunks)
+		__release_region(&claimed, memory->chunks[0].phys, memory->size);
+}
+
+const struct dmp_backing dmp_backing_reserved = {
+	.capabilities = DEVMEMPOOL_CAP_CPU,
+	.take = reserved_take,
+	.give_back = reserved_give_back,
+};

@@ -1,0 +1,202 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * backing=system: ordinary pages, as contiguous as can be had.
+ *
+ * Long runs come from alloc_contig_range(), which moves pages out of the way
+ * but leaves the search to us; what is still missing comes from the buddy
+ * allocator. Neither takes from CMA or ZONE_MOVABLE, where a long-term pin
+ * would spin for ever, and neither calls the OOM killer.
+ */
+#include <linux/gfp.h>
+#include <linux/memory_hotplug.h>
+#include <linux/sched/signal.h>
+#include <linux/sizes.h>
+
+#include <devmempool/backing.h>
+#include <devmempool/compat.h>
+
+#define STRIDE		MAX_ORDER_NR_PAGES
+/* Each search reads the memory map, so there are only so many. */
+#define MAX_SEARCHES	32
+/* Left to the rest of the system, on top of the kernel's own reserves. */
+#define HEADROOM	SZ_32M
+
+struct run {
+	unsigned long pfn;
+	unsigned long pages;
+};
+
+struct search {
+	int node;
+	unsigned long end_pfn;
+	struct run refused[MAX_SEARCHES];
+	unsigned int nr_refused;
+};
+
+static void put_pages(unsigned long pfn, unsigned long pages)
+{
+	/* Not free_contig_range(): a page that is still pinned is freed by its last user. */
+	while (pages--) {
+		put_page(pfn_to_page(pfn++));
+		if (!(pages % STRIDE))
+			cond_resched();
+	}
+}
+
+static int add_pages(struct dmp_memory *memory, unsigned long pfn, unsigned long pages)
+{
+	int err = dmp_backing_add(memory, PFN_PHYS(pfn), PFN_PHYS(pages));
+
+	if (err)
+		put_pages(pfn, pages);
+	return err;
+}
+
+/* A guess, made with no lock: alloc_contig_range() has the last word. */
+static bool looks_movable(const struct search *search, const struct zone *zone, unsigned long pfn)
+{
+	unsigned long i;
+
+	for (i = 0; i < search->nr_refused; i++)
+		if (pfn - search->refused[i].pfn < search->refused[i].pages)
+			return false;
+	for (i = 0; i < STRIDE; i++) {
+		struct page *page = pfn_to_online_page(pfn + i);
+
+		if (!page || page_zone(page) != zone || PageReserved(page))
+			return false;
+		if (page_count(page) && !PageLRU(compound_head(page)))
+			return false;
+	}
+	return true;
+}
+
+static void search_zone(const struct search *search, const struct zone *zone, unsigned long want,
+			struct run *best)
+{
+	unsigned long pfn = round_down(min(zone_end_pfn(zone), search->end_pfn), STRIDE);
+	unsigned long pages = 0;
+
+	while (best->pages < want && pfn >= zone->zone_start_pfn + STRIDE) {
+		pfn -= STRIDE;
+		pages = looks_movable(search, zone, pfn) ? pages + STRIDE : 0;
+		if (pages > best->pages)
+			*best = (struct run){ pfn, min(pages, want) };
+		cond_resched();
+	}
+}
+
+/* The highest run of @want pages, so as to spare the low zones; else the longest. */
+static struct run find_run(const struct search *search, unsigned long want)
+{
+	struct run best = {};
+	int type, node;
+
+	for (type = ZONE_MOVABLE - 1; type >= 0; type--)
+		for_each_node_state(node, N_MEMORY)
+			if (search->node == NUMA_NO_NODE || search->node == node)
+				search_zone(search, &NODE_DATA(node)->node_zones[type], want,
+					    &best);
+	return best;
+}
+
+static int take_runs(struct dmp_memory *memory, struct search *search, unsigned long *missing)
+{
+	unsigned int i;
+	int err;
+
+	if (!IS_ENABLED(CONFIG_CONTIG_ALLOC))
+		return 0;
+	for (i = 0; i < MAX_SEARCHES && *missing > STRIDE && !fatal_signal_pending(current); i++) {
+		struct run run = find_run(search, *missing);
+
+		if (run.pages <= STRIDE)
+			break;
+		if (dmp_alloc_contig_range(run.pfn, run.pages)) {
+			/* What stood in the way is unknown: rule out the upper half. */
+			unsigned long half = round_down(run.pages / 2, STRIDE);
+
+			search->refused[search->nr_refused++] =
+				(struct run){ run.pfn + half, run.pages - half };
+			continue;
+		}
+		err = add_pages(memory, run.pfn, run.pages);
+		if (err)
+			return err;
+		*missing -= run.pages;
+	}
+	return 0;
+}
+
+static int take_buddies(struct dmp_memory *memory, const struct search *search, gfp_t gfp,
+			unsigned long *missing)
+{
+	int order = ilog2(STRIDE), err;
+
+	while (*missing && order >= 0 && !fatal_signal_pending(current)) {
+		struct page *page;
+
+		order = min_t(int, order, ilog2(*missing));
+		page = alloc_pages_node(search->node, gfp | __GFP_NORETRY | __GFP_NOWARN, order);
+		if (!page) {
+			order--;
+			continue;
+		}
+		if (page_to_pfn(page) + BIT(order) > search->end_pfn) {
+			__free_pages(page, order);
+			break;
+		}
+		split_page(page, order);
+		err = add_pages(memory, page_to_pfn(page), BIT(order));
+		if (err)
+			return err;
+		*missing -= BIT(order);
+		cond_resched();
+	}
+	return 0;
+}
+
+static int system_take(struct dmp_memory *memory, struct dmp_config *config, u64 end)
+{
+	static const gfp_t zones[] = { GFP_HIGHUSER, GFP_KERNEL | GFP_DMA32, GFP_KERNEL | GFP_DMA };
+	struct search search = {
+		.node = memory->numa_node,
+		.end_pfn = min_t(u64, end >> PAGE_SHIFT, ULONG_MAX),
+	};
+	gfp_t only_node = config->args.flags & DEVMEMPOOL_REGION_NUMA_NODE ? __GFP_THISNODE : 0;
+	u64 available = (u64)si_mem_available() << PAGE_SHIFT;
+	unsigned long missing = memory->size >> PAGE_SHIFT;
+	unsigned int i;
+	int err;
+
+	memory->has_pages = true;
+	available -= min_t(u64, available, HEADROOM);
+	if (memory->size > available)
+		return dmp_config_fail(config, -ENOMEM,
+				       "only %lluM of the %lluM asked for can be had: lower size or free some memory",
+				       available >> 20, memory->size >> 20);
+	err = take_runs(memory, &search, &missing);
+	for (i = 0; i < ARRAY_SIZE(zones) && !err; i++)
+		err = take_buddies(memory, &search, zones[i] | only_node, &missing);
+	if (err || !missing)
+		return err;
+	return dmp_config_fail(config, -ENOMEM,
+			       "only %lluM of the %lluM asked for can be had within the DMA mask of %u bits%s: lower size, raise dma_bits or use an IOMMU",
+			       (memory->size - PFN_PHYS(missing)) >> 20, memory->size >> 20,
+			       memory->dma.bits, only_node ? " on that NUMA node" : "");
+}
+
+static void system_give_back(struct dmp_memory *memory)
+{
+	size_t i;
+
+	for (i = 0; i < memory->nr_chunks; i++)
+		put_pages(PHYS_PFN(memory->chunks[i].phys),
+			  PHYS_PFN(memory->chunks[i].extent.length));
+}
+
+const struct dmp_backing dmp_backing_system = {
+	.capabilities = DEVMEMPOOL_CAP_CPU | DEVMEMPOOL_CAP_PINNABLE,
+	.take = system_take,
+	.give_back = system_give_back,
+};

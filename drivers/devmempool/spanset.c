@@ -1,0 +1,293 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Merging, splitting and searching a set of spans. */
+#include <linux/errno.h>
+#include <linux/overflow.h>
+#include <linux/sched.h>
+#include <linux/string.h>
+
+#include <devmempool/spanset.h>
+
+/* Enough that a batch split from one span, and merged again, never visits the slab. */
+#define MAX_SPARES	64
+/* Spans that are long enough but badly aligned, to try before skipping to a sure fit. */
+#define ALIGNED_TRIES	8
+
+void dmp_spanset_init(struct dmp_spanset *set, struct dmp_layers *layers)
+{
+	*set = (struct dmp_spanset){ .by_start = RB_ROOT, .layers = layers };
+	if (layers)
+		memset(layers, 0, sizeof(*layers));
+}
+
+static struct dmp_span *pop_spare(struct dmp_spanset *set)
+{
+	struct dmp_span *span = set->spares;
+
+	set->spares = span->next_spare;
+	set->nr_spares--;
+	return span;
+}
+
+/* Empties @set and frees all its nodes. */
+void dmp_spanset_clear(struct dmp_spanset *set)
+{
+	struct dmp_span *span, *next;
+
+	rbtree_postorder_for_each_entry_safe(span, next, &set->by_start, by_start) {
+		dmp_span_delete(span);
+		cond_resched();
+	}
+	while (set->spares)
+		dmp_span_delete(pop_spare(set));
+	dmp_spanset_init(set, set->layers);
+}
+
+/* Takes over a node that is no longer needed. */
+void dmp_spanset_keep_node(struct dmp_spanset *set, struct dmp_span *span)
+{
+	if (set->nr_spares >= MAX_SPARES) {
+		dmp_span_delete(span);
+		return;
+	}
+	span->next_spare = set->spares;
+	set->spares = span;
+	set->nr_spares++;
+}
+
+/* Makes sure that the next @nodes nodes, a few at most, can be had without failing. */
+int dmp_spanset_reserve(struct dmp_spanset *set, unsigned int nodes)
+{
+	while (set->nr_spares < nodes) {
+		struct dmp_span *span = dmp_span_new(0, 0);
+
+		if (!span)
+			return -ENOMEM;
+		dmp_spanset_keep_node(set, span);
+	}
+	return 0;
+}
+
+/* A node that is in no set, or NULL. */
+struct dmp_span *dmp_spanset_new_node(struct dmp_spanset *set, u64 start, u64 len)
+{
+	struct dmp_span *span;
+
+	if (!set->spares)
+		return dmp_span_new(start, len);
+	span = pop_spare(set);
+	span->start = start;
+	span->len = len;
+	return span;
+}
+
+static void file_span(struct dmp_spanset *set, struct dmp_span *span)
+{
+	dmp_tally_add(&set->tally, span->len);
+	if (set->layers)
+		dmp_layers_file(set->layers, span);
+}
+
+static void unfile_span(struct dmp_spanset *set, struct dmp_span *span)
+{
+	dmp_tally_sub(&set->tally, span->len);
+	if (set->layers)
+		dmp_layers_unfile(set->layers, span);
+}
+
+/* The new range passes no neighbour, so the span keeps its place by address. */
+static void reshape(struct dmp_spanset *set, struct dmp_span *span, u64 start, u64 end)
+{
+	unfile_span(set, span);
+	span->start = start;
+	span->len = end - start;
+	file_span(set, span);
+}
+
+static __always_inline bool span_is_lower(struct rb_node *a, const struct rb_node *b)
+{
+	return rb_entry(a, struct dmp_span, by_start)->start <
+	       rb_entry(b, struct dmp_span, by_start)->start;
+}
+
+/* Adds @span without merging it. */
+void dmp_spanset_insert(struct dmp_spanset *set, struct dmp_span *span)
+{
+	rb_add(&span->by_start, &set->by_start, span_is_lower);
+	file_span(set, span);
+}
+
+void dmp_spanset_remove(struct dmp_spanset *set, struct dmp_span *span)
+{
+	unfile_span(set, span);
+	rb_erase(&span->by_start, &set->by_start);
+}
+
+/**
+ * dmp_spanset_add() - add a span, merging it with those that it touches
+ * @set: the set
+ * @span: overlaps nothing in @set; the set takes over its node
+ *
+ * Return: the span of @set that now contains it.
+ */
+struct dmp_span *dmp_spanset_add(struct dmp_spanset *set, struct dmp_span *span)
+{
+	struct rb_node **link = &set->by_start.rb_node, *parent = NULL;
+	struct dmp_span *below = NULL, *above = NULL, *merged;
+	u64 start = span->start, end = dmp_span_end(span);
+
+	while (*link) {
+		struct dmp_span *other = rb_entry(*link, struct dmp_span, by_start);
+
+		parent = *link;
+		if (start < other->start) {
+			above = other;
+			link = &parent->rb_left;
+		} else {
+			below = other;
+			link = &parent->rb_right;
+		}
+	}
+	if (below && dmp_span_end(below) != start)
+		below = NULL;
+	if (above && above->start != end)
+		above = NULL;
+
+	merged = below ?: above;
+	if (!merged) {
+		rb_link_node(&span->by_start, parent, link);
+		rb_insert_color(&span->by_start, &set->by_start);
+		file_span(set, span);
+		return span;
+	}
+	if (below)
+		start = below->start;
+	if (above)
+		end = dmp_span_end(above);
+	if (below && above) {
+		dmp_spanset_remove(set, above);
+		dmp_spanset_keep_node(set, above);
+	}
+	reshape(set, merged, start, end);
+	dmp_spanset_keep_node(set, span);
+	return merged;
+}
+
+/* Adds [start, end), which may be empty and may overlap what is there. */
+int dmp_spanset_add_range(struct dmp_spanset *set, u64 start, u64 end)
+{
+	struct dmp_span *other;
+
+	if (start >= end)
+		return 0;
+	if (dmp_spanset_reserve(set, 1))
+		return -ENOMEM;
+	while ((other = dmp_spanset_from(set, start)) && other->start < end) {
+		start = min(start, other->start);
+		end = max(end, dmp_span_end(other));
+		dmp_spanset_remove(set, other);
+		dmp_spanset_keep_node(set, other);
+	}
+	dmp_spanset_add(set, dmp_spanset_new_node(set, start, end - start));
+	return 0;
+}
+
+/**
+ * dmp_spanset_cut() - take a range out of a span
+ * @set: the set
+ * @span: a span of @set that contains the range
+ * @start: the range's first address
+ * @len: its length
+ *
+ * Return: the range, in no set; or NULL, with nothing changed, if there is no
+ * memory. Cutting a whole span needs none, and returns @span itself.
+ */
+struct dmp_span *dmp_spanset_cut(struct dmp_spanset *set, struct dmp_span *span, u64 start,
+				 u64 len)
+{
+	u64 end = start + len, span_end = dmp_span_end(span);
+	bool keep_below = start > span->start, keep_above = end < span_end;
+
+	if (!keep_below && !keep_above) {
+		dmp_spanset_remove(set, span);
+		return span;
+	}
+	if (dmp_spanset_reserve(set, keep_below + keep_above))
+		return NULL;
+	if (keep_below)
+		reshape(set, span, span->start, start);
+	else
+		reshape(set, span, end, span_end);
+	if (keep_below && keep_above)
+		dmp_spanset_insert(set, dmp_spanset_new_node(set, end, span_end - end));
+	return dmp_spanset_new_node(set, start, len);
+}
+
+/* The lowest span that ends after @address, or NULL. */
+struct dmp_span *dmp_spanset_from(const struct dmp_spanset *set, u64 address)
+{
+	struct rb_node *node = set->by_start.rb_node;
+	struct dmp_span *found = NULL;
+
+	while (node) {
+		struct dmp_span *span = rb_entry(node, struct dmp_span, by_start);
+
+		if (dmp_span_end(span) > address) {
+			found = span;
+			node = node->rb_left;
+		} else {
+			node = node->rb_right;
+		}
+	}
+	return found;
+}
+
+/* The span that contains @address, or NULL. */
+struct dmp_span *dmp_spanset_at(const struct dmp_spanset *set, u64 address)
+{
+	struct dmp_span *span = dmp_spanset_from(set, address);
+
+	return span && span->start <= address ? span : NULL;
+}
+
+/**
+ * dmp_spanset_fit() - find the best fit in logarithmic time
+ * @set: a set with layers
+ * @len: the length wanted
+ * @align: its alignment
+ *
+ * Return: a span with room, or NULL. One that fits only by the luck of its
+ * alignment may be missed; dmp_spanset_fit_any() finds that too.
+ */
+struct dmp_span *dmp_spanset_fit(const struct dmp_spanset *set, u64 len, u64 align)
+{
+	struct dmp_span *span = dmp_layers_at_least(set->layers, len);
+	unsigned int tries = ALIGNED_TRIES;
+
+	while (span && !dmp_span_fits(span, len, align)) {
+		if (!--tries)
+			return check_add_overflow(len, align - 1, &len) ?
+			       NULL : dmp_layers_at_least(set->layers, len);
+		span = dmp_layers_next(set->layers, span);
+	}
+	return span;
+}
+
+/* The last resort before a failure: misses nothing, and may try every badly aligned span. */
+struct dmp_span *dmp_spanset_fit_any(const struct dmp_spanset *set, u64 len, u64 align)
+{
+	struct dmp_span *span = dmp_layers_at_least(set->layers, len);
+
+	while (span && !dmp_span_fits(span, len, align)) {
+		span = dmp_layers_next(set->layers, span);
+		cond_resched();
+	}
+	return span;
+}
+
+/* The length of the longest span of a set with layers, or 0. */
+u64 dmp_spanset_largest(const struct dmp_spanset *set)
+{
+	const struct dmp_span *span = dmp_layers_largest(set->layers);
+
+	return span ? span->len : 0;
+}

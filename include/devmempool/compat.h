@@ -1,0 +1,82 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* All that the module knows of kernel versions. The DMP_HAVE_* macros come from probes.sh. */
+#ifndef _DEVMEMPOOL_COMPAT_H
+#define _DEVMEMPOOL_COMPAT_H
+
+#include <linux/dma-buf.h>
+#include <linux/fs.h>
+#include <linux/gfp.h>
+#include <linux/mm.h>
+#include <linux/module.h>
+
+#ifdef CONFIG_X86
+#include <asm/set_memory.h>
+#endif
+
+#include "probes.h"
+
+/* MODULE_IMPORT_NS() takes a word in some kernels and a string in others; this is its result. */
+#define DMP_IMPORT_DMA_BUF()	MODULE_INFO(import_ns, "DMA_BUF")
+
+#ifndef DMP_HAVE_VM_FLAGS_MOD
+static inline void vm_flags_mod(struct vm_area_struct *vma, unsigned long set, unsigned long clear)
+{
+	vma->vm_flags = (vma->vm_flags | set) & ~clear;
+}
+#endif
+
+#ifndef DMP_HAVE_DMA_BUF_UNLOCKED
+#define dma_buf_map_attachment_unlocked		dma_buf_map_attachment
+#define dma_buf_unmap_attachment_unlocked	dma_buf_unmap_attachment
+#endif
+
+#ifdef DMP_HAVE_VOID_PLATFORM_REMOVE
+#define DMP_PLATFORM_REMOVE	remove
+#else
+#define DMP_PLATFORM_REMOVE	remove_new
+#endif
+
+/* File offsets pass 4 GiB, which a 32-bit kernel allows a device only when asked. */
+#ifdef FOP_UNSIGNED_OFFSET
+#define DMP_FOPS_LARGE_OFFSETS	.fop_flags = FOP_UNSIGNED_OFFSET,
+#define DMP_FMODE_LARGE_OFFSETS	((__force fmode_t)0)
+#else
+#define DMP_FOPS_LARGE_OFFSETS
+#define DMP_FMODE_LARGE_OFFSETS	FMODE_UNSIGNED_OFFSET
+#endif
+
+static inline int dmp_alloc_contig_range(unsigned long pfn, unsigned long pages)
+{
+#if !defined(CONFIG_CONTIG_ALLOC)
+	return -EOPNOTSUPP;
+#elif defined(ACR_FLAGS_NONE)
+	return alloc_contig_range(pfn, pfn + pages, ACR_FLAGS_NONE, GFP_KERNEL | __GFP_NOWARN);
+#else
+	return alloc_contig_range(pfn, pfn + pages, MIGRATE_MOVABLE, GFP_KERNEL | __GFP_NOWARN);
+#endif
+}
+
+static inline void dmp_share_cma_area(struct device *to, const struct device *from)
+{
+#ifdef CONFIG_DMA_CMA
+	to->cma_area = from->cma_area;
+#endif
+}
+
+/* On x86 every mapping of a page must have the type of the kernel's own. */
+static inline int dmp_set_memory_type(u64 phys, u64 len, bool write_combined)
+{
+#ifdef CONFIG_X86
+	unsigned long vaddr = (unsigned long)phys_to_virt(phys);
+
+	if (PageHighMem(pfn_to_page(PHYS_PFN(phys + len - 1))))
+		return write_combined ? -EOPNOTSUPP : 0;
+	if (write_combined)
+		return set_memory_wc(vaddr, len >> PAGE_SHIFT);
+	return set_memory_wb(vaddr, len >> PAGE_SHIFT);
+#else
+	return 0;
+#endif
+}
+
+#endif /* _DEVMEMPOOL_COMPAT_H */
