@@ -6,7 +6,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from .host import CACHE, call, ensure
+from .host import CACHE, VM, call, ensure
 from .kernels import Kernel
 
 EDU_SLOT = "10.0"
@@ -39,7 +39,8 @@ class Machine:
     def command(self, initramfs: Path, shares: dict[str, Path], scratch: Path) -> list[str]:
         """The console is the command's standard output. The share named root is read-only."""
         if self.kernel.arch == "um":
-            return [str(self.kernel.image), f"mem={self.memory_mib}M", f"initrd={initramfs}",
+            return ["env", f"LD_PRELOAD={xstate_library()}", str(self.kernel.image),
+                    f"mem={self.memory_mib}M", f"initrd={initramfs}",
                     f"uml_dir={scratch}", "con=null", "con0=null,fd:1", "console=tty",
                     *COMMON_ARGS, *self.kernel_args]
 
@@ -79,6 +80,17 @@ class Machine:
         board = ["qemu-system-aarch64", "-M", "virt" + ",iommu=smmuv3" * self.iommu,
                  "-cpu", "cortex-a57"]
         return board, ["console=ttyAMA0"]
+
+
+def xstate_library() -> Path:
+    """What UML needs preloaded; guest/xstate.c says why."""
+    source, library = VM / "guest/xstate.c", CACHE / "xstate" / "xstate.so"
+
+    def build() -> None:
+        call("gcc", "-O2", "-shared", "-fPIC", "-D_GNU_SOURCE", "-o", library, source)
+
+    ensure(library.parent, source.read_text(), build)
+    return library
 
 
 def extend_device_tree(qemu: list[str], addition: Path, scratch: Path) -> Path:
