@@ -12,6 +12,13 @@ from typing import Any
 from . import kernels, run
 from .host import Failure
 
+# Loading runs the suites, some of which make their own allocations fail.
+LOAD = """cd /sys/kernel/debug/failslab
+echo N >ignore-gfp-wait
+echo 0 >verbose
+insmod "$DEVMEMPOOL_KO" "$0"
+"""
+
 
 def cases(group: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
     """The name and status of every case in kunit.py's JSON."""
@@ -47,16 +54,19 @@ def main() -> int:
         log, results = Path(scratch, "log"), Path(scratch, "results.json")
         kernel_args = "loglevel=7" + f" kunit.filter_glob={args.filter}" * bool(args.filter)
         try:
-            run.run(run.parse(["--kernel=uml", "--kbuild=DMP_KUNIT=1", "--make=", f"--log={log}",
-                               f"--insmod={args.params}", f"--append={kernel_args}",
-                               *run_options, "--", "true"]))
+            if run.run(run.parse(["--kernel=uml", "--kbuild=DMP_KUNIT=1", "--make=", "--no-insmod",
+                                  f"--log={log}", f"--append={kernel_args}", *run_options,
+                                  "--", "sh", "-ec", LOAD, args.params])):
+                raise Failure("the module did not load; --raw shows the kernel's log")
         except Failure as error:
             if not log.exists():
                 raise
             failure = error
         if args.raw:
             print(log.read_text(), flush=True)
-        parsed = subprocess.run([*kernels.kunit_py(), "parse", f"--json={results}", str(log)],
+        # The first report is that of the suites built into the kernel, of which there are none.
+        report = log.read_text().replace("KTAP version 1\n1..0\n", "", 1)
+        parsed = subprocess.run([*kernels.kunit_py(), "parse", f"--json={results}"], input=report,
                                 stdout=subprocess.PIPE if args.tap else None, text=True,
                                 check=False)
         if args.tap:

@@ -74,6 +74,7 @@ def parse(words: list[str]) -> argparse.Namespace:
         help="also build the module in DIR, into $DEVMEMPOOL_MODULES")
     add("--kbuild", action="append", default=[], metavar="NAME=VALUE",
         help="build the module with this Kbuild variable")
+    add("--ko", type=Path, metavar="FILE", help="use this devmempool.ko instead of building one")
     add("--make", type=str.split, default=["test-tools"], metavar="TARGETS",
         help="what to build first (default test-tools; '' for nothing)")
     add("--m32", action="store_true", help="use the tools built as 32-bit programs")
@@ -149,11 +150,12 @@ def run(args: argparse.Namespace) -> int:
     kernel = KERNELS[args.kernel]
     tools = build_tools(kernel, args.m32, args.make)
     kernel.prepare()
-    modules = []
-    if (REPO / "Kbuild").exists():
-        modules = build_module(kernel, args.kbuild + ["DMP_GCOV=1"] * bool(args.coverage))
+    modules = {}
+    if args.ko or (REPO / "Kbuild").exists():
+        modules["devmempool.ko"] = args.ko or build_module(
+            kernel, args.kbuild + ["DMP_GCOV=1"] * bool(args.coverage))[0]
     for folder in args.module:
-        modules += build_module(kernel, folder=folder.resolve())
+        modules |= {path.name: path for path in build_module(kernel, folder=folder.resolve())}
 
     debug = kernel.name == "debug"
     machine = Machine(kernel, args.mem or (2048 if debug else 1024),
@@ -171,8 +173,8 @@ def run(args: argparse.Namespace) -> int:
     }
     with tempfile.TemporaryDirectory(prefix="devmempool-", ignore_cleanup_errors=True) as scratch:
         guest = Guest(machine, Path(scratch))
-        for module in modules:
-            shutil.copy(module, guest.share / "modules")
+        for name, module in modules.items():
+            shutil.copyfile(module, guest.share / "modules" / name)
         try:
             return guest.run(settings, userland(kernel), args.timeout)
         finally:
