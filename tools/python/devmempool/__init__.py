@@ -1,0 +1,61 @@
+# SPDX-License-Identifier: MIT
+"""Buffers with a CPU pointer and a device address, freed in the order of a device's work.
+
+    with devmempool.Pool() as pool, pool.stream() as stream, stream.alloc(4096) as block:
+        block.numpy("float32")[:] = 1
+        block.sync_to_device()
+
+Sizes are in bytes. Timeouts are in seconds: 0 does not wait, and None waits for ever.
+"""
+
+import os
+
+from ._block import Arena, Block
+from ._errors import (
+    AccessError,
+    AllocationError,
+    BusyError,
+    ClosedError,
+    Error,
+    FragmentedError,
+    FullError,
+    InvalidError,
+    NoDeviceError,
+    NotFoundError,
+    NotNowError,
+    OverLimitError,
+    Reason,
+    UnsupportedError,
+    VersionError,
+    WaitTimeoutError,
+)
+from ._memory import Memory, Part
+from ._pool import Pool
+from ._reports import (
+    ArenaFigures,
+    Backing,
+    Capability,
+    Extent,
+    Figures,
+    Info,
+    Kind,
+    Setting,
+    State,
+)
+from ._stream import Stream
+
+with open(os.path.join(os.path.dirname(__file__), "VERSION"), encoding="ascii") as _file:
+    __version__ = _file.read().strip()
+
+__all__ = [
+    "AccessError", "AllocationError", "Arena", "ArenaFigures", "Backing", "Block", "BusyError",
+    "Capability", "ClosedError", "Error", "Extent", "Figures", "FragmentedError", "FullError",
+    "Info", "InvalidError", "Kind", "Memory", "NoDeviceError", "NotFoundError", "NotNowError",
+    "OverLimitError", "Part", "Pool", "Reason", "Setting", "State", "Stream",
+    "UnsupportedError", "VersionError", "WaitTimeoutError",
+]
+
+# Tracebacks and pickles name the package, not its private files.
+for _name in __all__:
+    if issubclass(globals()[_name], Exception):
+        globals()[_name].__module__ = __name__

@@ -1,0 +1,481 @@
+# SPDX-License-Identifier: MIT
+"""The package against the module, as root in a guest."""
+
+import copy
+import errno
+import gc
+import mmap
+import os
+import pickle
+import random
+import select
+import signal
+import subprocess
+import sys
+import threading
+import time
+import unittest
+from pathlib import Path
+
+import devmempool as dmp
+import edu
+import numpy as np
+import tap
+
+KIB, MIB = 1 << 10, 1 << 20
+
+
+def open_clients():
+    return sum(os.path.realpath(fd) == "/dev/devmempool" for fd in Path("/proc/self/fd").iterdir())
+
+
+class Case(unittest.TestCase):
+    def setUp(self):
+        self.pool = dmp.Pool()
+        self.stream = self.pool.stream()
+
+    def tearDown(self):
+        self.pool.close()
+        self.assertEqual(open_clients(), 0)
+        # Some tests leave work in flight.
+        with dmp.Pool() as pool:
+            pool.release()
+
+    def live(self):
+        return self.pool.client.figures().blocks
+
+    def in_child(self, action):
+        """Whether action returned, in a forked child."""
+        if not (child := os.fork()):
+            try:
+                action()
+                os._exit(0)
+            except BaseException as problem:
+                print(f"# {problem!r}", flush=True)
+            os._exit(1)
+        return os.waitpid(child, 0)[1] == 0
+
+
+class Views(Case):
+    def test_the_device_reads_and_writes_arrays(self):
+        with self.stream.alloc(4000) as source, self.stream.alloc(4000, zero=True) as target:
+            result = np.from_dlpack(target)
+            source.numpy("float32", (10, 100))[:] = np.arange(1000).reshape(10, 100)
+            source.sync_to_device()
+            target.sync_to_device()
+            point = self.stream.submit()
+            edu.copy(target.dev, source.dev, 4000)
+            self.stream.complete(point)
+            target.sync_from_device()
+        self.assertEqual(result.view("float32").tolist(), list(range(1000)))
+
+    def test_every_kind_of_view_shares_the_block_and_keeps_it_alive(self):
+        for make in (dmp.Block.numpy, dmp.Block.view, np.asarray, np.from_dlpack,
+                     lambda block: np.from_dlpack(block.numpy()[::1]),
+                     lambda block: block.view()[:]):
+            with self.stream.alloc(1000) as block:
+                view = make(block)
+                self.assertEqual(np.asarray(view).ctypes.data, block.cpu)
+                block.view()[:] = b"\7" * 1000
+            self.assertTrue(block.closed)
+            with self.stream.alloc(1000, zero=True):
+                self.assertEqual(bytes(view), b"\7" * 1000)
+            self.assertEqual(self.live(), 1)
+            del view
+            self.assertEqual(self.live(), 0)
+
+    def test_an_unconsumed_capsule_lets_go(self):
+        capsule = self.stream.alloc(8).__dlpack__()
+        self.assertEqual(self.live(), 1)
+        del capsule
+        self.assertEqual(self.live(), 0)
+
+    def test_a_view_outlives_its_stream_and_pool(self):
+        with dmp.Pool() as pool, pool.stream() as stream:
+            array = stream.alloc(MIB).numpy("int32")
+            other = stream.alloc(MIB)
+        self.assertTrue(other.closed)
+        del pool, stream, other
+        array[:] = 3
+        self.assertEqual(array.sum(), 3 * MIB // 4)
+        self.assertEqual((open_clients(), self.pool.region_figures().blocks), (2, 1))
+        del array
+        self.assertEqual(open_clients(), 1)
+
+    def test_shapes_and_offsets(self):
+        block = self.stream.alloc(100)
+        self.assertEqual(block.numpy("int64").shape, (12,))
+        self.assertEqual(block.numpy("int16", (5, -1, 2)).shape, (5, 5, 2))
+        self.assertEqual(block.numpy("int16", np.int64(3)).shape, (3,))
+        self.assertEqual(block.numpy("int16", ()).shape, ())
+        self.assertEqual(block.numpy(shape=(0, 4)).shape, (0, 4))
+        self.assertEqual(block.numpy(offset=96).ctypes.data, block.cpu + 96)
+        self.assertEqual((len(block.view(90)), len(block.view(100))), (10, 0))
+        self.assertNotEqual(np.array(block).ctypes.data, block.cpu)
+        for wrong in ({"shape": 101}, {"shape": (-1, -1)}, {"shape": -2}, {"shape": (0, -1)},
+                      {"offset": 101}, {"offset": -1}, {"dtype": object}, {"dtype": "S"},
+                      {"dtype": [("a", object)]}, {"dtype": "int64", "shape": (2**62, 4)}):
+            with self.subTest(wrong), self.assertRaises(dmp.InvalidError):
+                block.numpy(**wrong)
+
+    def test_no_view_without_a_mapping(self):
+        with dmp.Pool(mapped=False) as pool, pool.stream().alloc(8) as block:
+            self.assertIsNone(block.cpu)
+            self.assertRaisesRegex(dmp.UnsupportedError, "no CPU pointer", block.numpy)
+
+    def test_an_interpreter_exits_quietly_with_views_and_no_numpy(self):
+        program = """if True:
+            import atexit, sys
+            sys.modules["numpy"] = None
+            atexit.register(lambda: print(view[0]))
+            import devmempool
+            block = devmempool.Pool().stream().alloc(8, session=1)
+            view = block.view()
+            view[0] = 42
+            try:
+                block.numpy()
+            except ImportError as error:
+                print(error)"""
+        done = subprocess.run([sys.executable, "-BSc", program], capture_output=True, text=True,
+                              cwd=Path(dmp.__path__[0]).parent)
+        self.assertEqual((done.returncode, done.stderr), (0, ""))
+        self.assertRegex(done.stdout, r"need NumPy.*\n42\n")
+
+
+class Lifetimes(Case):
+    def test_what_is_closed_refuses_use_and_closes_again(self):
+        block = self.stream.alloc(8)
+        self.pool.close()
+        for use in (block.view, block.extents, block.sync_to_device, lambda: block.dev,
+                    block.__enter__, self.stream.submit, lambda: self.stream.alloc(8),
+                    self.pool.stream, self.pool.info, lambda: self.pool.client):
+            self.assertRaises(dmp.ClosedError, use)
+        block.free(point=1)
+        self.stream.close()
+        self.assertIn("freed", repr(block))
+
+    def test_forgotten_objects_end(self):
+        self.stream.alloc(8)
+        self.assertEqual(self.live(), 0)
+        dmp.Pool().stream().alloc(8)
+        self.assertEqual(open_clients(), 1)
+        dmp.Pool().stream().alloc(8, session=1)
+        gc.collect()
+        self.assertEqual(open_clients(), 1)
+
+    def test_a_stream_frees_its_blocks_but_not_promoted_ones(self):
+        lost, kept = self.stream.alloc_batch([8, 8])
+        kept.view()[0] = 9
+        kept.promote()
+        self.stream.close()
+        self.assertEqual((lost.closed, kept.view()[0], kept.stream.id), (True, 9, 0))
+        self.assertEqual(self.live(), 1)
+        self.assertRaises(dmp.InvalidError, self.pool.client.close)
+
+    def test_a_busy_stream_stays_open_and_hides_no_exception(self):
+        block = self.stream.alloc(8)
+        point = self.stream.submit()
+        self.assertRaisesRegex(dmp.BusyError, "0 of 1", self.stream.close)
+        self.assertFalse(block.closed)
+        with self.assertRaises(KeyError), self.pool.stream() as other:
+            other.submit()
+            raise KeyError
+        self.stream.complete(point)
+        self.stream.close()
+
+    def test_a_session_keeps_its_blocks_and_spares_their_views(self):
+        self.stream.alloc(8, session=5)
+        self.stream.alloc_arena(4 * KIB, session=5)
+        self.stream.alloc(8, session=5).free()
+        view = self.stream.alloc(8, session=5).view()
+        self.assertEqual(self.live(), 3)
+        self.assertEqual(self.pool.free_session(5), 3)
+        self.assertEqual(self.live(), 1)
+        del view
+        self.assertEqual(self.live(), 0)
+        self.assertRaises(dmp.NotFoundError, self.pool.free_session, 5)
+
+    def test_nothing_is_copied_or_pickled(self):
+        for thing in (self.pool, self.stream, self.stream.alloc(8)):
+            self.assertRaises(TypeError, copy.copy, thing)
+            self.assertRaises(TypeError, pickle.dumps, thing)
+
+    def test_a_child_shares_arrays_and_cannot_harm_its_parent(self):
+        block = self.stream.alloc(8, zero=True)
+        view = block.view()
+
+        def child():
+            view[0] = 1
+            with self.assertRaises(dmp.Error) as caught:
+                self.stream.alloc(8)
+            self.assertEqual(caught.exception.errno, errno.ECHILD)
+            view.release()
+            self.pool.close()
+            dmp.Pool().stream().alloc(8)
+
+        self.assertTrue(self.in_child(child))
+        self.assertEqual((view[0], self.live()), (1, 1))
+
+    def test_closing_races_with_threads(self):
+        seed = int(os.environ.get("DMP_SEED") or random.randrange(1 << 32))
+        print(f"# DMP_SEED={seed}")
+        self.addCleanup(sys.setswitchinterval, sys.getswitchinterval())
+        sys.setswitchinterval(1e-5)
+        problems, progress = [], threading.Semaphore(0)
+
+        def work(stream, mark):
+            try:
+                while True:
+                    with stream.alloc(512, session=mark % 2) as block:
+                        view = block.view()
+                    view[:] = bytes([mark]) * 512
+                    progress.release()
+                    stream.complete(stream.submit())
+                    self.assertEqual(view, bytes([mark]) * 512)
+                    del view
+            except dmp.ClosedError:
+                pass
+            except Exception as problem:
+                problems.append(problem)
+                progress.release(100)
+
+        for steps in random.Random(seed).choices(range(30), k=10):
+            with dmp.Pool() as pool:
+                stream = pool.stream()
+                threads = [threading.Thread(target=work, args=(stream, n)) for n in range(3)]
+                for thread in threads:
+                    thread.start()
+                for _ in range(steps):
+                    progress.acquire()
+            for thread in threads:
+                thread.join()
+            while progress.acquire(blocking=False):
+                pass
+        self.assertEqual(problems, [])
+
+
+class Timelines(Case):
+    def pending(self):
+        return self.stream.figures().bytes[dmp.State.PENDING]
+
+    def test_a_free_is_ordered_by_the_stream(self):
+        late, early = self.stream.alloc_batch([4 * KIB, 8 * KIB])
+        first, second = self.stream.submit(), self.stream.submit()
+        self.assertRaises(dmp.InvalidError, early.free, second + 1)
+        early.free(first)
+        late.free()
+        self.assertEqual(self.pending(), 12 * KIB)
+        self.stream.complete(first)
+        self.assertEqual(self.pending(), 4 * KIB)
+        self.assertEqual((self.stream.submitted, self.stream.completed), (2, 1))
+        self.stream.complete(second)
+        self.assertEqual(self.pending(), 0)
+
+    def test_a_free_waits_for_other_users(self):
+        other = self.pool.stream()
+        with self.stream.alloc(4 * KIB) as block:
+            block.use(other)
+            point = other.submit()
+        self.assertEqual(self.pool.client.figures().bytes[dmp.State.PENDING], 4 * KIB)
+        other.complete(point)
+        self.assertEqual(self.pool.client.figures().bytes[dmp.State.PENDING], 0)
+
+    def test_waiting_lets_other_threads_run(self):
+        point = self.stream.submit()
+        for timeout in (0, 0.01):
+            self.assertRaises(TimeoutError, self.stream.wait, point, timeout)
+        timer = threading.Timer(0.05, self.stream.complete, [point])
+        timer.start()
+        self.stream.wait(timeout=float("inf"))
+        self.assertEqual(self.stream.completed, point)
+        timer.join()
+
+    def test_a_signal_ends_a_wait_only_if_its_handler_raises(self):
+        self.stream.submit()
+        ticks = []
+
+        def handler(number, _):
+            ticks.append(number)
+            if len(ticks) == 3:
+                raise KeyboardInterrupt
+
+        self.addCleanup(signal.signal, signal.SIGALRM, signal.signal(signal.SIGALRM, handler))
+        self.addCleanup(signal.setitimer, signal.ITIMER_REAL, 0)
+        with self.assertRaises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 0.05, 0.05)
+            self.stream.wait()
+
+    def test_select_sees_a_watched_point(self):
+        point = self.stream.submit()
+        self.stream.watch(point)
+        self.assertEqual(select.select([self.pool], [], [], 0)[0], [])
+        self.stream.complete(point)
+        self.assertEqual(select.select([self.pool], [], [], 60)[0], [self.pool])
+
+    def test_held_memory_waits_for_release(self):
+        with dmp.Pool(shared_page=False) as pool:
+            client, stream = pool.info().client, pool.stream()
+            pool.hold()
+            with stream.alloc(MIB):
+                stream.submit()
+        self.assertGreaterEqual(self.pool.region_figures().bytes[dmp.State.HELD], MIB)
+        self.assertGreaterEqual(self.pool.release(client), MIB)
+
+
+class Kinds(Case):
+    def test_options_reach_the_module(self):
+        with self.stream.alloc(100) as block:
+            block.numpy()[:] = 1
+        self.assertFalse(self.stream.alloc(100, zero=True, prefault=True).numpy().any())
+        block = self.stream.alloc(100, alignment=64 * KIB, label="größe")
+        self.assertEqual((block.dev % (64 * KIB), block.size, block.length), (0, 100, 512))
+        self.assertEqual(block.extents(), [dmp.Extent(block.dev, 512, 0)])
+        self.assertEqual(block.label, "größe")
+        self.assertEqual(self.stream.alloc_batch([]), [])
+
+    def test_slots(self):
+        block = self.stream.alloc_windowed(1000, 3, alignment=4 * KIB, zero=True)
+        slot = block.slot(4)
+        self.assertEqual((slot.dev, slot.size), (block.dev + 4 * KIB, 1000))
+        slot.numpy()[:] = 1
+        slot.sync_to_device(10, 990)
+        self.assertRaises(dmp.InvalidError, slot.sync_to_device, 10, 991)
+        self.assertEqual(block.numpy().nonzero()[0].tolist(), list(range(4096, 5096)))
+        self.assertRaises(dmp.InvalidError, self.stream.alloc(8).slot, 0)
+
+    def test_an_expandable_block_grows_under_a_view_but_does_not_shrink(self):
+        block = self.stream.alloc_expandable(4 * KIB, 16 * MIB)
+        array = block.numpy()
+        array[:] = 1
+        block.resize(MIB, zero=True)
+        self.assertEqual((block.cpu, block.numpy().sum()), (array.ctypes.data, 4 * KIB))
+        self.assertEqual(sum(extent.length for extent in block.extents()), MIB)
+        self.assertRaises(dmp.BusyError, block.resize, 0)
+        self.assertRaises(dmp.InvalidError, block.resize, 17 * MIB)
+        del array
+        block.resize(0)
+        self.assertEqual((block.numpy().size, block.extents()), (0, []))
+
+    def test_an_arena_is_not_released_under_a_view(self):
+        with self.stream.alloc_arena(4 * KIB) as arena:
+            first, second = arena.take(10), arena.take(600)
+            self.assertEqual((second.dev - first.dev, arena.figures().occupied), (512, 1536))
+            view = second.view()
+            self.assertRaises(dmp.BusyError, arena.release)
+            del view
+            arena.release()
+            self.assertRaises(dmp.ClosedError, first.view)
+            view = arena.take(10).view()
+        self.assertEqual((bytes(view), self.live()), (bytes(10), 1))
+
+    def test_export_and_import(self):
+        with self.stream.alloc(4 * KIB, exportable=True) as block:
+            block.view()[:2] = b"hi"
+            dmabuf, dev = block.export(read_only=True), block.dev
+        self.addCleanup(os.close, dmabuf)
+        with mmap.mmap(dmabuf, 4 * KIB, prot=mmap.PROT_READ) as mapping:
+            self.assertEqual(mapping[:2], b"hi")
+        with self.stream.import_dmabuf(dmabuf, read_only=True) as imported:
+            self.assertEqual((imported.kind, imported.dev), (dmp.Kind.IMPORTED, dev))
+            self.assertRaises(dmp.UnsupportedError, imported.view)
+
+    def test_reports_and_settings(self):
+        info = self.pool.info()
+        self.assertEqual((info.name, info.backing), ("default", dmp.Backing.SYSTEM))
+        self.assertIn(dmp.Capability.CPU, info.capabilities)
+        self.assertEqual(sum(segment.length for segment in self.pool.segments()), info.size)
+        self.assertEqual(sum(self.pool.region_figures().bytes.values()), info.size)
+        self.assertIsNone(self.stream.get_setting(dmp.Setting.LIMIT))
+        self.stream.set_setting(dmp.Setting.UNIT, 2048)
+        self.assertEqual(self.stream.alloc(1).length, 2048)
+        self.stream.recycle()
+        self.assertEqual(self.stream.figures().held, 0)
+
+
+class Failures(Case):
+    def refused(self, size, **options):
+        with self.assertRaises(dmp.AllocationError) as caught:
+            self.stream.alloc(size, **options)
+        problem = caught.exception
+        self.assertIn(problem.reason.value, str(problem))
+        return type(problem), problem.largest
+
+    def test_not_now(self):
+        self.stream.fix(MIB)
+        with self.stream.alloc(MIB):
+            point = self.stream.submit()
+        self.assertEqual(self.refused(MIB), (dmp.NotNowError, 0))
+        self.stream.alloc(MIB, device_only=True)
+        timer = threading.Timer(0.05, self.stream.complete, [point])
+        timer.start()
+        self.stream.alloc(MIB, timeout=None)
+        timer.join()
+
+    def test_fragmented(self):
+        self.stream.fix(MIB)
+        blocks = sorted(self.stream.alloc_batch([256 * KIB] * 4), key=lambda block: block.dev)
+        del blocks[::2]
+        self.assertEqual(self.refused(512 * KIB), (dmp.FragmentedError, 256 * KIB))
+
+    def test_over_the_limit(self):
+        self.stream.set_setting(dmp.Setting.LIMIT, MIB)
+        self.assertEqual(self.refused(2 * MIB)[0], dmp.OverLimitError)
+
+    def test_full(self):
+        self.assertEqual(self.refused(2 * self.pool.info().size)[0], dmp.FullError)
+
+    def test_an_exception_crosses_processes_whole(self):
+        with self.assertRaises(dmp.FullError) as caught:
+            self.stream.alloc(1 << 40)
+        sent = caught.exception
+        got = pickle.loads(pickle.dumps(sent))
+        self.assertEqual((type(got), got.errno, got.largest, str(got)),
+                         (dmp.FullError, errno.ENOSPC, sent.largest, str(sent)))
+
+    def test_bad_arguments_allocate_nothing(self):
+        for expected, size, options in (
+            (ValueError, 0, {}), (ValueError, -1, {}), (ValueError, 2**64 + 8, {}),
+            (ValueError, 2**64 - 1, {}), (TypeError, 8.0, {}), (TypeError, "8", {}),
+            (ValueError, 8, {"alignment": 3}), (ValueError, 8, {"label": "x" * 32}),
+            (ValueError, 8, {"label": "a\0b"}), (TypeError, 8, {"label": b"a"}),
+            (ValueError, 8, {"timeout": -1}), (ValueError, 8, {"timeout": float("nan")}),
+            (ValueError, 8, {"max_extents": 2**32}),
+        ):
+            with self.subTest(size=size, **options), self.assertRaises(expected):
+                self.stream.alloc(size, **options)
+        self.assertEqual(self.stream.figures().allocations, 0)
+        self.assertRaises(dmp.InvalidError, self.stream.complete, 1)
+        point = self.stream.submit()
+        with open("/dev/null") as null:
+            self.assertRaises(dmp.InvalidError, self.stream.import_dmabuf, null)
+            self.assertRaises(dmp.InvalidError, self.stream.attach_fence, point, null)
+
+    def test_opening_by_name_and_path(self):
+        for region in ("default", "/dev/devmempool", Path("/dev/devmempool")):
+            self.assertEqual(dmp.Pool(region).info().name, "default")
+        self.assertRaisesRegex(dmp.NotFoundError, "nowhere", dmp.Pool, "nowhere")
+        self.assertRaises(dmp.InvalidError, dmp.Pool, "/dev/null")
+        self.assertRaises(dmp.InvalidError, dmp.Pool, "default\0x")
+
+    def test_no_permission_names_the_group(self):
+        def stranger():
+            os.setuid(65534)
+            self.assertRaisesRegex(PermissionError, "group", dmp.Pool)
+
+        self.assertTrue(self.in_child(stranger))
+
+    def test_no_module_says_to_load_it(self):
+        self.pool.close()
+        # A worker may drop the last reference.
+        for _ in range(100):
+            if not subprocess.run(["rmmod", "devmempool"], capture_output=True).returncode:
+                break
+            time.sleep(0.2)
+        try:
+            self.assertRaisesRegex(dmp.NoDeviceError, "modprobe", dmp.Pool)
+        finally:
+            subprocess.run(["insmod", os.environ["DEVMEMPOOL_KO"], os.environ["DEVMEMPOOL_PARAMS"]],
+                           check=True)
+
+
+tap.main()
