@@ -1,41 +1,70 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The placement policy. It only chooses: nothing here changes a pool. */
+#include <linux/limits.h>
 #include <linux/math.h>
 
 #include <devmempool/place.h>
 
-/* A cached span up to this part of the region may be split without asking L1 for a better one. */
-#define SMALL_SPAN_SHIFT	10
+/* Parts of the region, as shifts of its size. */
+#define SMALL_SPAN_SHIFT	12
+#define LARGE_BLOCK_SHIFT	5
+/* While clients hold no more than this part, speed matters more than packing. */
+#define ROOMY_SHIFT		2
 
-/* The best fit, however loose. */
-struct dmp_span *dmp_place_best(const struct dmp_spanset *idle, const struct dmp_shape *shape)
+void dmp_site_init(struct dmp_site *site, u64 start, u64 end, u64 region_size)
 {
-	return dmp_spanset_fit(idle, shape->len, shape->align);
+	*site = (struct dmp_site){
+		.start = start,
+		.end = end,
+		.region_size = region_size,
+		.small_span = region_size >> SMALL_SPAN_SHIFT,
+		.large_block = U64_MAX,
+	};
+}
+
+static u64 idle_at(const struct dmp_spanset *region, u64 address)
+{
+	const struct dmp_span *span = dmp_spanset_at(region, address);
+
+	return span ? span->len : 0;
+}
+
+/* All the client's streams read the site, so its cache line is written only for a change. */
+static void set_hint(u64 *hint, u64 value)
+{
+	if (*hint != value)
+		WRITE_ONCE(*hint, value);
 }
 
 /**
- * dmp_place_cached() - find a span that a stream may use without looking further
- * @cache: the stream's idle or pending spans
- * @shape: the request
- *
- * A stream sees only its own holes. Splitting a large one when L1 has a better
- * fit costs packing, so it takes only a span that it will use up, or a small one.
- *
- * Return: the span, or NULL.
+ * dmp_site_review() - bring a site up to date, as its client is about to grow
+ * @site: the site
+ * @region: the region's idle spans, under its lock
+ * @held: the bytes that the client holds
+ * @len: the bytes that it is about to place
  */
-struct dmp_span *dmp_place_cached(const struct dmp_spanset *cache, const struct dmp_shape *shape)
+void dmp_site_review(struct dmp_site *site, const struct dmp_spanset *region, u64 held, u64 len)
 {
-	struct dmp_span *span = dmp_place_best(cache, shape);
+	u64 size = site->region_size, taken = size - region->tally.bytes;
+	bool roomy = len <= dmp_room(size >> ROOMY_SHIFT, taken);
 
-	if (span && span->len > shape->batch && span->len > shape->region_size >> SMALL_SPAN_SHIFT)
-		return NULL;
-	return span;
+	if (!held)
+		WRITE_ONCE(site->from_top,
+			   idle_at(region, site->end - 1) > idle_at(region, site->start));
+	set_hint(&site->small_span, roomy ? U64_MAX : size >> SMALL_SPAN_SHIFT);
+	set_hint(&site->large_block, taken <= held ? size >> LARGE_BLOCK_SHIFT : U64_MAX);
 }
 
 /* Where in [start, end), which has room, the request goes. */
 u64 dmp_place_within(u64 start, u64 end, const struct dmp_shape *shape)
 {
-	return round_up(start, shape->align);
+	const struct dmp_site *site = shape->site;
+	bool at_top = READ_ONCE(site->from_top);
+
+	/* Twice the middle of the span, against twice the middle of the region. */
+	if (shape->len >= READ_ONCE(site->large_block))
+		at_top = start + end > site->start + site->end;
+	return at_top ? round_down(end - shape->len, shape->align) : round_up(start, shape->align);
 }
 
 static bool place_around(const struct dmp_span *span, const struct dmp_spanset *l1,
