@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include <setjmp.h>
+#include <sys/uio.h>
 
 #include "harness.h"
 
@@ -66,6 +67,16 @@ void check_filled(const char *file, int line, const void *memory, size_t length,
 			fail_at(file, line, "byte %zu of %zu is %#x, not %#x", i, length, bytes[i],
 				value);
 	fail_at(file, line, "the bytes changed while they were compared with %#x", value);
+}
+
+int pin_page(void *page)
+{
+	int ends[2];
+
+	CHECK_SYS(pipe2(ends, O_CLOEXEC));
+	CHECK_EQ(vmsplice(ends[1], &(struct iovec){ page, PAGE }, 1, 0), PAGE);
+	close(ends[1]);
+	return ends[0];
 }
 
 void *shared_memory(size_t length)

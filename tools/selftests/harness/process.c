@@ -35,7 +35,7 @@ void child_kill(pid_t pid)
 	CHECK(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
 }
 
-static bool is_in_ioctl(pid_t id)
+bool is_in_ioctl(pid_t id)
 {
 	char *call = read_text("/proc/%d/syscall", id);
 	char *stat = read_text("/proc/%d/stat", id);
@@ -133,6 +133,14 @@ int write_text(const char *path, const char *text)
 	result = write(fd, text, strlen(text)) < 0 ? -errno : 0;
 	close(fd);
 	return result;
+}
+
+bool is_readable(int fd)
+{
+	struct pollfd request = { .fd = fd, .events = POLLIN };
+
+	CHECK_SYS(poll(&request, 1, 0));
+	return request.revents & POLLIN;
 }
 
 int kernel_log_open(void)

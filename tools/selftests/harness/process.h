@@ -17,7 +17,8 @@
 void child_join(pid_t pid);
 /* Ends a child with SIGKILL, and waits for it. */
 void child_kill(pid_t pid);
-/* Waits until a process or thread is blocked in an ioctl. */
+/* Whether a process or thread is blocked in an ioctl, and a wait for that. */
+bool is_in_ioctl(pid_t id);
 void wait_until_in_ioctl(pid_t id);
 
 /* A counter for ordering the steps of several processes; make it before the fork. */
@@ -34,6 +35,9 @@ PRINTF_LIKE(1) int shell(const char *format, ...);
 PRINTF_LIKE(1) char *read_text(const char *path_format, ...);
 /* 0 or a negative errno. */
 int write_text(const char *path, const char *text);
+
+/* Whether poll() finds input, without waiting. */
+bool is_readable(int fd);
 
 /* The kernel's log from now on, and the lines that it has gained since the last read. */
 int kernel_log_open(void);
