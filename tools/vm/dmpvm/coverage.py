@@ -77,7 +77,7 @@ def main() -> int:
         if not args.names or "kunit" in args.names:
             status |= subprocess.run([VM / "kunit", f"--coverage={COUNTS}"], check=False).returncode
         if args.names != ["kunit"]:
-            status |= test.main(["--kernel=debug", "--tier=ci", f"--coverage={COUNTS}",
+            status |= test.main(["--kernel=debug", "--tier=all", f"--coverage={COUNTS}",
                                  *args.names])
     report()
     return 1 if status else 0

@@ -3,6 +3,7 @@
 
 import argparse
 import fnmatch
+import math
 import re
 import subprocess
 import time
@@ -19,6 +20,8 @@ from .registry import HOST, TIERS, Test
 
 LOGS = BUILD / "test-logs"
 BOOT_SECONDS = 300
+# When time is short, these come first.
+BY_WORTH = [DEFAULT, "6.1", "debug", "7.3", "arm64", HOST, *KERNELS]
 # What guest/batch prints around each test.
 SECTION = re.compile(r"^@@ begin\n(.*?)(?:^@@ end ([^\n]*)$|\Z)", re.MULTILINE | re.DOTALL)
 
@@ -45,7 +48,7 @@ def placements(test: Test, args: argparse.Namespace) -> Iterator[tuple[str, bool
         kernels = test.kernels[:1] if args.tier == "test" else test.kernels
     if not args.m32:
         yield from ((kernel, False) for kernel in kernels)
-    if test.m32 and (args.m32 or args.tier == "all"):
+    if test.m32 and (args.m32 or (args.tier == "all" and not args.coverage)):
         x86 = [name for name in kernels if name != HOST and KERNELS[name].arch == "x86_64"]
         yield from ((kernel, True) for kernel in x86[:1])
 
@@ -68,7 +71,8 @@ def plan(args: argparse.Namespace) -> list[Batch]:
             batches.setdefault(key, Batch(kernel, m32, essential)).tests.append(test)
     if not batches:
         raise Failure("no test matches", 2)
-    return sorted(batches.values(), key=lambda batch: not batch.essential)
+    return sorted(batches.values(),
+                  key=lambda batch: -1 if batch.essential else BY_WORTH.index(batch.kernel))
 
 
 class Session:
@@ -78,22 +82,39 @@ class Session:
         self.started = time.monotonic()
         self.reporting = Lock()
 
+    def seconds_left(self, batch: Batch) -> float:
+        if batch.essential or not self.args.budget:
+            return math.inf
+        return float(self.started + 60 * self.args.budget - time.monotonic())
+
+    def execute(self, batch: Batch, command: list[str],
+                stderr: int | None = subprocess.PIPE) -> subprocess.CompletedProcess[str]:
+        """Run a command, and stop it with all its children when the budget is spent."""
+        if (seconds := self.seconds_left(batch)) < math.inf:
+            command = ["timeout", "--kill-after=30", f"{max(seconds, 0) + 1:.0f}", *command]
+        return subprocess.run(command, cwd=REPO, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
+                              stderr=stderr, text=True, errors="replace", check=False)
+
+    def prepare(self, batch: Batch) -> None:
+        """Here, and not in the runner, so that the reason for a long wait is seen."""
+        need("python", *(group for test in batch.tests for group in test.needs))
+        if batch.kernel != HOST:
+            command = [str(VM / "kbuild"), f"--kernel={batch.kernel}", "--print=kdir"]
+            if self.execute(batch, command, None).returncode and self.seconds_left(batch) > 0:
+                raise Failure(f"could not prepare kernel {batch.kernel}")
+
     def run_batch(self, batch: Batch) -> None:
-        minutes = (time.monotonic() - self.started) / 60
-        if self.args.budget and minutes > self.args.budget and not batch.essential:
-            for test in batch.tests:
-                self.report(batch, test.name, tap.Tally(skipped=["out of time (--budget)"]), "")
-            return
+        remaining = batch.tests
         try:
-            need("python", *(group for test in batch.tests for group in test.needs))
-            if batch.kernel != HOST:
-                # Here, and not in the runner, so that the reason for a long wait is seen.
-                KERNELS[batch.kernel].prepare()
-            remaining = batch.tests
-            while remaining:
+            if self.seconds_left(batch) > 0:
+                self.prepare(batch)
+            while remaining and self.seconds_left(batch) > 0:
                 remaining = remaining[self.run_some(batch, remaining):]
         except Failure as error:
             self.report(batch, "set-up", tap.Tally(failed=["could not start"]), str(error))
+            return
+        for test in remaining:
+            self.report(batch, test.name, tap.Tally(skipped=["out of time (--budget)"]), "")
 
     def run_some(self, batch: Batch, tests: list[Test]) -> int:
         """Run tests until one takes the guest down, and return how many were tried."""
@@ -110,13 +131,17 @@ class Session:
                 options.append(f"--coverage={self.args.coverage}")
             command = [str(VM / "run"), f"--kernel={batch.kernel}", f"--timeout={timeout}",
                        *options, *tests[0].run, "--", *command]
-        done = subprocess.run(command, cwd=REPO, stdin=subprocess.DEVNULL, capture_output=True,
-                              text=True, errors="replace", check=False)
+        done = self.execute(batch, command)
 
         sections = SECTION.findall(done.stdout)
+        cut_short = done.returncode and self.seconds_left(batch) <= 0
+        if cut_short:
+            sections = [(output, ending) for output, ending in sections if ending]
         for test, (output, ending) in zip(tests, sections, strict=False):
             trouble = None if ending == "ok" else ending or "never finished"
             self.report(batch, test.name, tap.count(output, trouble), output)
+        if cut_short:
+            return len(sections)
         if done.returncode or not sections:
             names = ", ".join(test.name for test in tests[:len(sections) or None])
             self.report(batch, f"{tests[0].name}.guest",
@@ -153,7 +178,7 @@ def main(words: Sequence[str] | None = None) -> int:
     add("--jobs", "-j", type=run.positive, default=min(CPUS, 8), metavar="N",
         help="guests at once (default %(default)s)")
     add("--budget", type=run.positive, metavar="MINUTES",
-        help="after this long, skip what `make test` would not run")
+        help="after this long, stop and skip what `make test` would not run")
     add("--coverage", type=Path, metavar="DIR", help="passed to tools/vm/run")
     add("--list", action="store_true", help="show what would run, a line to a boot")
     add("--verbose", "-v", action="store_true", help="show the output of passing tests too")
