@@ -1,0 +1,29 @@
+# SPDX-License-Identifier: MIT
+#
+# A program links the library by naming $(LIBRARY) among its prerequisites.
+
+LIBRARY := $(O)/lib/libdevmempool.a
+# The number changes only if programs built against an earlier release would break.
+LIBRARY_SONAME := libdevmempool.so.0
+LIBRARY_SHARED := $(O)/lib/libdevmempool.so.$(file <tools/packaging/VERSION)
+LIBRARY_SOURCES := $(wildcard tools/lib/src/*.c)
+
+TOOLS += $(LIBRARY) $(O)/lib/libdevmempool.so
+
+$(O)/obj/tools/lib/src/%.o: DMP_CFLAGS += -fPIC -fno-semantic-interposition -fno-plt
+
+$(LIBRARY): $(call objects,$(LIBRARY_SOURCES))
+	$(call say,AR)
+	$(Q)rm -f $@ && $(AR) rcs $@ $^
+
+$(LIBRARY_SHARED): private DMP_LDFLAGS += -shared -Wl,-soname,$(LIBRARY_SONAME) \
+	-Wl,--version-script=tools/lib/libdevmempool.map -Wl,-Bsymbolic-functions
+$(LIBRARY_SHARED): private DMP_LDLIBS :=
+$(LIBRARY_SHARED): $(call objects,$(LIBRARY_SOURCES)) tools/lib/libdevmempool.map
+	$(LINK)
+
+$(O)/lib/$(LIBRARY_SONAME): $(LIBRARY_SHARED)
+	$(Q)ln -sf $(<F) $@
+
+$(O)/lib/libdevmempool.so: $(O)/lib/$(LIBRARY_SONAME)
+	$(Q)ln -sf $(<F) $@

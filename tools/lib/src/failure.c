@@ -1,0 +1,178 @@
+// SPDX-License-Identifier: MIT
+/* Each thread's last failure, and the words for each errno. */
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "internal.h"
+
+static __thread struct failure_state last;
+
+static const struct {
+	int code;
+	const char *name;
+	const char *advice;
+} reasons[] = {
+	[DMP_REASON_NONE] = { 0, "none", NULL },
+	[DMP_REASON_NOT_NOW] = { EAGAIN, "not now",
+		"pending frees would be enough: complete their points, or give a deadline" },
+	[DMP_REASON_FRAGMENTED] = { ENOBUFS, "fragmented",
+		"there are enough bytes, but not in one span: allow more extents, or free some" },
+	[DMP_REASON_OVER_LIMIT] = { EDQUOT, "over the limit",
+		"raise the limit of the stream, the client or the uid, or free something" },
+	[DMP_REASON_FULL] = { ENOSPC, "full", "free something, or use a larger region" },
+};
+
+#define REASONS		(sizeof(reasons) / sizeof(*reasons))
+
+static const char *cause(int code)
+{
+	switch (code) {
+	case ENOMEM:
+		return "the kernel or the process is out of memory";
+	case EMFILE:
+		return "a limit on the number of objects has been reached; see devmempoolctl info";
+	case EINVAL:
+		return "an argument is not valid";
+	case EOVERFLOW:
+		return "the size overflows when rounded or multiplied";
+	case ENOENT:
+		return "the block or the stream no longer exists";
+	case EINTR:
+		return "a signal came during the wait; repeat the call";
+	case EPERM:
+		return "only its owner or the administrator may do that";
+	case ENODEV:
+		return "the region's device has gone away; close the pool";
+	case EOPNOTSUPP:
+		return "a flag is unknown, or this region cannot do that";
+	case ENOTTY:
+	case E2BIG:
+		return "the devmempool module is older than the library; update and reload it";
+	default:
+		return strerror(code);
+	}
+}
+
+static __attribute__((__format__(printf, 1, 2))) void append(const char *format, ...)
+{
+	size_t length = strlen(last.text);
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(last.text + length, sizeof(last.text) - length, format, args);
+	va_end(args);
+}
+
+static int finish(int code, unsigned int reason, uint64_t largest)
+{
+	/* Names and paths come from the caller, and the text must stay one line. */
+	for (char *at = last.text; *at; at++)
+		if ((unsigned char)*at < ' ' || *at == 0x7f)
+			*at = '?';
+	last.failure.code = code;
+	last.failure.reason = reason;
+	last.failure.largest = largest;
+	errno = code;
+	return -code;
+}
+
+static int finish_with_cause(int code)
+{
+	append(": %s", cause(code));
+	return finish(code == ENOTTY || code == E2BIG ? EOPNOTSUPP : code, DMP_REASON_NONE, 0);
+}
+
+int dmpi_fail(int code, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(last.text, sizeof(last.text), format, args);
+	va_end(args);
+	return finish(code, DMP_REASON_NONE, 0);
+}
+
+int dmpi_fail_call(int err, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(last.text, sizeof(last.text), format, args);
+	va_end(args);
+	return finish_with_cause(-err);
+}
+
+int dmpi_fail_shortage(int err, uint64_t largest, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(last.text, sizeof(last.text), format, args);
+	va_end(args);
+	for (unsigned int reason = DMP_REASON_NOT_NOW; reason < REASONS; reason++) {
+		if (reasons[reason].code != -err)
+			continue;
+		append(": %s (the largest span to be had is %s); %s; devmempoolctl why says more",
+		       reasons[reason].name, SIZE_TEXT(largest), reasons[reason].advice);
+		return finish(-err, reason, largest);
+	}
+	return finish_with_cause(-err);
+}
+
+int dmpi_fail_null(const char *what)
+{
+	return dmpi_fail(EINVAL, "the %s is NULL", what);
+}
+
+int dmpi_fail_inherited(void)
+{
+	return dmpi_fail(ECHILD, "the pool was opened before a fork: %s",
+			 "the child may only close it, and open one of its own");
+}
+
+int dmpi_fail_stale(uint64_t handle)
+{
+	return dmpi_fail(ENOENT, "no block has the handle %#" PRIx64 ": %s", handle,
+			 "it has been freed, or belongs to another pool");
+}
+
+int dmpi_fail_point(struct dmp_stream *stream, uint64_t point)
+{
+	return dmpi_fail(ERANGE, "point %" PRIu64 " has not been submitted: the stream is at %llu",
+			 point, (unsigned long long)load_relaxed(stream->submitted));
+}
+
+struct failure_state *dmpi_failure_state(void)
+{
+	return &last;
+}
+
+/* Never rounded, since two sizes in one sentence may differ by a byte. */
+struct size_text dmpi_size_text(uint64_t bytes)
+{
+	static const char * const units[] = { "bytes", "KiB", "MiB", "GiB", "TiB" };
+	struct size_text size;
+	unsigned int unit = 0;
+
+	for (; bytes && bytes % 1024 == 0 && unit < 4; unit++)
+		bytes /= 1024;
+	snprintf(size.text, sizeof(size.text), "%" PRIu64 " %s", bytes,
+		 bytes == 1 && !unit ? "byte" : units[unit]);
+	return size;
+}
+
+const struct dmp_failure *dmp_last_failure(void)
+{
+	last.failure.text = last.text;
+	return &last.failure;
+}
+
+const char *dmp_last_error(void)
+{
+	return last.text;
+}
+
+const char *dmp_reason_name(unsigned int reason)
+{
+	return reasons[reason < REASONS ? reason : DMP_REASON_NONE].name;
+}

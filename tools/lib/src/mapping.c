@@ -1,0 +1,157 @@
+// SPDX-License-Identifier: MIT
+/* CPU addresses: within the region's one mapping where possible, or else a mapping of their own. */
+#include <sys/mman.h>
+
+#include "record.h"
+
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE	23
+#endif
+
+/* NULL, with errno set, on failure. */
+void *dmpi_mmap(struct dmp_pool *pool, uint64_t offset, uint64_t length, int protection)
+{
+	void *mapping;
+
+	if (length > SIZE_MAX) {
+		errno = ENOMEM;
+		return NULL;
+	}
+	mapping = mmap(NULL, length, protection, MAP_SHARED, pool->fd, offset);
+	return mapping == MAP_FAILED ? NULL : mapping;
+}
+
+static int map_alone(struct dmp_pool *pool, struct cpu_range *range, uint64_t offset,
+		     uint64_t length)
+{
+	uint64_t lead = offset % pool->info.out_page_size;
+	uint64_t mapped = round_up(lead + length, pool->info.out_page_size);
+
+	range->mapping = dmpi_mmap(pool, offset - lead, mapped, PROT_READ | PROT_WRITE);
+	if (!range->mapping && errno == ENOMEM)
+		return dmpi_fail(ENOMEM, "cannot map %s: this %zu-bit process has no room for it; %s",
+				 SIZE_TEXT(length), 8 * sizeof(void *),
+				 "use smaller or fewer blocks, or DMP_OPEN_NO_MAP");
+	if (!range->mapping)
+		return dmpi_fail_call(-errno, "cannot map a block");
+	range->mapped = mapped;
+	range->start = (char *)range->mapping + lead;
+	range->length = length;
+	return 0;
+}
+
+/* For contiguous bytes of the region. */
+int dmpi_map_range(struct dmp_pool *pool, struct cpu_range *range, uint64_t offset,
+		   uint64_t length)
+{
+	if (pool->maps_blocks)
+		return map_alone(pool, range, offset, length);
+	if (pool->base) {
+		range->start = pool->base + offset;
+		range->length = length;
+	}
+	return 0;
+}
+
+static int map_reservation(struct dmp_pool *pool, struct tracked *tracked)
+{
+	struct devmempool_query arg = { .size = sizeof(arg), .handle = tracked->block.handle };
+	int err = call(pool, DEVMEMPOOL_IOC_QUERY, &arg);
+
+	if (err)
+		return dmpi_fail_call(err, "cannot map a block");
+	return map_alone(pool, &tracked->range, tracked->block.offset, arg.out_reserve);
+}
+
+int dmpi_map_block(struct tracked *tracked)
+{
+	struct cpu_range *range = &tracked->range;
+	struct dmp_block *block = &tracked->block;
+	struct dmp_pool *pool = block->pool;
+	int err;
+
+	if (!has_pointers(pool) || block->kind == DMP_KIND_ARENA || block->kind == DMP_KIND_IMPORTED)
+		return 0;
+	if (block->kind == DMP_KIND_EXPANDABLE)
+		err = map_reservation(pool, tracked);
+	else if (block->kind == DMP_KIND_SCATTERED)
+		err = map_alone(pool, range, block->offset, block->length);
+	else
+		err = dmpi_map_range(pool, range, block->offset, block->length);
+	range->in_use = block->length;
+	range->dev = block->dev;
+	block->cpu = range->start;
+	return err;
+}
+
+/* Whether a contiguous block's pointer can reach @length bytes without moving. */
+bool dmpi_extend_mapping(struct tracked *tracked, uint64_t length)
+{
+	struct dmp_pool *pool = tracked->block.pool;
+	struct cpu_range *range = &tracked->range;
+	uint64_t lead = tracked->block.offset % pool->info.out_page_size;
+	char *end, *added;
+	size_t more;
+
+	if (!range->mapping || length <= range->mapped - lead)
+		return true;
+	if (length > SIZE_MAX / 2)
+		return false;
+	end = (char *)range->mapping + range->mapped;
+	more = round_up(lead + length, pool->info.out_page_size) - range->mapped;
+	added = mmap(end, more, PROT_READ | PROT_WRITE, MAP_SHARED, pool->fd,
+		     tracked->block.offset - lead + range->mapped);
+	if (added == end)
+		range->mapped += more;
+	else if (added != MAP_FAILED)
+		munmap(added, more);
+	return added == end;
+}
+
+void dmpi_unmap_range(struct cpu_range *range)
+{
+	if (range->mapping)
+		munmap(range->mapping, range->mapped);
+}
+
+/* Changes no byte, since the device may be writing them. 0 or a negative errno, with no text. */
+int dmpi_fault_in(struct dmp_pool *pool, char *start, size_t length)
+{
+	size_t page_size = pool->info.out_page_size;
+	char *end = start + length;
+
+	if (!length)
+		return 0;
+	start -= (uintptr_t)start % page_size;
+	if (pool->info.out_capabilities & DMP_CAP_PINNABLE) {
+		if (!madvise(start, end - start, MADV_POPULATE_WRITE))
+			return 0;
+		if (errno != EINVAL && errno != ENOSYS)
+			return -errno;
+	}
+	/* madvise() refuses a mapping by PFN. */
+	for (; start < end; start += page_size)
+		(void)*(volatile char *)start;
+	return 0;
+}
+
+int dmp_prefault(const struct dmp_block *block, uint64_t offset, uint64_t length)
+{
+	struct record *record;
+	uint64_t backed;
+	int err = check_block(block);
+
+	if (err)
+		return err;
+	record = live_record(block->pool, block->handle);
+	if (!record)
+		return dmpi_fail_stale(block->handle);
+	if (!block->cpu)
+		return dmpi_fail(EOPNOTSUPP, "cannot prefault a block that has no CPU pointer");
+	backed = load_relaxed(&record->length);
+	if (offset > backed || length > backed - offset)
+		return dmpi_fail(ERANGE, "cannot prefault %s from offset %" PRIu64 " of a block of %s",
+				 SIZE_TEXT(length), offset, SIZE_TEXT(backed));
+	err = dmpi_fault_in(block->pool, (char *)block->cpu + offset, length);
+	return err ? dmpi_fail_call(err, "cannot prefault %s", SIZE_TEXT(length)) : 0;
+}

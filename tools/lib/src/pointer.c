@@ -1,0 +1,219 @@
+// SPDX-License-Identifier: MIT
+/* The calls for a runtime that passes only pointers and sizes. */
+#include "internal.h"
+
+/* Where a pointer lies. */
+struct place {
+	struct dmp_block block;
+	uint64_t offset;
+	bool on_stream;
+};
+
+static int fetch_extents(struct tracked *tracked)
+{
+	struct dmp_extent *extents = NULL;
+	int found = -EMSGSIZE;
+
+	/* Another thread may be growing the block. */
+	for (size_t room = tracked->block.extents; found == -EMSGSIZE; room *= 2) {
+		free(extents);
+		extents = malloc(room * sizeof(*extents));
+		if (!extents)
+			return dmpi_fail_call(-ENOMEM, "cannot list a block's extents");
+		found = dmp_get_extents(&tracked->block, extents, room);
+	}
+	if (found < 0) {
+		free(extents);
+		return found;
+	}
+	tracked->extents = extents;
+	tracked->known_extents = found;
+	return 0;
+}
+
+static int device_address(struct cpu_range *range, uint64_t offset, uint64_t *dev)
+{
+	struct tracked *tracked = range->owner;
+	uint32_t low = 0, high;
+	int err;
+
+	if (tracked->arena || tracked->block.extents == 1) {
+		*dev = range->dev + offset;
+		return 0;
+	}
+	if (!tracked->extents) {
+		err = fetch_extents(tracked);
+		if (err)
+			return err;
+	}
+	for (high = tracked->known_extents; low < high;) {
+		uint32_t middle = low + (high - low) / 2;
+		const struct dmp_extent *extent = &tracked->extents[middle];
+
+		if (offset < extent->offset) {
+			high = middle;
+		} else if (offset - extent->offset >= extent->length) {
+			low = middle + 1;
+		} else {
+			*dev = extent->dev + offset - extent->offset;
+			return 0;
+		}
+	}
+	return dmpi_fail(ENOENT, "the pointer lies in a part of its block that has been given up");
+}
+
+static int locate(struct dmp_pool *pool, struct dmp_stream *stream, const void *pointer,
+		  struct place *place, uint64_t *dev)
+{
+	struct cpu_range *range;
+	int err;
+
+	pthread_mutex_lock(&pool->lock);
+	err = dmpi_index_find(pool, pointer, &range);
+	if (!err) {
+		size_t offset = (const char *)pointer - range->start;
+
+		place->block = range->owner->block;
+		place->offset = range->block_offset + offset;
+		place->on_stream = range->owner->stream == stream;
+		if (dev)
+			err = device_address(range, offset, dev);
+	}
+	pthread_mutex_unlock(&pool->lock);
+	return err;
+}
+
+static int locate_start(struct dmp_stream *stream, const void *pointer, struct place *place)
+{
+	int err = check_stream(stream) ?: locate(stream->pool, stream, pointer, place, NULL);
+
+	if (err)
+		return err;
+	if (place->block.kind == DMP_KIND_ARENA)
+		return dmpi_fail(EINVAL, "%p lies in an arena, whose items are freed all at once",
+				 pointer);
+	if (place->offset)
+		return dmpi_fail(EINVAL, "%p is not the start of its block, but %s into it", pointer,
+				 SIZE_TEXT(place->offset));
+	return 0;
+}
+
+int dmp_lookup(struct dmp_pool *pool, const void *pointer, struct dmp_block *block, uint64_t *dev)
+{
+	struct place place;
+	int err = check_pool(pool) ?: locate(pool, NULL, pointer, &place, dev);
+
+	if (!err && block)
+		*block = place.block;
+	return err;
+}
+
+int dmp_sync_pointer(struct dmp_pool *pool, const void *pointer, size_t length,
+		     unsigned int direction)
+{
+	struct place place;
+
+	return check_pool(pool) ?: locate(pool, NULL, pointer, &place, NULL) ?:
+	       dmp_sync(&place.block, place.offset, length, direction);
+}
+
+static int allocate(struct dmp_stream *stream, size_t size, unsigned int flags,
+		    const struct dmp_options *options, struct dmp_block *block)
+{
+	int err = check_stream(stream);
+
+	if (err)
+		return err;
+	if (!has_pointers(stream->pool))
+		return failed(dmpi_fail(EOPNOTSUPP, "this pool's blocks have no CPU pointers: %s",
+					"use dmp_alloc(), which gives a device address"));
+	if (options)
+		return dmp_alloc_with(stream, size ?: 1, flags, options, block);
+	return dmp_alloc(stream, size ?: 1, flags, block);
+}
+
+void *dmp_malloc(struct dmp_stream *stream, size_t size)
+{
+	struct dmp_block block;
+
+	return allocate(stream, size, 0, NULL, &block) ? NULL : block.cpu;
+}
+
+void *dmp_calloc(struct dmp_stream *stream, size_t count, size_t size)
+{
+	struct dmp_block block;
+	size_t total;
+
+	if (__builtin_mul_overflow(count, size, &total)) {
+		dmpi_fail_call(-EOVERFLOW, "cannot allocate %zu elements of %s", count,
+			       SIZE_TEXT(size));
+		return NULL;
+	}
+	return allocate(stream, total, DMP_ZERO, NULL, &block) ? NULL : block.cpu;
+}
+
+void *dmp_aligned_alloc(struct dmp_stream *stream, size_t alignment, size_t size)
+{
+	struct dmp_options options = { .alignment = alignment };
+	struct dmp_block block;
+
+	return allocate(stream, size, 0, &options, &block) ? NULL : block.cpu;
+}
+
+/* Not a failure of the caller's if it cannot be done. */
+static bool resize_in_place(struct dmp_stream *stream, struct place *place, size_t size)
+{
+	struct failure_state before = *dmpi_failure_state();
+
+	if ((place->on_stream || !dmp_use(stream, &place->block)) &&
+	    !dmp_resize(&place->block, size ?: 1, 0, 0))
+		return true;
+	*dmpi_failure_state() = before;
+	return false;
+}
+
+static void *move(struct dmp_stream *stream, const struct dmp_block *old, size_t size)
+{
+	struct dmp_options options = { 0 };
+	struct dmp_details details;
+	struct dmp_block block;
+	int err;
+
+	if (dmp_get_details(old, &details))
+		return NULL;
+	options.session = details.session;
+	options.label = *details.label ? details.label : NULL;
+	if (allocate(stream, size, 0, &options, &block))
+		return NULL;
+	memcpy(block.cpu, old->cpu, old->size < size ? old->size : size);
+	err = dmp_free(stream, old);
+	if (!err)
+		return block.cpu;
+	dmp_free_at(NULL, &block, 0);
+	errno = -err;
+	return NULL;
+}
+
+void *dmp_realloc(struct dmp_stream *stream, void *pointer, size_t size)
+{
+	struct place place;
+
+	if (!pointer)
+		return dmp_malloc(stream, size);
+	if (locate_start(stream, pointer, &place))
+		return NULL;
+	if (place.block.kind == DMP_KIND_WINDOWED) {
+		dmpi_fail(EINVAL, "a windowed block cannot be reallocated");
+		return NULL;
+	}
+	return resize_in_place(stream, &place, size) ? pointer : move(stream, &place.block, size);
+}
+
+int dmp_free_pointer(struct dmp_stream *stream, void *pointer)
+{
+	struct place place;
+
+	if (!pointer)
+		return 0;
+	return locate_start(stream, pointer, &place) ?: dmp_free(stream, &place.block);
+}
