@@ -1,0 +1,401 @@
+// SPDX-License-Identifier: MIT
+/*
+ * A wild worker: threads that share handles without any locking, send arguments
+ * that are nearly right, scribble on shared pages and have the kernel's
+ * allocations fail. They check only that every errno is a documented one, and
+ * that they see no foreign byte.
+ */
+#include <pthread.h>
+#include <stddef.h>
+
+#include "../common/inject.h"
+#include "fuzz.h"
+
+#define POT		32
+#define STREAMS		4
+#define BUFFER		4096
+
+enum field_type {
+	END, FLAGS, SMALL, STREAM, HANDLE, CLIENT, LENGTH, POWER, POINT, DEADLINE, DESCRIPTOR, COUNT,
+	/* The size of an array's entries. */
+	ENTRY,
+	/* From here on they are pointers, which are never mutated: it would be our own memory. */
+	LABEL, OUTPUT, LENGTHS, HANDLES, RANGES,
+};
+
+struct field {
+	enum field_type type;
+	unsigned int offset;
+	unsigned int size;
+	/* FLAGS: their mask. SMALL: its bound. ENTRY: the right size. */
+	unsigned int detail;
+	/* Left 0 but for one call in so many. */
+	unsigned int rarity;
+};
+
+struct command {
+	unsigned long request;
+	unsigned int size;
+	unsigned int weight;
+	struct field fields[18];
+};
+
+#define FIELD(arg, name, type, detail, rarity)					\
+	{ type, offsetof(struct devmempool_##arg, name),			\
+	  sizeof(((struct devmempool_##arg *)0)->name), detail, rarity }
+#define F(arg, name, type)		FIELD(arg, name, type, 0, 1)
+#define RARE(arg, name, type)		FIELD(arg, name, type, 0, 10)
+#define BITS(arg, mask)			FIELD(arg, flags, FLAGS, mask, 1)
+#define SIZE_OF(arg, name, entry)	FIELD(arg, name, ENTRY, sizeof(struct devmempool_##entry), 1)
+#define COMMAND(name, weight, ...)	{ DEVMEMPOOL_IOC_##name, sizeof(struct ARG_##name), \
+					  weight, { __VA_ARGS__ } }
+#define ALLOC_FIELDS	BITS(alloc, 15), F(alloc, stream, STREAM), F(alloc, blocks, OUTPUT),	\
+			F(alloc, count, COUNT), SIZE_OF(alloc, block_size, block),		\
+			RARE(alloc, alignment, POWER), F(alloc, deadline, DEADLINE),		\
+			RARE(alloc, label, LABEL), FIELD(alloc, session, SMALL, 4, 2)
+#define POINT_FIELDS	F(point, stream, STREAM), F(point, point, POINT)
+
+static const struct command commands[] = {
+	COMMAND(INFO, 1),
+	COMMAND(ALLOC, 16, ALLOC_FIELDS, F(alloc, length, LENGTH)),
+	COMMAND(ALLOC, 2, ALLOC_FIELDS, F(alloc, lengths, LENGTHS)),
+	COMMAND(ALLOC, 16, ALLOC_FIELDS, F(alloc, length, LENGTH), FIELD(alloc, kind, SMALL, 6, 1),
+		FIELD(alloc, slots, COUNT, 0, 4), FIELD(alloc, reserve, LENGTH, 0, 2),
+		RARE(alloc, granule, POWER), RARE(alloc, max_extents, COUNT)),
+	COMMAND(FREE, 14, FIELD(free, flags, FLAGS, 1, 4), F(free, handles, HANDLES),
+		RARE(free, point, POINT), F(free, count, COUNT)),
+	COMMAND(REF, 1, F(handle, handle, HANDLE)),
+	COMMAND(USE, 4, F(use, handle, HANDLE), F(use, stream, STREAM)),
+	COMMAND(PROMOTE, 4, F(handle, handle, HANDLE)),
+	COMMAND(RESIZE, 10, BITS(resize, 3), F(resize, handle, HANDLE), F(resize, length, LENGTH),
+		F(resize, deadline, DEADLINE)),
+	COMMAND(QUERY, 2, F(query, handle, HANDLE), F(query, extents, OUTPUT),
+		F(query, capacity, COUNT), SIZE_OF(query, extent_size, extent)),
+	COMMAND(SYNC, 2, F(sync, ranges, RANGES), F(sync, count, COUNT),
+		SIZE_OF(sync, range_size, sync_range)),
+	COMMAND(EXPORT, 4, BITS(export, 1), F(export, handle, HANDLE)),
+	COMMAND(IMPORT, 3, BITS(import, 1), F(import, stream, STREAM), RARE(import, label, LABEL),
+		FIELD(import, session, SMALL, 4, 2), F(import, fd, DESCRIPTOR)),
+	COMMAND(SESSION_FREE, 2, FIELD(session_free, flags, FLAGS, 1, 2),
+		FIELD(session_free, session, SMALL, 4, 1)),
+	COMMAND(STREAM_CREATE, 4),
+	COMMAND(STREAM_DESTROY, 3, F(stream_destroy, stream, STREAM)),
+	COMMAND(SUBMIT, 4, F(point, stream, STREAM)),
+	COMMAND(COMPLETE, 8, POINT_FIELDS),
+	COMMAND(WAIT, 2, POINT_FIELDS, F(point, deadline, DEADLINE)),
+	COMMAND(WATCH, 2, POINT_FIELDS),
+	COMMAND(FENCE, 3, F(fence, stream, STREAM), F(fence, point, POINT), F(fence, fd, DESCRIPTOR)),
+	COMMAND(CONFIGURE, 3, BITS(configure, 31), F(configure, stream, STREAM),
+		F(configure, unit, POWER), F(configure, limit, LENGTH), F(configure, keep_idle, LENGTH),
+		F(configure, layer_spans, COUNT), F(configure, direct_from, LENGTH)),
+	COMMAND(FIX, 1, F(fix, stream, STREAM), F(fix, length, LENGTH), F(fix, deadline, DEADLINE)),
+	COMMAND(RECYCLE, 2, F(recycle, stream, STREAM), RARE(recycle, keep, LENGTH)),
+	COMMAND(HOLD, 1, BITS(hold, 1)),
+	COMMAND(STATS, 2, BITS(stats, 1), RARE(stats, client, CLIENT), RARE(stats, stream, STREAM)),
+	COMMAND(LIST, 10, BITS(list, 1), RARE(list, client, CLIENT), RARE(list, stream, STREAM),
+		RARE(list, cursor, LENGTH), F(list, entries, OUTPUT), FIELD(list, table, SMALL, 11, 1),
+		FIELD(list, entry_size, ENTRY, 1024, 1), F(list, capacity, COUNT)),
+	COMMAND(RECORD, 1, RARE(record, pid, COUNT), F(record, capacity, COUNT)),
+	COMMAND(LIMIT, 1, F(limit, uid, COUNT), F(limit, limit, LENGTH)),
+	COMMAND(RELEASE, 1, RARE(clients, client, CLIENT)),
+	COMMAND(RECLAIM, 1, RARE(clients, client, CLIENT)),
+	COMMAND(REGION_DESTROY, 1),
+};
+
+static const int documented[] = {
+	0, EAGAIN, ENOBUFS, EDQUOT, ENOSPC, ENOMEM, EMFILE, EINVAL, EOVERFLOW, ERANGE, ENOENT, EBUSY,
+	EBADF, EMSGSIZE, ETIMEDOUT, EINTR, EPERM, EFAULT, EOPNOTSUPP, E2BIG, ENOTTY,
+};
+
+/* What the threads have learnt. They race for it on purpose. */
+static struct {
+	uint64_t handles[POT];
+	uint64_t streams[STREAMS];
+	struct devmempool_stream_page *pages[STREAMS];
+	int descriptors[STREAMS];
+} pot;
+
+struct wild {
+	struct client *client;
+	uint64_t random;
+	int injector;
+	/* Each has BUFFER bytes, and then a page that cannot be touched. */
+	uint8_t *arg, *input, *output;
+};
+
+static uint64_t below(struct wild *wild, uint64_t bound)
+{
+	return random_below(&wild->random, bound);
+}
+
+#define ANY(wild, array)	((array)[below(wild, ARRAY_SIZE(array))])
+
+/* Near a power of two, or near the end of the range. */
+static uint64_t awkward(struct wild *wild)
+{
+	uint64_t near = below(wild, 4) ? 1ULL << below(wild, 64) : -PAGE * below(wild, 2);
+
+	return below(wild, 8) ? near + below(wild, 3) - 1 : random_next(&wild->random);
+}
+
+static uint64_t make_value(struct wild *wild, enum field_type type, unsigned int detail);
+
+static uint64_t make_array(struct wild *wild, enum field_type type)
+{
+	uint64_t *words = (void *)wild->input;
+
+	for (int i = 0; i < 16; i++) {
+		enum field_type range[] = { HANDLE, COUNT, COUNT, COUNT };
+
+		words[i] = make_value(wild, type == RANGES ? range[i % 4] :
+					    type == HANDLES ? HANDLE : LENGTH, 0);
+	}
+	return PTR(words);
+}
+
+static uint64_t make_value(struct wild *wild, enum field_type type, unsigned int detail)
+{
+	if (!below(wild, 60))
+		return type < LABEL ? awkward(wild) : below(wild, 2) * PTR(wild->output + BUFFER - 4);
+	switch (type) {
+	case FLAGS:
+		return random_next(&wild->random) & random_next(&wild->random) & detail;
+	case SMALL:
+		return below(wild, detail);
+	case STREAM:
+		return below(wild, 4) ? ANY(wild, pot.streams) : 0;
+	case HANDLE:
+		return ANY(wild, pot.handles);
+	case CLIENT:
+		return wild->client->info.out_client + below(wild, 9) - 4;
+	case LENGTH:
+		return below(wild, 2) ? below(wild, 64ULL << below(wild, 14)) : below(wild, 16) * PAGE;
+	case POWER:
+		return 1ULL << below(wild, 18);
+	case POINT:
+		return below(wild, 6);
+	case DEADLINE:
+		return below(wild, 6) ? 0 : now() + below(wild, 10 * MS);
+	case DESCRIPTOR:
+		return ANY(wild, pot.descriptors);
+	case COUNT:
+		return below(wild, 3) ? 1 : below(wild, 5);
+	case ENTRY:
+		return detail;
+	case LABEL:
+		return PTR("a label that is longer than any label may be" + below(wild, 44));
+	case OUTPUT:
+		return PTR(wild->output);
+	default:
+		return make_array(wild, type);
+	}
+}
+
+static void make_argument(struct wild *wild, const struct command *command)
+{
+	memset(wild->arg, 0, BUFFER);
+	memcpy(wild->arg, &command->size, sizeof(uint32_t));
+	if (!below(wild, 10))
+		((uint32_t *)wild->arg)[below(wild, command->size / 4 + 1)] = awkward(wild);
+	if (!below(wild, 30))
+		*(uint32_t *)wild->arg = below(wild, 2 * command->size);
+	if (command->request == DEVMEMPOOL_IOC_ALLOC)
+		((struct devmempool_alloc *)wild->arg)->lengths = 0;
+	for (const struct field *field = command->fields; field->type; field++) {
+		bool wanted = !below(wild, field->rarity);
+		uint64_t value = wanted ? make_value(wild, field->type, field->detail) : 0;
+
+		if (wanted || field->type >= LABEL)
+			memcpy(wild->arg + field->offset, &value, field->size);
+	}
+}
+
+static void keep_descriptor(struct wild *wild, int fd)
+{
+	int old = __atomic_exchange_n(&ANY(wild, pot.descriptors), fd, __ATOMIC_RELAXED);
+
+	if (old > 0)
+		close(old);
+}
+
+/* Looks at memory that may or may not be ours by now, and marks it if it is. */
+static void touch(struct wild *wild, uint8_t *cell)
+{
+	if (mark_probe(cell, wild->client->worker->mark))
+		try_write(cell, wild->client->worker->mark);
+}
+
+static void keep_block(struct wild *wild, const struct devmempool_block *block)
+{
+	uint8_t *memory;
+
+	ANY(wild, pot.handles) = block->handle;
+	if (!wild->client->base || !block->length || block->kind == DEVMEMPOOL_KIND_IMPORTED)
+		return;
+	if (block->offset < wild->client->info.out_region_size) {
+		touch(wild, wild->client->base + block->offset);
+		return;
+	}
+	memory = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, wild->client->fd, block->offset);
+	if (memory == MAP_FAILED)
+		return;
+	touch(wild, memory);
+	munmap(memory, PAGE);
+}
+
+static void keep_stream(struct wild *wild, const struct devmempool_stream_create *made)
+{
+	unsigned int i = below(wild, STREAMS);
+	void *page = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, wild->client->fd,
+			  made->out_page_offset);
+
+	pot.streams[i] = made->out_stream;
+	/* The old one stays mapped, since another thread may be writing to it. */
+	if (page != MAP_FAILED)
+		pot.pages[i] = page;
+}
+
+static void keep_results(struct wild *wild, const struct command *command)
+{
+	const struct devmempool_alloc *alloc = (void *)wild->arg;
+
+	if (alloc->size < command->size)
+		return;
+	if (command->request == DEVMEMPOOL_IOC_ALLOC && alloc->blocks == PTR(wild->output))
+		keep_block(wild, (void *)wild->output);
+	else if (command->request == DEVMEMPOOL_IOC_RESIZE)
+		keep_block(wild, &((struct devmempool_resize *)wild->arg)->out_block);
+	else if (command->request == DEVMEMPOOL_IOC_IMPORT)
+		keep_block(wild, &((struct devmempool_import *)wild->arg)->out_block);
+	else if (command->request == DEVMEMPOOL_IOC_EXPORT)
+		keep_descriptor(wild, ((struct devmempool_export *)wild->arg)->out_fd);
+	else if (command->request == DEVMEMPOOL_IOC_STREAM_CREATE)
+		keep_stream(wild, (void *)wild->arg);
+}
+
+static void send_command(struct wild *wild)
+{
+	bool inject = wild->injector >= 0 && !below(wild, 8);
+	const struct command *command;
+	int error;
+
+	do {
+		command = &ANY(wild, commands);
+	} while (below(wild, 16) >= command->weight);
+	context("command %#lx of the wild worker with seed %#llx on %s", command->request,
+		(unsigned long long)wild->client->worker->seed, wild->client->worker->node);
+	make_argument(wild, command);
+	if (inject)
+		inject_arm(wild->injector, 1 + below(wild, 12));
+	error = ioctl(wild->client->fd, command->request, wild->arg) ? errno : 0;
+	if (inject)
+		inject_disarm(wild->injector);
+	if (!error)
+		keep_results(wild, command);
+	for (size_t i = 0; i < ARRAY_SIZE(documented); i++)
+		if (error == documented[i])
+			return;
+	FAIL("errno %d is not in the ABI", error);
+}
+
+static void scribble(struct wild *wild)
+{
+	struct devmempool_stream_page *page = ANY(wild, pot.pages);
+	uint32_t tail;
+
+	if (!page || try_read(page) < 0)
+		return;
+	tail = page->tail % DEVMEMPOOL_RING_ENTRIES;
+	switch (below(wild, 8)) {
+	case 0:
+		page->submitted = make_value(wild, POINT, 0);
+		break;
+	case 1:
+		page->completed = make_value(wild, POINT, 0);
+		break;
+	case 2:
+		page->tail = below(wild, 2) ? awkward(wild) : below(wild, DEVMEMPOOL_RING_ENTRIES);
+		break;
+	case 3:
+		((uint64_t *)page)[below(wild, 32)] = awkward(wild);
+		break;
+	default:
+		page->ring[tail].handle = make_value(wild, HANDLE, 0);
+		page->ring[tail].point = make_value(wild, POINT, 0);
+		page->tail = (tail + 1) % DEVMEMPOOL_RING_ENTRIES;
+	}
+}
+
+/* Any offset, at any protection. Only the region itself is known to hold marks alone. */
+static void map_anything(struct wild *wild)
+{
+	uint64_t offset = awkward(wild) & ~(PAGE - 1), length = (1 + below(wild, 3)) * PAGE;
+	uint8_t *memory = mmap(NULL, length, below(wild, 2) ? PROT_READ : PROT_READ | PROT_WRITE,
+			       below(wild, 8) ? MAP_SHARED : MAP_PRIVATE, wild->client->fd, offset);
+
+	if (memory == MAP_FAILED)
+		return;
+	if (offset < wild->client->info.out_region_size)
+		mark_probe(memory, wild->client->worker->mark);
+	try_read(memory + length - 1);
+	munmap(memory, length);
+}
+
+static void offer_or_signal_fence(struct wild *wild)
+{
+	const struct fence *fence = &ANY(wild, ANY(wild, wild->client->fences));
+
+	if (below(wild, 4))
+		keep_descriptor(wild, CHECK_SYS(dup(fence->fd)));
+	else
+		fence_signal(fence);
+}
+
+static uint8_t *guarded_buffer(void)
+{
+	uint8_t *memory = shared_memory(2 * PAGE);
+
+	CHECK_SYS(mprotect(memory + PAGE, PAGE, PROT_NONE));
+	return memory + PAGE - BUFFER;
+}
+
+static void *run_thread(void *arg)
+{
+	struct wild *wild = arg;
+	struct client *client = wild->client;
+
+	wild->injector = inject_open();
+	while (worker_step(client->worker)) {
+		unsigned int lot = below(wild, 40);
+
+		if (lot < 6)
+			scribble(wild);
+		else if (lot < 7)
+			map_anything(wild);
+		else if (lot < 9 && client->nr_fences)
+			offer_or_signal_fence(wild);
+		else if (lot < 11 && client->base)
+			touch(wild, client->base + below(wild, client->info.out_region_size / CELL) * CELL);
+		else
+			send_command(wild);
+	}
+	_exit(EXIT_SUCCESS);
+}
+
+void run_wild(struct client *client)
+{
+	struct wild wilds[MAX_THREADS];
+	pthread_t threads[MAX_THREADS];
+
+	for (int i = 0; i < MAX_THREADS; i++) {
+		wilds[i] = (struct wild){ .client = client, .random = client->worker->seed + i,
+					  .arg = guarded_buffer(), .input = guarded_buffer(),
+					  .output = guarded_buffer() };
+		CHECK_EQ(pthread_create(&threads[i], NULL, run_thread, &wilds[i]), 0);
+	}
+	/* A mutated deadline may be for ever. */
+	for (int i = 0;; i++) {
+		sleep_ms(100);
+		pthread_kill(threads[i % MAX_THREADS], SIGUSR1);
+	}
+}
