@@ -2,6 +2,7 @@
 #ifndef CTL_COMMAND_H
 #define CTL_COMMAND_H
 
+#include "cli/message.h"
 #include "cli/options.h"
 
 #define ANY_NUMBER	(-1)
@@ -13,7 +14,7 @@ struct command {
 	const char *details;		/* a paragraph for --help, or NULL */
 	const char *examples;		/* one to a line, without the program's name */
 	/* Its own options, and tables that it shares, such as json_options and region_options. */
-	const struct option_spec *options[4];
+	const struct option_spec *options[6];
 	int min_arguments;
 	int max_arguments;		/* or ANY_NUMBER */
 	/* Gets the arguments that are not options. Returns an enum exit_status. */

@@ -10,6 +10,9 @@
 #include "cli/text.h"
 #include "command.h"
 
+/* tools/bench/ctl has this one. */
+extern const struct command bench_command __attribute__((weak));
+
 static const struct command * const commands[] = {
 	&info_command,
 	&status_command,
@@ -23,6 +26,7 @@ static const struct command * const commands[] = {
 	&check_command,
 	&record_command,
 	&convert_command,
+	&bench_command,
 	&create_command,
 	&destroy_command,
 	&limit_command,
@@ -44,7 +48,8 @@ static void print_overview(FILE *out)
 	      "Looks into, plans and manages the regions of the devmempool module.\n\n"
 	      "Commands:\n", out);
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-		fprintf(out, "  %-8s  %s\n", commands[i]->name, commands[i]->summary);
+		if (commands[i])
+			fprintf(out, "  %-8s  %s\n", commands[i]->name, commands[i]->summary);
 	fputs("\nExamples:\n"
 	      "  devmempoolctl status\n"
 	      "  devmempoolctl why --json\n"
@@ -76,7 +81,7 @@ static void print_help(const struct command *command, const struct option_spec *
 static const struct command *find_command(const char *name)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-		if (!strcmp(commands[i]->name, name))
+		if (commands[i] && !strcmp(commands[i]->name, name))
 			return commands[i];
 	die(EXIT_BAD_INPUT, "there is no command '%s'; see 'devmempoolctl --help'", name);
 }
@@ -115,7 +120,7 @@ static int dispatch(char **argv)
 	char *word;
 
 	if (is_either(*argv, "--version", "version")) {
-		printf("devmempoolctl, for ABI version %d\n", DEVMEMPOOL_ABI_VERSION);
+		printf("devmempoolctl %s (ABI version %d)\n", CTL_VERSION, DEVMEMPOOL_ABI_VERSION);
 		return EXIT_OK;
 	}
 	if (is_either(*argv, "--help", "-h") || is_either(*argv, "help", "help")) {

@@ -9,10 +9,16 @@
 
 const char *option_flag(const char *text, void *target)
 {
-	bool on = !text || !strcmp(text, "yes") || !strcmp(text, "1");
+	static const char * const words[] = { "no", "yes", "false", "true", "off", "on", "0", "1" };
 
-	*(bool *)target = on;
-	return on || !strcmp(text, "no") || !strcmp(text, "0") ? NULL : "is neither yes nor no";
+	*(bool *)target = !text;
+	for (size_t i = 0; text && i < ARRAY_SIZE(words); i++) {
+		if (!strcasecmp(text, words[i])) {
+			*(bool *)target = i % 2;
+			return NULL;
+		}
+	}
+	return text ? "is neither yes nor no" : NULL;
 }
 
 const char *option_text(const char *text, void *target)
@@ -37,21 +43,13 @@ const char *option_size(const char *text, void *target)
 	return parse_size(text, target);
 }
 
-const struct option_spec *option_find(const struct option_spec *table, const char *name,
-				      size_t length)
-{
-	for (; table->name; table++)
-		if (strlen(table->name) == length && !strncmp(table->name, name, length))
-			return table;
-	return NULL;
-}
-
 static const struct option_spec *find_argument(const struct option_spec *table, const char *word)
 {
-	if (word[1] == '-')
-		return option_find(table, word + 2, strcspn(word + 2, "="));
+	size_t length = strcspn(word + 2, "=");
+
 	for (; table->name; table++)
-		if (table->letter == word[1] && !word[2])
+		if (word[1] == '-' ? !strncmp(table->name, word + 2, length) && !table->name[length] :
+				     table->letter == word[1] && !word[2])
 			return table;
 	return NULL;
 }

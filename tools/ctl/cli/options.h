@@ -7,7 +7,7 @@
 /* Stores a value in @target. Returns NULL, or what is wrong with it, as parse_size() does. */
 typedef const char *option_parser(const char *text, void *target);
 
-/* One row drives the command line, --help, completion and the configuration file. */
+/* One row drives the command line, --help (and so completion) and the configuration file. */
 struct option_spec {
 	const char *name;	/* NULL ends a table */
 	const char *value;	/* what help calls the value; NULL for a flag */
@@ -17,15 +17,11 @@ struct option_spec {
 	char letter;
 };
 
-option_parser option_flag;	/* bool; takes NULL, "yes" or "no" */
+option_parser option_flag;	/* bool; takes NULL for yes, or a word for yes or no */
 option_parser option_text;	/* const char * */
 option_parser option_number;	/* u64 */
 option_parser option_positive;	/* u64, not 0 */
 option_parser option_size;	/* u64 */
-
-/* Finds the option whose name is the first @length bytes of @name. */
-const struct option_spec *option_find(const struct option_spec *table, const char *name,
-				      size_t length);
 
 /*
  * Applies the options in @argv, from a list of tables that ends in NULL, and moves the other

@@ -66,7 +66,7 @@ static void print_table(void)
 	if (report.table.count) {
 		report_gap();
 		start_line();
-		if (report.title)
+		if (report.title && *report.title)
 			fprintf(report.out, "%s\n", report.title);
 		report_gap();
 	}
@@ -181,6 +181,11 @@ void report_hex(const char *key, const char *label, u64 value)
 
 	snprintf(text, sizeof(text), "0x%llx", value);
 	put(key, label, NULL, text, true);
+}
+
+void report_none(const char *key, const char *label)
+{
+	put(key, label, "null", "-", true);
 }
 
 void report_flag(const char *key, const char *label, bool flag)

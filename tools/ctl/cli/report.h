@@ -28,6 +28,7 @@ void report_text(const char *key, const char *label, const char *text);	/* NULL 
 void report_count(const char *key, const char *label, u64 count);
 void report_bytes(const char *key, const char *label, u64 bytes);	/* all ones is null */
 void report_hex(const char *key, const char *label, u64 value);		/* a string in JSON */
+void report_none(const char *key, const char *label);			/* a missing number */
 void report_flag(const char *key, const char *label, bool flag);
 void report_real(const char *key, const char *label, double value, int decimals, const char *unit);
 

@@ -19,6 +19,11 @@ void *must_calloc(size_t count, size_t size)
 	return checked(calloc(count ?: 1, size));
 }
 
+void *must_resize(void *array, size_t count, size_t size)
+{
+	return checked(reallocarray(array, count ?: 1, size));
+}
+
 char *must_format(const char *format, ...)
 {
 	va_list arguments;
@@ -36,7 +41,7 @@ void *must_grow(void *array, size_t count, size_t size)
 	/* The capacity is the next power of two, so it need not be stored. */
 	if (count & (count - 1))
 		return array;
-	return checked(reallocarray(array, count ? 2 * count : 1, size));
+	return must_resize(array, 2 * count, size);
 }
 
 double monotonic_seconds(void)
@@ -45,4 +50,12 @@ double monotonic_seconds(void)
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	return now.tv_sec + now.tv_nsec / 1e9;
+}
+
+void sleep_seconds(double seconds)
+{
+	struct timespec time = { .tv_sec = seconds };
+
+	time.tv_nsec = (seconds - time.tv_sec) * 1e9;
+	nanosleep(&time, NULL);
 }

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #define ARRAY_SIZE(array)	(sizeof(array) / sizeof(*(array)))
+#define __always_unused		__attribute__((__unused__))
 #define __printf(string, first)	__attribute__((__format__(__printf__, string, first)))
 
 /* The same type as the ABI's __u64, so that %llu prints both everywhere. */
@@ -15,6 +16,7 @@ typedef uint32_t u32;
 
 /* These end the program when there is no memory. */
 void *must_calloc(size_t count, size_t size);
+void *must_resize(void *array, size_t count, size_t size);
 char *must_format(const char *format, ...) __printf(1, 2);
 /* Makes room for entry @count of an array that has only ever been grown by this function. */
 void *must_grow(void *array, size_t count, size_t size);
@@ -29,6 +31,8 @@ void *must_grow(void *array, size_t count, size_t size);
 })
 
 double monotonic_seconds(void);
+/* A signal ends it early. */
+void sleep_seconds(double seconds);
 
 static inline u64 min_u64(u64 a, u64 b)
 {
@@ -46,9 +50,19 @@ static inline int compare_u64(u64 a, u64 b)
 	return (a > b) - (a < b);
 }
 
+static inline double ratio(u64 part, u64 whole)
+{
+	return whole ? (double)part / whole : 0;
+}
+
 static inline double percent(u64 part, u64 whole)
 {
-	return whole ? 100.0 * part / whole : 0;
+	return 100 * ratio(part, whole);
+}
+
+static inline const char *plural(u64 count)
+{
+	return count == 1 ? "" : "s";
 }
 
 /* A bijection that spreads every bit of its argument over the result. */

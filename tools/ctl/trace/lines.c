@@ -26,8 +26,8 @@ bool lines_fail(struct lines *lines, const char *format, ...)
 	vsnprintf(problem, sizeof(problem), format, arguments);
 	va_end(arguments);
 	if (lines->number)
-		snprintf(lines->error, sizeof(lines->error), "%.400s: line %u: %s", lines->name,
-			 lines->number, problem);
+		snprintf(lines->error, sizeof(lines->error), "%.400s: %.8s %u: %s", lines->name,
+			 lines->place, lines->number, problem);
 	else
 		snprintf(lines->error, sizeof(lines->error), "%.400s: %s", lines->name, problem);
 	return false;
@@ -35,7 +35,7 @@ bool lines_fail(struct lines *lines, const char *format, ...)
 
 static bool fail_too_large(struct lines *lines)
 {
-	return lines_fail(lines, "more than the limit of %s of text", human_size(lines->max_bytes));
+	return lines_fail(lines, "more than the limit of %s", human_size(lines->max_bytes));
 }
 
 static bool refill(struct lines *lines)
@@ -68,7 +68,7 @@ static int next_byte(struct lines *lines)
 }
 
 /* Only titles and comments have other than ASCII, so UTF-16 need not be decoded in full. */
-static int next_character(struct lines *lines)
+int lines_character(struct lines *lines)
 {
 	int first = next_byte(lines), second, code;
 
@@ -101,6 +101,8 @@ static u64 claimed_length(int fd, u64 file_size)
 
 static void read_start(struct lines *lines)
 {
+	size_t first;
+
 	if (!refill(lines))
 		return;
 	if (lines->end >= 3 && !memcmp(lines->buffer, "\xef\xbb\xbf", 3)) {
@@ -112,8 +114,10 @@ static void read_start(struct lines *lines)
 		lines->encoding = LINES_UTF16BE;
 		lines->at = 2;
 	}
-	memcpy(lines->start, lines->buffer + lines->at,
-	       min_u64(lines->end - lines->at, sizeof(lines->start) - 1));
+	first = lines->at;
+	for (size_t i = 0; i < sizeof(lines->start) - 1 && lines->at + 1 < lines->end; i++)
+		lines->start[i] = lines_character(lines);
+	lines->at = first;
 }
 
 struct lines *lines_open(const char *path, u64 max_bytes)
@@ -124,6 +128,7 @@ struct lines *lines_open(const char *path, u64 max_bytes)
 	struct stat status;
 
 	lines->name = is_stdin ? "standard input" : path;
+	lines->place = "line";
 	lines->max_bytes = max_bytes;
 	if (fd < 0) {
 		lines_fail(lines, "%s", strerror(errno));
@@ -134,7 +139,7 @@ struct lines *lines_open(const char *path, u64 max_bytes)
 	if (lines->file_size > max_bytes)
 		fail_too_large(lines);
 	else if (claimed_length(fd, lines->file_size) > max_bytes)
-		lines_fail(lines, "cut short, or more than the limit of %s of text once unpacked",
+		lines_fail(lines, "cut short, or more than the limit of %s once unpacked",
 			   human_size(max_bytes));
 	lines->file = gzdopen(fd, "r");
 	if (!lines->file)
@@ -150,13 +155,13 @@ char *lines_next(struct lines *lines)
 
 	if (lines->error[0])
 		return NULL;
-	next = next_character(lines);
+	next = lines_character(lines);
 	if (lines->after_cr && next == '\n')
-		next = next_character(lines);
+		next = lines_character(lines);
 	if (next == EOF)
 		return NULL;
 	lines->number++;
-	for (; next != EOF && next != '\n' && next != '\r'; next = next_character(lines)) {
+	for (; next != EOF && next != '\n' && next != '\r'; next = lines_character(lines)) {
 		if (!next || length == LINES_MAX_LENGTH) {
 			lines_fail(lines, next ? "longer than 65536 bytes" :
 				   "a NUL byte: this is not a text file");

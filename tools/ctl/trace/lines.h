@@ -12,9 +12,10 @@
 /* A text file, line by line: plain or gzip, UTF-8 or UTF-16, with any kind of line end. */
 struct lines {
 	const char *name;
+	const char *place;		/* what @number counts */
 	u32 number;			/* of the line last read */
 	char error[LINES_ERROR_SIZE];	/* the first problem, with its place; or empty */
-	char start[64];			/* the file's first bytes, to tell formats apart */
+	char start[512];		/* the first characters, to tell formats apart */
 
 	gzFile file;
 	u64 max_bytes;
@@ -31,6 +32,8 @@ struct lines {
 struct lines *lines_open(const char *path, u64 max_bytes);
 /* The next line without its end, which the caller may change. NULL at the end or after an error. */
 char *lines_next(struct lines *lines);
+/* For formats without lines: the next byte, or character of UTF-16, or EOF. */
+int lines_character(struct lines *lines);
 /* Records a problem with the line last read, and returns false. */
 bool lines_fail(struct lines *lines, const char *format, ...) __printf(2, 3);
 void lines_close(struct lines *lines);

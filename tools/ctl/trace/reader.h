@@ -28,13 +28,38 @@ struct layout {
 	bool is_lifetimes;
 };
 
+enum torch_device_type { TORCH_CPU = 0, TORCH_CUDA = 1 };
+
+/* An allocation or a free, as PyTorch notes it. */
+struct sighting {
+	long double time;	/* a double has too few digits for nanoseconds since 1970 */
+	u64 address;
+	u64 size;
+	u64 stream;
+	u32 line;
+	u32 order;
+	u32 device;
+	bool is_free;
+};
+
+#define CAPTURE_MAX_DEVICES	128
+
+struct capture {
+	struct sighting *sightings;
+	size_t count;
+	char devices[CAPTURE_MAX_DEVICES][TRACE_DEVICE_SIZE];
+	u32 device_count;
+};
+
 struct reader {
+	const char *device;		/* the one that is wanted, or NULL */
+	struct capture capture;
 	struct lines *lines;
 	struct trace *trace;
 	struct layout layout;
 	struct fields fields;		/* of the current line */
 	struct idmap streams;
-	struct idmap live;		/* events: ID to block */
+	struct idmap live;		/* from an ID or address to its block */
 	struct lifetime *lifetimes;
 	size_t lifetime_count;
 };
@@ -47,11 +72,24 @@ bool layout_is_header(const struct reader *reader);
 enum event_word layout_event_word(const char *text);
 
 /* reader.c */
+void drop_zero_fraction(char *number);
+bool reader_stream_index(struct reader *reader, u64 number, u32 *stream);
+bool reader_has_room(struct reader *reader, size_t events);
+bool reader_allocate(struct reader *reader, u64 size, u32 stream);
+
+/* Each reads a whole file. */
+void read_text(struct reader *reader);
+void read_profile(struct reader *reader);
+void read_snapshot(struct reader *reader);
+
+/* capture.c */
+bool capture_add(struct reader *reader, struct sighting sighting, u32 device_type, u32 device_index);
+void capture_to_events(struct reader *reader, const char *if_empty);
+
+/* read_text.c: a column of the current line. */
 const char *reader_text(const struct reader *reader, enum column column);
 bool reader_number(struct reader *reader, enum column column, u64 *value);
 bool reader_stream(struct reader *reader, u32 *stream);
-bool reader_has_room(struct reader *reader, size_t events);
-bool reader_allocate(struct reader *reader, u64 size, u32 stream);
 
 /* read_events.c and read_lifetimes.c: take the current line. */
 bool read_event(struct reader *reader);

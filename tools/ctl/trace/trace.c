@@ -30,3 +30,49 @@ void trace_release(struct trace *trace)
 	free(trace->blocks);
 	*trace = (struct trace){ 0 };
 }
+
+size_t trace_next_turn(const struct trace *traces, const size_t *done, size_t count)
+{
+	size_t turn = count;
+
+	for (size_t i = 0; i < count; i++) {
+		if (done[i] == traces[i].event_count)
+			continue;
+		if (turn == count ||
+		    (u64)done[i] * traces[turn].event_count < (u64)done[turn] * traces[i].event_count)
+			turn = i;
+	}
+	return turn;
+}
+
+bool trace_merge(struct trace *merged, const struct trace *traces, size_t count)
+{
+	size_t *done = must_calloc(count, sizeof(*done));
+	u32 **renumbered = must_calloc(count, sizeof(*renumbered));
+	bool fits = true;
+	size_t turn;
+
+	*merged = (struct trace){ .name = "the merged traces", .format = "events", .place = "event" };
+	for (size_t i = 0; i < count; i++) {
+		renumbered[i] = must_calloc(traces[i].block_count, sizeof(**renumbered));
+		merged->stream_count = max_u64(merged->stream_count, traces[i].stream_count);
+	}
+	while (fits && (turn = trace_next_turn(traces, done, count)) < count) {
+		const struct trace_event *event = &traces[turn].events[done[turn]++];
+		u32 *block = &renumbered[turn][event->block], line = merged->event_count + 1;
+
+		if (event->is_free) {
+			trace_add_free(merged, *block, event->stream, line);
+			continue;
+		}
+		*block = merged->block_count;
+		fits = line <= TRACE_MAX_EVENTS &&
+		       trace_add_allocation(merged, traces[turn].blocks[event->block].size,
+					    event->stream, line);
+	}
+	while (count)
+		free(renumbered[--count]);
+	free(renumbered);
+	free(done);
+	return fits;
+}

@@ -1,0 +1,256 @@
+// SPDX-License-Identifier: MIT
+/* devmempoolctl apply */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/report.h"
+#include "command.h"
+#include "region/config.h"
+#include "region/control.h"
+#include "region/names.h"
+
+static bool only_check;
+static const char *path = CONFIG_PATH;
+
+static const struct option_spec options[] = {
+	{ "check", NULL, option_flag, &only_check, "only read the file; needs no module", 0 },
+	{ 0 }
+};
+
+/* What came of a section: a word, or else a problem. */
+struct outcome {
+	const char *result;
+	char problem[2 * DEVMEMPOOL_ERROR_SIZE];
+};
+
+#define failed(...) ({								\
+	struct outcome outcome_ = { .result = "failed" };			\
+										\
+	snprintf(outcome_.problem, sizeof(outcome_.problem), __VA_ARGS__);	\
+	outcome_;								\
+})
+
+/* A request that would make the region again. Only a guess at the base of a bound region. */
+static struct devmempool_region_create describe(const struct observer *observer)
+{
+	const struct devmempool_info *info = &observer->info;
+	struct devmempool_region_create request = {
+		.length = info->out_region_size,
+		.backing = info->out_backing,
+		.dma_bits = info->out_dma_bits,
+	};
+	struct devmempool_extent *segments;
+
+	if (observer_list(observer, DEVMEMPOOL_LIST_SEGMENTS, 0, 0, &segments) &&
+	    info->out_backing >= DEVMEMPOOL_BACKING_RESERVED)
+		request.base = segments->address;
+	free(segments);
+	if (info->out_capabilities & DEVMEMPOOL_CAP_WRITE_COMBINED)
+		request.flags |= DEVMEMPOOL_REGION_WRITE_COMBINED;
+	if (info->out_numa_node >= 0) {
+		request.flags |= DEVMEMPOOL_REGION_NUMA_NODE;
+		request.numa_node = info->out_numa_node;
+	}
+	memcpy(request.name, info->out_name, sizeof(request.name));
+	memcpy(request.heap, info->out_heap, sizeof(request.heap));
+	memcpy(request.device, info->out_device, sizeof(request.device));
+	return request;
+}
+
+/* The first key that the region does not meet, or NULL. */
+static const char *difference(const struct devmempool_region_create *wanted,
+			      const struct devmempool_region_create *is,
+			      const struct devmempool_info *info)
+{
+	if (wanted->backing != is->backing)
+		return "backing";
+	if (wanted->length > is->length || is->length - wanted->length >= info->out_page_size)
+		return "size";
+	if (strcmp(wanted->device, is->device))
+		return "bind";
+	if (strcmp(wanted->heap, is->heap))
+		return "heap";
+	if (wanted->base && !*is->device && wanted->base != is->base)
+		return "base";
+	if (wanted->dma_bits && wanted->dma_bits < is->dma_bits)
+		return "dma-bits";
+	if (wanted->min_segment > info->out_largest_segment)
+		return "min-segment";
+	if (wanted->flags & DEVMEMPOOL_REGION_NUMA_NODE && (int)wanted->numa_node != info->out_numa_node)
+		return "numa-node";
+	if ((wanted->flags ^ is->flags) & DEVMEMPOOL_REGION_WRITE_COMBINED)
+		return "write-combined";
+	return NULL;
+}
+
+static void restore_bounds(const char *region, const struct devmempool_account_entry *accounts,
+			   size_t count)
+{
+	struct observer observer;
+
+	observer_open(&observer, region);
+	for (const struct devmempool_account_entry *account = accounts; count--; account++)
+		if (set_bounds(&observer, account->uid,
+			       (struct bounds){ account->limit, account->guarantee }))
+			warn("region %s has no room for the guarantee of %s, whose limit is gone too",
+			     region, user_name(account->uid));
+	observer_close(&observer);
+}
+
+static struct outcome replace(struct devmempool_region_create *wanted,
+			      struct devmempool_region_create *old, const char *key)
+{
+	int error;
+
+	/* The others may come from a device tree, and could not be put back. */
+	if (old->backing != DEVMEMPOOL_BACKING_SYSTEM && old->backing != DEVMEMPOOL_BACKING_DEVICE)
+		return failed("it exists with another %s: destroy it first", key);
+	error = region_destroy(old->name);
+	if (error == EBUSY)
+		return failed("it exists with another %s, and is in use: end its clients first", key);
+	if (error)
+		die_of_call("remove a region", error);
+	if (!region_create(wanted))
+		return (struct outcome){ .result = "replaced" };
+	return failed("%s; the old region %s", wanted->out_error,
+		      region_create(old) ? "could not be made again" : "is back");
+}
+
+static struct outcome apply_region(struct devmempool_region_create *wanted)
+{
+	struct outcome outcome = { .result = "unchanged" };
+	struct devmempool_account_entry *accounts;
+	struct devmempool_region_create old;
+	struct observer observer;
+	const char *key;
+	size_t count;
+
+	if (only_check)
+		return (struct outcome){ .result = "read" };
+	if (!region_exists(wanted->name))
+		return region_create(wanted) ? failed("%s", wanted->out_error) :
+					       (struct outcome){ .result = "created" };
+	observer_open(&observer, wanted->name);
+	old = describe(&observer);
+	key = difference(wanted, &old, &observer.info);
+	count = observer_list(&observer, DEVMEMPOOL_LIST_ACCOUNTS, 0, 0, &accounts);
+	observer_close(&observer);
+	if (key)
+		outcome = replace(wanted, &old, key);
+	if (key && region_exists(wanted->name))
+		restore_bounds(wanted->name, accounts, count);
+	free(accounts);
+	return outcome;
+}
+
+static struct outcome apply_limit(const struct config_limit *limit)
+{
+	struct observer observer;
+	const char *problem;
+	u32 uid;
+
+	problem = parse_user(limit->user, &uid);
+	if (problem)
+		return failed("'%s' %s", limit->user, problem);
+	if (only_check)
+		return (struct outcome){ .result = "read" };
+	if (!region_exists(limit->region))
+		return failed("there is no region %s", limit->region);
+	observer_open(&observer, limit->region);
+	problem = set_bounds(&observer, uid, limit->bounds);
+	observer_close(&observer);
+	return problem ? failed("%s", problem) : (struct outcome){ .result = "set" };
+}
+
+static bool report_outcome(const struct outcome *outcome, const char *section, const char *name,
+			   u32 line)
+{
+	report_count("line", NULL, line);
+	report_text("result", "RESULT", outcome->result);
+	report_text("error", NULL, *outcome->problem ? outcome->problem : NULL);
+	report_close();
+	if (*outcome->problem)
+		warn("%s: line %u: %s %s: %s", path, line, section, name, outcome->problem);
+	return !*outcome->problem;
+}
+
+static bool apply_regions(const struct config *config)
+{
+	bool ok = true;
+
+	report_table("regions", NULL);
+	for (size_t i = 0; i < config->region_count; i++) {
+		struct devmempool_region_create *request = &config->regions[i].request;
+		struct outcome outcome = apply_region(request);
+
+		report_row();
+		report_text("name", "REGION", request->name);
+		report_text("backing", "BACKING", backing_name(request->backing));
+		report_bytes("size", "SIZE", request->length);
+		report_text("device", NULL, *request->device ? request->device : NULL);
+		report_text("heap", NULL, *request->heap ? request->heap : NULL);
+		ok &= report_outcome(&outcome, "region", request->name, config->regions[i].line);
+	}
+	report_close();
+	return ok;
+}
+
+static bool apply_limits(const struct config *config)
+{
+	bool ok = true;
+
+	/* One guarantee may have no room until a later one has shrunk, so all are set twice. */
+	for (size_t i = 0; i < config->limit_count; i++)
+		apply_limit(&config->limits[i]);
+	report_table("limits", NULL);
+	for (size_t i = 0; i < config->limit_count; i++) {
+		const struct config_limit *limit = &config->limits[i];
+		struct outcome outcome = apply_limit(limit);
+
+		report_row();
+		report_text("user", "USER", limit->user);
+		report_text("region", "REGION", limit->region);
+		report_bytes("limit", "LIMIT", limit->bounds.limit);
+		report_bytes("guarantee", "GUARANTEE", limit->bounds.guarantee);
+		ok &= report_outcome(&outcome, "limit", limit->user, limit->line);
+	}
+	report_close();
+	return ok;
+}
+
+static int run(int argc, char **argv)
+{
+	char error[LINES_ERROR_SIZE];
+	struct config config = { 0 };
+	bool absent = !argc && access(path, F_OK) && errno == ENOENT, ok;
+
+	if (argc)
+		path = argv[0];
+	if (!absent && !config_read(&config, path, error))
+		die(EXIT_BAD_INPUT, "%s", error);
+	if (!only_check && config.region_count + config.limit_count)
+		control_open();
+	report_begin(stdout);
+	if (!config.region_count && !config.limit_count)
+		report_say("Nothing to do: %s %s.", path, absent ? "does not exist" : "has no sections");
+	ok = apply_regions(&config);
+	ok &= apply_limits(&config);
+	report_end();
+	config_release(&config);
+	return ok ? EXIT_OK : only_check ? EXIT_BAD_INPUT : EXIT_REFUSED;
+}
+
+const struct command apply_command = {
+	.name = "apply",
+	.arguments = "[FILE]",
+	.summary = "Make the regions and set the limits of " CONFIG_PATH,
+	.details = "A file with a mistake in its syntax changes nothing. A region that differs from its\n"
+		   "section is made anew, unless it is in use. What the file does not name stays as it is.",
+	.examples = "apply\n"
+		    "apply --check new.conf",
+	.options = { options, json_options },
+	.max_arguments = 1,
+	.run = run,
+};

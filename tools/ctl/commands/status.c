@@ -1,0 +1,33 @@
+// SPDX-License-Identifier: MIT
+/* devmempoolctl status */
+#include "cli/report.h"
+#include "command.h"
+#include "region/overview.h"
+
+static struct overview overview = { .layers = true };
+
+static const struct option_spec options[] = {
+	{ "client", "ID", option_positive, &overview.client, "only this client", 0 },
+	{ "all", NULL, option_flag, &overview.everything, "every block, and the streams' layers too",
+	  'a' },
+	{ 0 }
+};
+
+static int run(int argc __always_unused, char **argv __always_unused)
+{
+	if (report_overview(stdout, &overview) || !overview.client)
+		return EXIT_OK;
+	warn("there is no client %llu, or it is another user's", overview.client);
+	return EXIT_NEGATIVE;
+}
+
+const struct command status_command = {
+	.name = "status",
+	.summary = "Show regions, clients, streams, sessions and layers",
+	.details = "An ordinary user sees the totals and their own clients; the administrator sees all.",
+	.examples = "status\n"
+		    "status --client 7 --all\n"
+		    "status --region npu --json",
+	.options = { options, region_options, json_options },
+	.run = run,
+};

@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: MIT
+/* devmempoolctl whois */
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/report.h"
+#include "cli/size.h"
+#include "command.h"
+#include "region/atlas.h"
+#include "region/figures.h"
+#include "region/names.h"
+
+/* A transfer that runs past its block faults soon after it. */
+#define OVERRUN_REACH	(64 << 10)
+
+/* Fault reports print hexadecimal, and not always with 0x. */
+static u64 parse_address(const char *text)
+{
+	bool bare_hex = strncasecmp(text, "0x", 2) && (*text == '0' || strpbrk(text, "abcdefABCDEF"));
+	char *number = must_format("%s%s", bare_hex ? "0x" : "", text);
+	u64 address;
+
+	if (parse_number(number, &address))
+		die(EXIT_BAD_INPUT, "'%s' is not an address of 64 bits, such as 0xfff40000", text);
+	free(number);
+	return address;
+}
+
+static bool is_block(const struct piece *piece)
+{
+	return piece->range && piece->range->handle;
+}
+
+static void say_block(const struct piece *piece)
+{
+	const struct devmempool_range_entry *range = piece->range;
+
+	report_say("  Block   %s, %s, at 0x%llx-0x%llx, on stream %llu", kind_name(range->kind),
+		   human_size(range->length), range->address, range->address + range->length - 1,
+		   range->stream);
+	if (*range->label)
+		report_say("  Label   %s", range->label);
+	if (range->session)
+		report_say("  Session 0x%llx", range->session);
+}
+
+static void say_piece(const char *region, u64 address, const struct piece *piece)
+{
+	u32 state = piece_state(piece);
+
+	report_gap();
+	if (address >= piece->end)
+		report_say("0x%llx is %llu bytes past the end of a block in region %s", address,
+			   address - piece->end, region);
+	else if (is_block(piece))
+		report_say("0x%llx is %llu bytes into a block in region %s", address,
+			   address - piece->range->address, region);
+	else
+		report_say("0x%llx is in region %s%s", address, region,
+			   piece->range ? ", and in no block" : "");
+	report_say("  State   %s: %s", state_name(state), state_meaning(state));
+	if (is_block(piece))
+		say_block(piece);
+	if (piece->client) {
+		char *who = describe_owner(&piece->client->owner);
+
+		report_say("  Owner   %s%s", who,
+			   piece->client->flags & DEVMEMPOOL_ENTRY_ENDED ? ", which has ended" : "");
+		free(who);
+	}
+}
+
+static void report_piece(const char *region, u64 address, const struct piece *piece)
+{
+	if (!report_as_json) {
+		say_piece(region, address, piece);
+		return;
+	}
+	report_object(NULL);
+	report_text("region", NULL, region);
+	report_flag("inside", NULL, address < piece->end);
+	report_owner(piece->client ? &piece->client->owner : &(struct devmempool_owner){ 0 });
+	if (piece->range) {
+		report_range(piece->range);
+		report_count("offset", NULL, address - piece->range->address);
+	} else {
+		report_text("state", NULL, state_name(STATE_HIDDEN));
+	}
+	report_close();
+}
+
+/* Returns whether the address is the region's, or that of one of its imported blocks. */
+static bool search_region(const struct observer *observer, u64 address)
+{
+	struct atlas atlas = atlas_read(observer);
+	const struct pieces *lists[] = { &atlas.pieces, &atlas.imports };
+	const struct piece *before = NULL;
+	bool found = false, in_block = false;
+
+	for (size_t list = 0; list < ARRAY_SIZE(lists); list++) {
+		for (size_t i = 0; i < lists[list]->count; i++) {
+			const struct piece *piece = &lists[list]->items[i];
+
+			if (piece->start <= address && address < piece->end) {
+				report_piece(observer->info.out_name, address, piece);
+				found = true;
+				in_block |= is_block(piece);
+			} else if (is_block(piece) && piece->end <= address &&
+				   (!before || piece->end > before->end)) {
+				before = piece;
+			}
+		}
+	}
+	if (!in_block && before && address - before->end < OVERRUN_REACH)
+		report_piece(observer->info.out_name, address, before);
+	atlas_release(&atlas);
+	return found;
+}
+
+static int run(int argc __always_unused, char **argv)
+{
+	u64 address = parse_address(argv[0]);
+	struct observer *observers;
+	size_t count = observers_open(&observers);
+	bool found = false;
+
+	report_begin(stdout);
+	report_hex("address", NULL, address);
+	report_list("matches");
+	for (size_t i = 0; i < count; i++)
+		found |= search_region(&observers[i], address);
+	report_close();
+	report_flag("found", NULL, found);
+	report_gap();
+	if (!found)
+		report_say("0x%llx is in no region.%s", address, strpbrk(argv[0], "xX") ? "" :
+			   " Write 0x before a hexadecimal address.");
+	report_end();
+	observers_close(observers, count);
+	return found ? EXIT_OK : EXIT_NEGATIVE;
+}
+
+const struct command whois_command = {
+	.name = "whois",
+	.arguments = "ADDRESS",
+	.summary = "Name the block, label and owner of a device address",
+	.details = "ADDRESS is hexadecimal if it starts with 0 or has a letter. For one that is in no\n"
+		   "block, also names a block that ends just before it. Exits with 1 if no region has it.",
+	.examples = "whois 0xfff40000\n"
+		    "whois --region npu --json 0x100200400",
+	.options = { region_options, json_options },
+	.min_arguments = 1,
+	.max_arguments = 1,
+	.run = run,
+};

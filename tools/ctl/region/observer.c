@@ -1,0 +1,202 @@
+// SPDX-License-Identifier: MIT
+/* Finds regions, and reads what the module says of them. */
+#include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "cli/message.h"
+#include "region/observer.h"
+
+#define LIST_STEP_BYTES	65536
+
+static const char *chosen_region;
+
+const struct option_spec region_options[] = {
+	{ "region", "NAME", option_text, &chosen_region, "the region, or the path of its node", 'r' },
+	{ 0 }
+};
+
+const char *region_choice(void)
+{
+	const char *name = chosen_region ?: getenv("DEVMEMPOOL_REGION");
+
+	return name && *name ? name : NULL;
+}
+
+static char *node_of(const char *region)
+{
+	if (!region || !strcmp(region, DEVMEMPOOL_DEFAULT_REGION))
+		return must_format(DEFAULT_NODE);
+	return must_format("%s%s", strchr(region, '/') ? "" : DEFAULT_NODE "-", region);
+}
+
+bool region_exists(const char *region)
+{
+	char *path = node_of(region);
+	bool exists = !access(path, F_OK);
+
+	free(path);
+	return exists;
+}
+
+int module_call(int fd, unsigned long command, void *argument)
+{
+	while (ioctl(fd, command, argument))
+		if (errno != EINTR)
+			return errno;
+	return 0;
+}
+
+void die_of_open(const char *path, int error)
+{
+	bool missing = error == ENOENT || error == ENODEV || error == ENXIO;
+
+	if (missing && access("/sys/module/devmempool", F_OK) && access(CONTROL_NODE, F_OK))
+		die(EXIT_REFUSED, "the module is not loaded: run 'sudo modprobe devmempool'");
+	if (missing && access(CONTROL_NODE, F_OK))
+		die(EXIT_REFUSED, "the module is loaded, but there is no %s: %s", path,
+		    "in a container, pass the node in");
+	if (missing)
+		die(EXIT_REFUSED, "there is no region at %s: %s", path,
+		    "'devmempoolctl status' lists them, and 'devmempoolctl create' makes one");
+	if (error == EACCES || error == EPERM)
+		die(EXIT_REFUSED, "no permission to open %s: use sudo%s", path,
+		    strcmp(path, CONTROL_NODE) ? ", or join the group that owns it" : "");
+	die(EXIT_REFUSED, "cannot open %s: %s", path, strerror(error));
+}
+
+void die_of_call(const char *what, int error)
+{
+	if (error == EPERM)
+		die(EXIT_REFUSED, "only the administrator may %s: use sudo", what);
+	if (error == ENODEV)
+		die(EXIT_REFUSED, "cannot %s: the region, or its device, has gone away", what);
+	if (error == ENOTTY || error == E2BIG || error == EOPNOTSUPP)
+		die(EXIT_REFUSED, "cannot %s: %s", what,
+		    "the module is older than this program; install the same release and reload it");
+	die(EXIT_REFUSED, "cannot %s: %s", what, strerror(error));
+}
+
+/* Returns 0 or a positive errno. */
+static int attach(struct observer *observer, const char *path)
+{
+	int error;
+
+	*observer = (struct observer){ .info.size = sizeof(observer->info) };
+	observer->fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+	if (observer->fd < 0)
+		return errno;
+	error = module_call(observer->fd, DEVMEMPOOL_IOC_INFO, &observer->info);
+	if (error == ENOTTY || error == EINVAL)
+		die(EXIT_REFUSED, "%s is not the node of a devmempool region", path);
+	if (error) {
+		close(observer->fd);
+		return error;
+	}
+	observer->path = must_format("%s", path);
+	return 0;
+}
+
+void observer_open(struct observer *observer, const char *region)
+{
+	char *path = node_of(region);
+	int error = attach(observer, path);
+
+	if (error)
+		die_of_open(path, error);
+	free(path);
+}
+
+void observer_close(struct observer *observer)
+{
+	close(observer->fd);
+	free(observer->path);
+}
+
+size_t observers_open(struct observer **observers)
+{
+	const char *refused = NULL;
+	size_t count = 0;
+	glob_t nodes = { 0 };
+
+	*observers = NULL;
+	if (region_choice()) {
+		observer_open(APPEND(*observers, count), region_choice());
+		return count;
+	}
+	glob(DEFAULT_NODE, 0, NULL, &nodes);
+	glob(DEFAULT_NODE "-*", GLOB_APPEND, NULL, &nodes);
+	if (!nodes.gl_pathc)
+		die_of_open(DEFAULT_NODE, ENOENT);
+	for (size_t i = 0; i < nodes.gl_pathc; i++) {
+		const char *path = nodes.gl_pathv[i];
+		struct observer observer;
+		int error = strcmp(path, CONTROL_NODE) ? attach(&observer, path) : ENOENT;
+
+		if (!error)
+			*APPEND(*observers, count) = observer;
+		else if (error == EACCES || error == EPERM)
+			refused = refused ?: path;
+		else if (error != ENOENT && error != ENODEV)
+			die_of_open(path, error);
+	}
+	if (refused && !count)
+		die_of_open(refused, EACCES);
+	globfree(&nodes);
+	return count;
+}
+
+void observers_close(struct observer *observers, size_t count)
+{
+	while (count)
+		observer_close(&observers[--count]);
+	free(observers);
+}
+
+struct devmempool_figures observer_figures(const struct observer *observer)
+{
+	struct devmempool_stats stats = { .size = sizeof(stats), .flags = DEVMEMPOOL_SCOPE_REGION };
+	int error = module_call(observer->fd, DEVMEMPOOL_IOC_STATS, &stats);
+
+	if (error)
+		die_of_call("read the region's figures", error);
+	return stats.out_figures;
+}
+
+void *observer_read(const struct observer *observer, enum devmempool_table table, u64 client,
+		    u64 stream, size_t entry_size, size_t *count)
+{
+	struct devmempool_list list = {
+		.size = sizeof(list),
+		.flags = client ? 0 : DEVMEMPOOL_SCOPE_REGION,
+		.client = client,
+		.stream = stream,
+		.table = table,
+		.entry_size = entry_size,
+		.capacity = LIST_STEP_BYTES / entry_size,
+	};
+	char *entries = NULL;
+	size_t room = 0;
+
+	*count = 0;
+	do {
+		int error;
+
+		if (room < *count + list.capacity) {
+			room = 2 * *count + list.capacity;
+			entries = must_resize(entries, room, entry_size);
+		}
+		list.entries = (uintptr_t)(entries + *count * entry_size);
+		error = module_call(observer->fd, DEVMEMPOOL_IOC_LIST, &list);
+		if (error == ENOENT)
+			break;
+		if (error)
+			die_of_call("list what the region has", error);
+		*count += list.out_count;
+	} while (list.out_more);
+	return must_resize(entries, *count, entry_size);
+}

@@ -1,0 +1,151 @@
+// SPDX-License-Identifier: MIT
+#include <ctype.h>
+#include <errno.h>
+#include <pwd.h>
+#include <string.h>
+
+#include "cli/message.h"
+#include "cli/size.h"
+#include "region/names.h"
+#include "region/settings.h"
+
+struct devmempool_region_create creation;
+struct bounds bounds = { NOT_GIVEN, NOT_GIVEN };
+
+static const char *option_name(const char *text, void *target)
+{
+	size_t length = 0;
+
+	while (isalnum((unsigned char)text[length]) || (length && text[length] &&
+							strchr("_-.", text[length])))
+		length++;
+	if (!length || text[length] || length >= DEVMEMPOOL_NAME_SIZE)
+		return "is not 1 to 31 letters, digits, '_', '-' or '.', starting with a letter or digit";
+	strcpy(target, text);
+	return NULL;
+}
+
+const char *option_region_name(const char *text, void *target)
+{
+	return strcmp(text, "control") ? option_name(text, target) : "is the control node's name";
+}
+
+static const char *option_device(const char *text, void *target)
+{
+	if (!strchr(text, '/') || strlen(text) >= DEVMEMPOOL_DEVICE_SIZE)
+		return "is not pci/NAME or platform/NAME, in under 64 bytes";
+	strcpy(target, text);
+	return NULL;
+}
+
+static const char *option_backing(const char *text, void *target)
+{
+	for (u32 backing = 0; backing < KNOWN_BACKINGS; backing++) {
+		if (!strcasecmp(text, backing_name(backing))) {
+			*(__u32 *)target = backing;
+			return NULL;
+		}
+	}
+	return "is none of system, cma, reserved and device";
+}
+
+static const char *option_dma_bits(const char *text, void *target)
+{
+	u64 bits;
+
+	if (parse_number(text, &bits) || bits < 20 || bits > 64)
+		return "is not a number from 20 to 64";
+	*(__u32 *)target = bits;
+	return NULL;
+}
+
+static const char *option_numa_node(const char *text, void *target)
+{
+	struct devmempool_region_create *request = target;
+	u64 node;
+
+	if (parse_number(text, &node) || node > INT32_MAX)
+		return "is not the number of a node";
+	request->numa_node = node;
+	request->flags |= DEVMEMPOOL_REGION_NUMA_NODE;
+	return NULL;
+}
+
+static const char *option_write_combined(const char *text, void *target)
+{
+	__u32 *flags = target;
+	bool on;
+	const char *problem = option_flag(text, &on);
+
+	*flags &= ~DEVMEMPOOL_REGION_WRITE_COMBINED;
+	*flags |= on ? DEVMEMPOOL_REGION_WRITE_COMBINED : 0;
+	return problem;
+}
+
+const struct option_spec creation_options[] = {
+	{ "size", "SIZE", option_size, &creation.length, "the region's size; required", 's' },
+	{ "backing", "KIND", option_backing, &creation.backing,
+	  "system (the default), cma, reserved or device", 0 },
+	{ "base", "ADDRESS", option_size, &creation.base, "where reserved or device memory starts", 0 },
+	{ "bind", "BUS/NAME", option_device, creation.device, "the device that will do the DMA", 0 },
+	{ "dma-bits", "N", option_dma_bits, &creation.dma_bits, "the address bits that it reaches", 0 },
+	{ "min-segment", "SIZE", option_size, &creation.min_segment,
+	  "fail unless this much is contiguous", 0 },
+	{ "numa-node", "N", option_numa_node, &creation, "take system memory from this node", 0 },
+	{ "write-combined", NULL, option_write_combined, &creation.flags,
+	  "map it write-combined, not cached", 0 },
+	{ "heap", "NAME", option_name, creation.heap, "serve it as /dev/dma_heap/NAME too", 0 },
+	{ 0 }
+};
+
+static const char *option_bound(const char *text, void *target)
+{
+	u64 *bound = target;
+
+	if (!strcasecmp(text, "none")) {
+		*bound = bound == &bounds.limit ? DEVMEMPOOL_NO_LIMIT : 0;
+		return NULL;
+	}
+	return parse_size(text, bound) ?: *bound >= NOT_GIVEN ? "is too large" : NULL;
+}
+
+const struct option_spec bounds_options[] = {
+	{ "max", "SIZE", option_bound, &bounds.limit, "the most that its clients may hold, or none",
+	  0 },
+	{ "guarantee", "SIZE", option_bound, &bounds.guarantee,
+	  "what other users must leave for it, or none", 0 },
+	{ 0 }
+};
+
+const char *parse_user(const char *text, u32 *uid)
+{
+	const struct passwd *user;
+	u64 number;
+
+	if (!parse_number(text, &number) && number < UINT32_MAX) {
+		*uid = number;
+		return NULL;
+	}
+	user = getpwnam(text);
+	if (!user)
+		return "is neither a user's name nor a uid";
+	*uid = user->pw_uid;
+	return NULL;
+}
+
+const char *set_bounds(const struct observer *observer, u32 uid, struct bounds wanted)
+{
+	struct devmempool_limit request = {
+		.size = sizeof(request),
+		.uid = uid,
+		.limit = wanted.limit,
+		.guarantee = wanted.guarantee,
+	};
+	int error = module_call(observer->fd, DEVMEMPOOL_IOC_LIMIT, &request);
+
+	if (error == ENOSPC)
+		return "the guarantees would add up to more than the region";
+	if (error)
+		die_of_call("set a limit", error);
+	return NULL;
+}

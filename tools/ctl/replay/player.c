@@ -1,0 +1,232 @@
+// SPDX-License-Identifier: MIT
+/* Turns the events of one trace into calls of the library. */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "replay/player.h"
+
+#define NO_SEAT	UINT32_MAX
+
+struct lane {
+	struct dmp_stream *stream;
+	u64 completed;
+};
+
+struct seat {
+	struct dmp_block block;
+	struct claim *claims;
+	u32 next_vacant;
+};
+
+struct late_point {
+	struct lane *lane;
+	u64 point;
+	u64 due;
+};
+
+static void must_succeed(bool succeeded)
+{
+	if (!succeeded)
+		die(EXIT_REFUSED, "%s", dmp_last_error());
+}
+
+void player_open(struct player *player)
+{
+	const struct trace *trace = player->trace;
+	u64 lanes;
+
+	player->pool = dmp_open(player->plan->region);
+	must_succeed(player->pool && !dmp_get_info(player->pool, &player->info));
+	if (__builtin_mul_overflow(player->plan->streams, trace->stream_count, &lanes) ||
+	    lanes > player->info.max_streams)
+		die(EXIT_BAD_INPUT, "%s: %u stream%s, times --streams %llu, is past the limit of %u",
+		    trace->name, trace->stream_count, plural(trace->stream_count),
+		    player->plan->streams, player->info.max_streams);
+	player->lanes = must_calloc(lanes, sizeof(*player->lanes));
+	for (; player->lane_count < lanes; player->lane_count++) {
+		player->lanes[player->lane_count].stream = dmp_stream_create(player->pool);
+		must_succeed(player->lanes[player->lane_count].stream);
+	}
+	player->vacant = NO_SEAT;
+	player->seat_of = must_calloc(trace->block_count, sizeof(*player->seat_of));
+	for (size_t i = 0; i < trace->block_count; i++)
+		player->seat_of[i] = NO_SEAT;
+	player->late_size = min_u64(player->plan->lag, trace->block_count) + 1;
+	player->late = must_calloc(player->late_size, sizeof(*player->late));
+}
+
+void player_close(struct player *player)
+{
+	dmp_close(player->pool);
+	free(player->lanes);
+	free(player->seats);
+	free(player->seat_of);
+	free(player->late);
+}
+
+static bool fail(struct player *player, const struct trace_event *event, enum exit_status status,
+		 int error, const char *text)
+{
+	struct replay_result *result = player->result;
+
+	/* Never hide a fault behind a lesser failure. */
+	if (result->status >= status)
+		return false;
+	result->status = status;
+	result->failure = (struct replay_failure){
+		.trace = player->trace,
+		.line = event->line,
+		.size = player->trace->blocks[event->block].size,
+		.error = error,
+		.largest = error ? dmp_last_failure()->largest : 0,
+	};
+	snprintf(result->failure.text, sizeof(result->failure.text), "%s", text);
+	return false;
+}
+
+/* Blocks are dealt round the lanes that stand for the event's stream. */
+static struct lane *lane_of(const struct player *player, const struct trace_event *event)
+{
+	u32 spread = player->plan->streams;
+
+	return &player->lanes[event->stream * spread + event->block % spread];
+}
+
+static void complete_oldest(struct player *player)
+{
+	const struct late_point *late = &player->late[player->late_head];
+
+	must_succeed(!dmp_complete(late->lane->stream, late->point));
+	late->lane->completed = late->point;
+	player->late_head = (player->late_head + 1) % player->late_size;
+	player->late_count--;
+}
+
+static u64 submit(struct player *player, struct lane *lane)
+{
+	int64_t point = dmp_submit(lane->stream);
+
+	must_succeed(point > 0);
+	player->late[(player->late_head + player->late_count++) % player->late_size] =
+		(struct late_point){
+			.lane = lane,
+			.point = point,
+			.due = player->client->events + min_u64(player->plan->lag, INT64_MAX),
+		};
+	return point;
+}
+
+static struct seat *vacant_seat(struct player *player)
+{
+	if (player->vacant == NO_SEAT) {
+		player->vacant = player->seat_count;
+		*APPEND(player->seats, player->seat_count) = (struct seat){ .next_vacant = NO_SEAT };
+	}
+	return &player->seats[player->vacant];
+}
+
+static void count_allocation(struct player *player, const struct dmp_block *block, u64 size)
+{
+	struct replay_result *result = player->result;
+
+	player->requested += size;
+	*player->all_requested += size;
+	player->client->peak_requested = max_u64(player->client->peak_requested, player->requested);
+	result->peak_requested = max_u64(result->peak_requested, *player->all_requested);
+	result->allocations++;
+	result->scattered += block->kind == DMP_KIND_SCATTERED;
+	result->extents += block->extents;
+	result->most_extents = max_u64(result->most_extents, block->extents);
+}
+
+static void touch_pages(const struct dmp_block *block, u32 page_size)
+{
+	volatile char *bytes = block->cpu;
+
+	for (u64 at = 0; at < block->size; at += page_size)
+		bytes[at] = 1;
+	bytes[block->size - 1] = 1;
+}
+
+static bool play_allocation(struct player *player, const struct trace_event *event)
+{
+	u64 size = player->trace->blocks[event->block].size;
+	unsigned int flags = player->plan->scatter ? DMP_SCATTER : 0;
+	struct lane *lane = lane_of(player, event);
+	struct seat *seat = vacant_seat(player);
+	struct origin origin = { player->trace, event->line };
+	const char *fault;
+	int error;
+
+	while ((error = -dmp_alloc(lane->stream, size ?: 1, flags, &seat->block)) == EAGAIN &&
+	       player->plan->wait && player->late_count) {
+		complete_oldest(player);
+		player->result->waits++;
+	}
+	if (error)
+		return fail(player, event, EXIT_NEGATIVE, error, dmp_last_error());
+	player->seat_of[event->block] = player->vacant;
+	player->vacant = seat->next_vacant;
+	count_allocation(player, &seat->block, size);
+	if (player->plan->touch && seat->block.cpu)
+		touch_pages(&seat->block, player->info.page_size);
+	if (!player->verifier)
+		return true;
+	/* Where the CPU cannot reach, every allocation is device-only. */
+	fault = verify_allocation(player->verifier, &seat->block, origin,
+				  player->info.capabilities & DMP_CAP_CPU ? NULL : &lane->completed,
+				  &seat->claims);
+	player->result->checked_contents |= !!seat->block.cpu;
+	return !fault || fail(player, event, EXIT_UNSOUND, 0, fault);
+}
+
+static bool play_free(struct player *player, const struct trace_event *event, bool late)
+{
+	u32 index = player->seat_of[event->block];
+	struct seat *seat = &player->seats[index];
+	struct lane *lane = lane_of(player, event);
+	u64 point = late ? submit(player, lane) : 0;
+	const char *fault = NULL;
+	u64 size = player->trace->blocks[event->block].size;
+
+	if (player->verifier)
+		fault = verify_free(player->verifier, &seat->block, &seat->claims, &lane->completed,
+				    point);
+	must_succeed(!dmp_free(lane->stream, &seat->block));
+	player->requested -= size;
+	*player->all_requested -= size;
+	player->seat_of[event->block] = NO_SEAT;
+	seat->next_vacant = player->vacant;
+	player->vacant = index;
+	return !fault || fail(player, event, EXIT_UNSOUND, 0, fault);
+}
+
+bool player_step(struct player *player, const struct trace_event *event)
+{
+	if (!(event->is_free ? play_free(player, event, player->plan->lag) :
+			       play_allocation(player, event)))
+		return false;
+	while (player->late_count && player->late[player->late_head].due <= player->client->events)
+		complete_oldest(player);
+	player->client->events++;
+	return true;
+}
+
+bool player_rewind(struct player *player)
+{
+	const struct trace *trace = player->trace;
+	bool sound = true;
+
+	while (player->late_count)
+		complete_oldest(player);
+	for (u32 block = 0; block < trace->block_count; block++) {
+		const struct trace_event event = {
+			block, trace->blocks[block].stream, trace->blocks[block].line, true
+		};
+
+		if (player->seat_of[block] != NO_SEAT)
+			sound &= play_free(player, &event, false);
+	}
+	return sound;
+}

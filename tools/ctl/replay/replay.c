@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: MIT
+/* Runs traces side by side, and measures what that costs. */
+#include <stdlib.h>
+
+#include "replay/player.h"
+#include "replay/system_calls.h"
+
+#define PROGRESS_EVENTS	256
+
+struct run {
+	const struct replay_plan *plan;
+	struct replay_result result;
+	struct player *players;
+	u64 requested;
+	u64 events;	/* in one pass */
+};
+
+/* Takes the clients' figures from the module. Theirs count from the start of the run. */
+static void read_figures(struct run *run)
+{
+	struct replay_result *result = &run->result;
+
+	result->total.zeroed = 0;
+	result->total.faults = 0;
+	result->peak_held = 0;
+	for (size_t i = 0; i < run->plan->trace_count; i++) {
+		struct dmp_figures figures;
+
+		if (dmp_get_figures(dmp_client_stream(run->players[i].pool), &figures))
+			die(EXIT_REFUSED, "%s", dmp_last_error());
+		result->total.zeroed += figures.zeroed;
+		result->total.faults += figures.faults;
+		result->peak_held += figures.peak_held;
+		result->clients[i].peak_held = figures.peak_held;
+		result->clients[i].l2_misses = figures.l2_misses;
+	}
+}
+
+static void run_pass(struct run *run)
+{
+	const struct replay_plan *plan = run->plan;
+	size_t *done = must_calloc(plan->trace_count, sizeof(*done));
+	struct replay_costs *total = &run->result.total;
+	double started = monotonic_seconds();
+	u64 calls = system_calls;
+	size_t turn;
+
+	while ((turn = trace_next_turn(plan->traces, done, plan->trace_count)) < plan->trace_count &&
+	       player_step(&run->players[turn], &plan->traces[turn].events[done[turn]++]))
+		if (++total->events % PROGRESS_EVENTS == 0)
+			progress(plan->activity, total->events / plan->passes, run->events);
+	total->system_calls += system_calls - calls;
+	total->seconds += monotonic_seconds() - started;
+	read_figures(run);
+	for (size_t i = 0; i < plan->trace_count; i++)
+		player_rewind(&run->players[i]);
+	free(done);
+}
+
+static struct replay_costs costs_since(struct replay_costs now, struct replay_costs then)
+{
+	return (struct replay_costs){
+		.events = now.events - then.events,
+		.system_calls = now.system_calls - then.system_calls,
+		.zeroed = now.zeroed - then.zeroed,
+		.faults = now.faults - then.faults,
+		.seconds = now.seconds - then.seconds,
+	};
+}
+
+struct replay_result replay(const struct replay_plan *plan)
+{
+	struct verifier verifier = { 0 };
+	struct replay_costs first;
+	struct run run = {
+		.plan = plan,
+		.players = must_calloc(plan->trace_count, sizeof(*run.players)),
+		.result.clients = must_calloc(plan->trace_count, sizeof(*run.result.clients)),
+	};
+
+	for (size_t i = 0; i < plan->trace_count; i++) {
+		run.players[i] = (struct player){
+			.plan = plan,
+			.trace = &plan->traces[i],
+			.result = &run.result,
+			.client = &run.result.clients[i],
+			.verifier = plan->verify ? &verifier : NULL,
+			.all_requested = &run.requested,
+		};
+		player_open(&run.players[i]);
+		run.events += plan->traces[i].event_count;
+		run.result.streams += run.players[i].lane_count;
+	}
+	run_pass(&run);
+	first = run.result.total;
+	for (u64 pass = 1; pass < plan->passes && run.result.status == EXIT_OK; pass++)
+		run_pass(&run);
+	run.result.warm = costs_since(run.result.total, first);
+	verifier_release(&verifier);
+	for (size_t i = 0; i < plan->trace_count; i++)
+		player_close(&run.players[i]);
+	free(run.players);
+	return run.result;
+}
+
+void replay_warn(const struct replay_failure *failure)
+{
+	warn("%s: %s %u: %s: %s", failure->trace->name, failure->trace->place, failure->line,
+	     failure->error ? "not served" : "verification failed", failure->text);
+}

@@ -1,0 +1,39 @@
+// SPDX-License-Identifier: MIT
+#include <stdlib.h>
+
+#include "cli/message.h"
+#include "trace/load.h"
+
+static const char *device;
+
+const struct option_spec trace_options[] = {
+	{ "device", "NAME", option_text, &device, "which device of a PyTorch file: cpu, cuda:1", 0 },
+	{ 0 }
+};
+
+struct trace *traces_load(char * const *paths, size_t count)
+{
+	struct trace *traces = must_calloc(count, sizeof(*traces));
+	char error[LINES_ERROR_SIZE];
+
+	for (struct trace *trace = traces; trace < traces + count; trace++) {
+		if (!trace_read(trace, *paths++, device, error))
+			die(EXIT_BAD_INPUT, "%s", error);
+		if (!trace->event_count)
+			warn("%s has no events", trace->name);
+		if (trace->dropped_frees)
+			warn("%s: left out %llu free%s of blocks from before the capture began",
+			     trace->name, trace->dropped_frees, plural(trace->dropped_frees));
+		if (trace->added_frees)
+			warn("%s: added %llu free%s for addresses that were allocated again",
+			     trace->name, trace->added_frees, plural(trace->added_frees));
+	}
+	return traces;
+}
+
+void traces_release(struct trace *traces, size_t count)
+{
+	while (count)
+		trace_release(&traces[--count]);
+	free(traces);
+}

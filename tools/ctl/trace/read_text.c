@@ -1,0 +1,116 @@
+// SPDX-License-Identifier: MIT
+/* A trace in lines: skips what is above the data, then hands each line to its format. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/size.h"
+#include "trace/reader.h"
+
+#define MAX_TITLE_LINES	32
+
+static const char expected[] =
+	"expected 'a ID BYTES STREAM' or 'f ID STREAM', or the CSV header 'id,lower,upper,size'";
+
+const char *reader_text(const struct reader *reader, enum column column)
+{
+	return fields_get(&reader->fields, reader->layout.position[column]);
+}
+
+bool reader_number(struct reader *reader, enum column column, u64 *value)
+{
+	static const char * const names[COLUMNS] = {
+		[COLUMN_ID] = "ID",
+		[COLUMN_SIZE] = "size",
+		[COLUMN_STREAM] = "stream",
+		[COLUMN_LOWER] = "lower time",
+		[COLUMN_UPPER] = "upper time",
+	};
+	const char *text = reader_text(reader, column), *problem;
+
+	if (!*text)
+		return lines_fail(reader->lines, "the %s is missing", names[column]);
+	drop_zero_fraction(reader->fields.text[reader->layout.position[column]]);
+	problem = column == COLUMN_SIZE ? parse_size(text, value) : parse_number(text, value);
+	if (!problem)
+		return true;
+	return lines_fail(reader->lines, "the %s '%.40s' %s%s", names[column], text, problem,
+			  strpbrk(text, ".,' ") ? "; write it in full, with no separators" : "");
+}
+
+bool reader_stream(struct reader *reader, u32 *stream)
+{
+	u64 number = 0;
+
+	if (*reader_text(reader, COLUMN_STREAM) && !reader_number(reader, COLUMN_STREAM, &number))
+		return false;
+	return reader_stream_index(reader, number, stream);
+}
+
+/* A comment "# devmempool-trace N" gives the format's version; without one, that is 1. */
+static char *next_line(struct reader *reader)
+{
+	char *line = lines_next(reader->lines);
+	const char *text = line ? line + strspn(line, " \t\"") : "";
+
+	if (*text != '#')
+		return line;
+	text += strspn(text, "# \t");
+	if (strncmp(text, TRACE_SIGNATURE " ", strlen(TRACE_SIGNATURE " ")) ||
+	    strtod(text + strlen(TRACE_SIGNATURE), NULL) < TRACE_VERSION + 1)
+		return line;
+	lines_fail(reader->lines, "a later version of the format than %d: %s", TRACE_VERSION,
+		   "install a later devmempoolctl");
+	return NULL;
+}
+
+/* Returns the header or the first event, or NULL. */
+static char *skip_titles(struct reader *reader)
+{
+	u32 titles = 0, first_title = 0;
+	char *line;
+
+	while (titles <= MAX_TITLE_LINES && (line = next_line(reader))) {
+		const char *text = line + strspn(line, " \t,;|\"");
+
+		if (!*text || *text == '#')
+			continue;
+		if (layout_detect(reader, line)) {
+			/* Rows of numbers under a header that was not understood. */
+			if (titles && !reader->layout.has_header && strchr("0123456789", *text))
+				break;
+			return line;
+		}
+		if (!titles++)
+			first_title = reader->lines->number;
+	}
+	if (titles) {
+		reader->lines->number = first_title;
+		lines_fail(reader->lines, "%s", expected);
+	}
+	return NULL;
+}
+
+static bool read_line(struct reader *reader, char *line)
+{
+	const char *problem = fields_split(&reader->fields, line, reader->layout.separator);
+
+	if (problem)
+		return lines_fail(reader->lines, "%s", problem);
+	if (!reader->fields.count || reader->fields.text[0][0] == '#' || layout_is_header(reader))
+		return true;
+	if (reader->fields.count > reader->layout.width)
+		return lines_fail(reader->lines, "%zu fields, where at most %zu are expected",
+				  reader->fields.count, reader->layout.width);
+	return reader->layout.is_lifetimes ? read_lifetime(reader) : read_event(reader);
+}
+
+void read_text(struct reader *reader)
+{
+	char *line = skip_titles(reader);
+
+	while (line && read_line(reader, line))
+		line = next_line(reader);
+	if (reader->lifetime_count && !reader->lines->error[0])
+		lifetimes_to_events(reader);
+	reader->trace->format = reader->layout.is_lifetimes ? "lifetimes" : "events";
+}
