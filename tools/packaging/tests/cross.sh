@@ -17,6 +17,19 @@ unpacks() {
 	tar -xzf "$source.tar.gz" -C "$scratch"
 }
 
+the_manuals_commands_work() {
+	forbid_uname_r
+	cd "$source"
+	export CROSS_COMPILE=$cross ARCH=arm64
+	make SYSROOT="$sysroot" KDIR="$kdir"
+	make SYSROOT="$sysroot" KDIR="$kdir" DESTDIR="$scratch/rootfs" PREFIX=/usr install
+	[[ $(readelf -h "$scratch/rootfs/usr/bin/devmempoolctl") = *AArch64* ]]
+	[[ $(modinfo -F vermagic "$scratch/rootfs/lib/modules/$release/$module") = "$release "* ]]
+	[[ ! -e $scratch/asked-uname ]]
+	# Kbuild keeps what it can of this in the next build.
+	rm -r build/{obj,lib,bin}
+}
+
 # Yocto's flags are in the environment, and it refuses files that lack them or have a build path.
 yocto_builds_the_tools() {
 	forbid_uname_r
@@ -61,6 +74,7 @@ the_target_runs_them() {
 
 module=updates/drivers/devmempool/devmempool.ko
 require unpacks
+require the_manuals_commands_work
 require yocto_builds_the_tools
 require yocto_builds_the_module
 check the_target_runs_them
