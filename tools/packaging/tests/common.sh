@@ -9,7 +9,7 @@ failures=0
 # check FUNCTION [ARGUMENT...]
 check() {
 	local output status name="${1//_/ }${2:+: ${*:2}}"
-	output=$(set -exo pipefail; exec 2>&1; "$@")
+	output=$(exec 2>&1; set -exo pipefail; "$@")
 	status=$?
 	count=$((count + 1))
 	if [[ $status = 0 ]]; then
