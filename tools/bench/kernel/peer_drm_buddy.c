@@ -1,0 +1,3 @@
+// SPDX-License-Identifier: MIT
+/* The allocator behind drm_buddy, which is a module by itself. */
+#include <buddy.c>
