@@ -80,14 +80,14 @@ struct dmp_span *dmp_spanset_new_node(struct dmp_spanset *set, u64 start, u64 le
 	return span;
 }
 
-static void file_span(struct dmp_spanset *set, struct dmp_span *span)
+static __always_inline void file_span(struct dmp_spanset *set, struct dmp_span *span)
 {
 	dmp_tally_add(&set->tally, span->len);
 	if (set->layers)
 		dmp_layers_file(set->layers, span);
 }
 
-static void unfile_span(struct dmp_spanset *set, struct dmp_span *span)
+static __always_inline void unfile_span(struct dmp_spanset *set, struct dmp_span *span)
 {
 	dmp_tally_sub(&set->tally, span->len);
 	if (set->layers)
@@ -95,12 +95,15 @@ static void unfile_span(struct dmp_spanset *set, struct dmp_span *span)
 }
 
 /* The new range passes no neighbour, so the span keeps its place by address. */
-static void reshape(struct dmp_spanset *set, struct dmp_span *span, u64 start, u64 end)
+static __always_inline void reshape(struct dmp_spanset *set, struct dmp_span *span, u64 start,
+				    u64 end)
 {
-	unfile_span(set, span);
+	set->tally.bytes += end - start - span->len;
 	span->start = start;
-	span->len = end - start;
-	file_span(set, span);
+	if (set->layers)
+		dmp_layers_resize(set->layers, span, end - start);
+	else
+		span->len = end - start;
 }
 
 static __always_inline bool span_is_lower(struct rb_node *a, const struct rb_node *b)
@@ -119,17 +122,14 @@ void dmp_spanset_insert(struct dmp_spanset *set, struct dmp_span *span)
 void dmp_spanset_remove(struct dmp_spanset *set, struct dmp_span *span)
 {
 	unfile_span(set, span);
-	rb_erase(&span->by_start, &set->by_start);
+	if (set->tally.spans)
+		rb_erase(&span->by_start, &set->by_start);
+	else
+		set->by_start = RB_ROOT;
 }
 
-/**
- * dmp_spanset_add() - add a span, merging it with those that it touches
- * @set: the set
- * @span: overlaps nothing in @set; the set takes over its node
- *
- * Return: the span of @set that now contains it.
- */
-struct dmp_span *dmp_spanset_add(struct dmp_spanset *set, struct dmp_span *span)
+/* The part of dmp_spanset_add() for a set that is not empty. */
+static noinline struct dmp_span *merge(struct dmp_spanset *set, struct dmp_span *span)
 {
 	struct rb_node **link = &set->by_start.rb_node, *parent = NULL;
 	struct dmp_span *below = NULL, *above = NULL, *merged;
@@ -172,6 +172,22 @@ struct dmp_span *dmp_spanset_add(struct dmp_spanset *set, struct dmp_span *span)
 	return merged;
 }
 
+/**
+ * dmp_spanset_add() - add a span, merging it with those that it touches
+ * @set: the set
+ * @span: overlaps nothing in @set; the set takes over its node
+ *
+ * Return: the span of @set that now contains it.
+ */
+struct dmp_span *dmp_spanset_add(struct dmp_spanset *set, struct dmp_span *span)
+{
+	if (set->by_start.rb_node)
+		return merge(set, span);
+	dmp_tree_plant(&set->by_start, &span->by_start);
+	file_span(set, span);
+	return span;
+}
+
 /* Adds [start, end), which may be empty and may overlap what is there. */
 int dmp_spanset_add_range(struct dmp_spanset *set, u64 start, u64 end)
 {
@@ -191,6 +207,21 @@ int dmp_spanset_add_range(struct dmp_spanset *set, u64 start, u64 end)
 	return 0;
 }
 
+/* The part of dmp_spanset_cut() for less than a whole span. */
+static noinline struct dmp_span *split(struct dmp_spanset *set, struct dmp_span *span, u64 start,
+				       u64 len)
+{
+	u64 end = start + len, span_end = dmp_span_end(span);
+	bool keep_below = start > span->start, keep_above = end < span_end;
+
+	if (set->nr_spares < DMP_CUT_NODES && dmp_spanset_reserve(set, keep_below + keep_above))
+		return NULL;
+	reshape(set, span, keep_below ? span->start : end, keep_below ? start : span_end);
+	if (keep_below && keep_above)
+		dmp_spanset_insert(set, dmp_spanset_new_node(set, end, span_end - end));
+	return dmp_spanset_new_node(set, start, len);
+}
+
 /**
  * dmp_spanset_cut() - take a range out of a span
  * @set: the set
@@ -204,22 +235,10 @@ int dmp_spanset_add_range(struct dmp_spanset *set, u64 start, u64 end)
 struct dmp_span *dmp_spanset_cut(struct dmp_spanset *set, struct dmp_span *span, u64 start,
 				 u64 len)
 {
-	u64 end = start + len, span_end = dmp_span_end(span);
-	bool keep_below = start > span->start, keep_above = end < span_end;
-
-	if (!keep_below && !keep_above) {
-		dmp_spanset_remove(set, span);
-		return span;
-	}
-	if (dmp_spanset_reserve(set, keep_below + keep_above))
-		return NULL;
-	if (keep_below)
-		reshape(set, span, span->start, start);
-	else
-		reshape(set, span, end, span_end);
-	if (keep_below && keep_above)
-		dmp_spanset_insert(set, dmp_spanset_new_node(set, end, span_end - end));
-	return dmp_spanset_new_node(set, start, len);
+	if (len != span->len)
+		return split(set, span, start, len);
+	dmp_spanset_remove(set, span);
+	return span;
 }
 
 /* The lowest span that ends after @address, or NULL. */
@@ -249,6 +268,20 @@ struct dmp_span *dmp_spanset_at(const struct dmp_spanset *set, u64 address)
 	return span && span->start <= address ? span : NULL;
 }
 
+/* Goes on from @span, which is long enough but badly aligned. */
+static noinline struct dmp_span *fit_aligned(const struct dmp_spanset *set, struct dmp_span *span,
+					     u64 len, u64 align)
+{
+	for (unsigned int tries = 1; tries < ALIGNED_TRIES; tries++) {
+		span = dmp_layers_next(set->layers, span);
+		if (!span || dmp_span_fits(span, len, align))
+			return span;
+	}
+	if (check_add_overflow(len, align - 1, &len))
+		return NULL;
+	return dmp_layers_at_least(set->layers, len);
+}
+
 /**
  * dmp_spanset_fit() - find the best fit in logarithmic time
  * @set: a set with layers
@@ -261,15 +294,10 @@ struct dmp_span *dmp_spanset_at(const struct dmp_spanset *set, u64 address)
 struct dmp_span *dmp_spanset_fit(const struct dmp_spanset *set, u64 len, u64 align)
 {
 	struct dmp_span *span = dmp_layers_at_least(set->layers, len);
-	unsigned int tries = ALIGNED_TRIES;
 
-	while (span && !dmp_span_fits(span, len, align)) {
-		if (!--tries)
-			return check_add_overflow(len, align - 1, &len) ?
-			       NULL : dmp_layers_at_least(set->layers, len);
-		span = dmp_layers_next(set->layers, span);
-	}
-	return span;
+	if (!span || likely(!(span->start & (align - 1))) || dmp_span_fits(span, len, align))
+		return span;
+	return fit_aligned(set, span, len, align);
 }
 
 /* The last resort before a failure: misses nothing, and may try every badly aligned span. */

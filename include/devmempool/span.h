@@ -3,7 +3,7 @@
 #ifndef _DEVMEMPOOL_SPAN_H
 #define _DEVMEMPOOL_SPAN_H
 
-#include <linux/rbtree.h>
+#include <linux/rbtree_augmented.h>
 #include <linux/types.h>
 
 /* Addresses stay below this, so that rounding one up to any power of two cannot wrap. */
@@ -44,6 +44,13 @@ static inline bool dmp_range_fits(u64 start, u64 end, u64 len, u64 align)
 static inline bool dmp_span_fits(const struct dmp_span *span, u64 len, u64 align)
 {
 	return dmp_range_fits(span->start, dmp_span_end(span), len, align);
+}
+
+/* Makes @node the only node of an empty tree, without the call that rb_add() would make. */
+static inline void dmp_tree_plant(struct rb_root *tree, struct rb_node *node)
+{
+	rb_link_node(node, NULL, &tree->rb_node);
+	rb_set_parent_color(node, NULL, RB_BLACK);
 }
 
 int dmp_span_cache_create(void);
