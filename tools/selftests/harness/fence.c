@@ -82,9 +82,11 @@ struct fence fence_create(void)
 
 void fence_signal(const struct fence *fence)
 {
+	struct vgem_signal signal = { .id = fence->vgem_id };
+
 	if (!fence->vgem_id)
 		CHECK_SYS(ioctl(fence->source, SW_SYNC_ADVANCE, &(uint32_t){ 1 }));
-	else if (ioctl(fence->source, VGEM_SIGNAL, &(struct vgem_signal){ .id = fence->vgem_id }))
+	else if (ioctl(fence->source, VGEM_SIGNAL, &signal))
 		CHECK_EQ(errno, ETIMEDOUT);
 }
 

@@ -4,12 +4,12 @@
 
 #include "harness.h"
 
-static __thread sigjmp_buf *recovery;
+static __thread void *recovery;
 
 static void on_fault(int number)
 {
 	if (recovery)
-		siglongjmp(*recovery, number);
+		siglongjmp(*(sigjmp_buf *)recovery, number);
 	/* Not a probe's: the access is repeated, and is fatal. */
 	signal(number, SIG_DFL);
 }
@@ -81,7 +81,8 @@ int pin_page(void *page)
 
 void *shared_memory(size_t length)
 {
-	void *memory = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	void *memory = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1,
+			    0);
 
 	CHECK(memory != MAP_FAILED);
 	return memory;

@@ -31,7 +31,8 @@ void check_unchanged(const char *file, int line, int fd, const struct snapshot *
 		memcpy(&was, old + at, sizeof(was));
 		memcpy(&is, (uint8_t *)&after + at, sizeof(is));
 		if (was != is)
-			fail_at(file, line, "the call changed byte %zu of struct snapshot: %llu to %llu",
+			fail_at(file, line,
+				"the call changed byte %zu of struct snapshot: %llu to %llu",
 				at, was, is);
 	}
 }

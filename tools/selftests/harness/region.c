@@ -83,7 +83,8 @@ void check_region_whole(const char *node)
 	uint64_t give_up = now() + PATIENCE;
 	struct devmempool_figures left;
 
-	while (left = region_figures(fd), left.bytes[DEVMEMPOOL_STATE_IDLE] != info.out_region_size) {
+	while (left = region_figures(fd),
+	       left.bytes[DEVMEMPOOL_STATE_IDLE] != info.out_region_size) {
 		if (now() > give_up) {
 			for (int state = 0; state < DEVMEMPOOL_STATES; state++)
 				if (left.bytes[state])

@@ -1,0 +1,428 @@
+// SPDX-License-Identifier: MIT
+/* What happens when memory is short: taking back, waiting, and the four reasons. */
+#include <sched.h>
+
+#include "client.h"
+
+#define SIZE	MIB
+
+#define CHECK_SHORT(stream, size, error, span) ({		\
+	CHECK_ERR(TRY_TAKE(stream, size), error);		\
+	CHECK_EQ(dmp_last_failure()->largest, span);		\
+})
+
+TEST(full_names_the_largest_span)
+{
+	struct client a = client_start(system_region(SIZE));
+
+	TAKE(a.stream, SIZE / 4 * 3);
+	CHECK_SHORT(a.stream, SIZE / 2, ENOSPC, SIZE / 4);
+	CHECK_EQ(stream_figures(a.stream).failures, 1);
+	TAKE(a.stream, SIZE / 4);
+	CHECK_SHORT(a.stream, 1, ENOSPC, 0);
+}
+
+TEST(fragmented_names_the_largest_span)
+{
+	struct client a = client_start(system_region(SIZE));
+	struct dmp_block blocks[8];
+
+	CHECK_EQ(take_all(a.stream, SIZE / 8, blocks, 8), 8);
+	for (int i = 0; i < 8; i += 2)
+		drop(blocks[i]);
+	CHECK_SHORT(a.stream, SIZE / 2, ENOBUFS, SIZE / 8);
+	CHECK_SHORT(a.stream, SIZE / 2 + 512, ENOSPC, SIZE / 8);
+}
+
+TEST(not_now_only_if_pending_frees_would_be_enough)
+{
+	const char *node = system_region(SIZE);
+	struct client a = client_start(node), b = client_start(node);
+	struct dmp_block blocks[4];
+
+	CHECK_EQ(take_all(a.stream, SIZE / 4, blocks, 4), 4);
+	drop(blocks[0]);
+	drop_pending(a.stream, blocks[1]);
+	drop_pending(a.stream, blocks[3]);
+	for (int i = 0; i < 2; i++) {
+		struct dmp_stream *stream = i ? b.stream : a.stream;
+
+		context("client %d", i);
+		CHECK_SHORT(stream, SIZE / 2, EAGAIN, SIZE / 4);
+		CHECK_SHORT(stream, SIZE / 4 * 3, ENOBUFS, SIZE / 4);
+		CHECK_SHORT(stream, SIZE, ENOSPC, SIZE / 4);
+	}
+}
+
+TEST(over_the_limit_names_the_largest_span)
+{
+	struct client a = client_start(system_region(SIZE));
+
+	CHECK_OK(dmp_set_setting(a.stream, DMP_SETTING_LIMIT, SIZE / 2));
+	TAKE(a.stream, SIZE / 4);
+	CHECK_SHORT(a.stream, SIZE / 2, EDQUOT, SIZE / 4);
+	TAKE(a.stream, SIZE / 4);
+}
+
+static void *complete_later(void *stream)
+{
+	sleep_ms(200);
+	finish(stream, 1);
+	return NULL;
+}
+
+TEST(false_out_of_memory)
+{
+	struct client a = client_start(REGION(.length = 256 * MIB, .min_segment = 192 * MIB));
+	struct dmp_block block = TAKE(a.stream, 192 * MIB);
+	uint64_t point = drop_pending(a.stream, block), deadline;
+	pthread_t device;
+
+	CHECK_ERR(TRY_TAKE(a.stream, 128 * MIB), EAGAIN);
+	CHECK_EQ(dmp_last_failure()->reason, DMP_REASON_NOT_NOW);
+
+	deadline = now() + PATIENCE;
+	CHECK_OK(-pthread_create(&device, NULL, complete_later, a.stream));
+	TAKE(a.stream, 128 * MIB, 0, { .deadline = deadline });
+	CHECK_LT(now(), deadline);
+	CHECK_OK(dmp_wait(a.stream, point, 0));
+}
+
+TEST(the_caches_of_many_streams_make_nothing_fail)
+{
+	struct client a = client_start(system_region(SIZE));
+	struct dmp_block blocks[SIZE / (4 * KIB)];
+	struct dmp_stream *streams[ARRAY_SIZE(blocks)];
+
+	for (size_t i = 0; i < ARRAY_SIZE(blocks); i++) {
+		streams[i] = stream_add(&a);
+		blocks[i] = TAKE(streams[i], 512 * (1 + i % 8));
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(blocks); i++)
+		finish(streams[i], drop_pending(streams[i], blocks[i]));
+	TAKE(a.stream, SIZE);
+}
+
+TEST(the_caches_of_other_clients_make_nothing_fail)
+{
+	const char *node = system_region(SIZE);
+	struct client clients[8], taker = client_start(node);
+	struct dmp_block blocks[8][16];
+
+	for (int i = 0; i < 8; i++)
+		clients[i] = client_start_as(node, ALICE + i);
+	for (int j = 0; j < 16; j++)
+		for (int i = 0; i < 8; i++)
+			blocks[i][j] = TAKE(clients[i].stream, 512 * (1 + j));
+	for (int i = 0; i < 8; i++) {
+		for (int j = 0; j < 16; j++)
+			drop_pending(clients[i].stream, blocks[i][j]);
+		finish(clients[i].stream, 16);
+	}
+	TAKE(taker.stream, SIZE);
+}
+
+static void wait_until_stopped(pid_t pid)
+{
+	int status;
+
+	CHECK_SYS(waitpid(pid, &status, WUNTRACED));
+	CHECK(WIFSTOPPED(status));
+}
+
+TEST(a_stopped_client_hides_no_memory)
+{
+	const char *node = REGION(.length = 16 * MIB);
+	struct client taker = client_start(node);
+	uint64_t segment = MUST(taker.fd, INFO).out_largest_segment;
+	pid_t sleeper;
+
+	IN_CHILD(sleeper) {
+		struct client a = client_start(node);
+		struct dmp_stream *streams[] = { a.stream, stream_add(&a) };
+		struct dmp_block blocks[128];
+
+		for (int i = 0; i < 128; i++)
+			blocks[i] = TAKE(streams[i % 2], 128 * KIB);
+		for (int i = 0; i < 128; i++)
+			finish(streams[i % 2], drop_pending(streams[i % 2], blocks[i]));
+		raise(SIGSTOP);
+		TAKE(a.stream, segment);
+	}
+	wait_until_stopped(sleeper);
+	drop(TAKE(taker.stream, segment));
+	CHECK_SYS(kill(sleeper, SIGCONT));
+	child_join(sleeper);
+}
+
+TEST(a_client_gives_back_the_middle_of_a_piece_in_use)
+{
+	const char *node = system_region(SIZE);
+	struct client a = client_start(node), b = client_start(node);
+	struct dmp_block first, middle, last;
+
+	drop(TAKE(a.stream, SIZE));
+	first = TAKE(a.stream, 512);
+	middle = TAKE(a.stream, SIZE - 1024);
+	last = TAKE(a.stream, 512);
+	memset(first.cpu, 0xa1, 512);
+	memset(last.cpu, 0xa2, 512);
+	drop(middle);
+
+	CHECK_ERR(TRY_TAKE(b.stream, SIZE - PAGE), ENOSPC);
+	TAKE(b.stream, SIZE - 2 * PAGE);
+	CHECK_FILLED(first.cpu, 512, 0xa1);
+	CHECK_FILLED(last.cpu, 512, 0xa2);
+}
+
+TEST(a_block_may_span_what_several_pools_hold_idle)
+{
+	const char *node = system_region(SIZE);
+	struct client a = client_start(node), b = client_start(node);
+	struct dmp_block pinned = TAKE(a.stream, 512), own = TAKE(a.stream, SIZE / 4);
+	struct dmp_block sibling = TAKE(stream_add(&a), SIZE / 4);
+	struct dmp_block foreign = TAKE(b.stream, SIZE / 4);
+
+	drop(own);
+	drop(sibling);
+	drop(foreign);
+	own = TAKE(a.stream, SIZE - 512);
+	CHECK(!overlap(&own, &pinned));
+}
+
+TEST(a_waiter_is_served_by_a_completion)
+{
+	const char *node = system_region(SIZE);
+	struct client a = client_start(node), b = client_start(node);
+	struct dmp_stream *askers[] = { a.stream, stream_add(&a), b.stream };
+
+	for (size_t i = 0; i < ARRAY_SIZE(askers); i++) {
+		uint64_t point = drop_pending(a.stream, TAKE(a.stream, SIZE));
+		struct waiter *waiter = wait_for_memory(askers[i], SIZE);
+
+		context("asker %zu", i);
+		finish(a.stream, point);
+		CHECK_OK(waiter_join(waiter));
+		drop(waiter->block);
+	}
+}
+
+TEST(a_waiter_is_served_by_a_free_or_a_close)
+{
+	const char *node = system_region(SIZE);
+	struct client a = client_start(node), b = client_start(node);
+	struct dmp_block block = TAKE(a.stream, SIZE);
+	struct waiter *waiter = wait_for_memory(b.stream, SIZE);
+
+	drop(block);
+	CHECK_OK(waiter_join(waiter));
+	waiter = wait_for_memory(a.stream, SIZE);
+	dmp_close(b.pool);
+	CHECK_OK(waiter_join(waiter));
+}
+
+TEST(a_wait_for_memory_ends_at_its_deadline_with_the_reason)
+{
+	struct client a = client_start(system_region(SIZE));
+	uint64_t deadline;
+
+	drop_pending(a.stream, TAKE(a.stream, SIZE));
+	CHECK_ERR(TRY_TAKE(a.stream, SIZE, 0, { .deadline = now() - 1 }), EAGAIN);
+	deadline = now() + 50 * MS;
+	CHECK_ERR(TRY_TAKE(a.stream, SIZE, 0, { .deadline = deadline }), EAGAIN);
+	CHECK_GE(now(), deadline);
+	CHECK_EQ(STREAM_BYTES(a.stream, PENDING), SIZE);
+}
+
+TEST(a_request_that_can_never_be_served_does_not_wait)
+{
+	struct client a = client_start(system_region(SIZE));
+	uint64_t deadline = now() + PATIENCE;
+
+	CHECK_ERR(TRY_TAKE(a.stream, SIZE + 1, 0, { .deadline = deadline }), ENOSPC);
+	CHECK_OK(dmp_set_setting(a.stream, DMP_SETTING_LIMIT, SIZE / 2));
+	CHECK_ERR(TRY_TAKE(a.stream, SIZE, 0, { .deadline = deadline }), EDQUOT);
+	CHECK_LT(now(), deadline);
+}
+
+TEST(a_signal_ends_a_wait_for_memory_and_loses_nothing)
+{
+	struct client a = client_start(system_region(SIZE));
+	uint64_t point = drop_pending(a.stream, TAKE(a.stream, SIZE / 2));
+	struct waiter *waiter = wait_for_memory(a.stream, SIZE);
+
+	waiter_interrupt(waiter);
+	CHECK_ERR(waiter_join(waiter), EINTR);
+	CHECK_EQ(STREAM_BYTES(a.stream, PENDING), SIZE / 2);
+	finish(a.stream, point);
+	TAKE(stream_add(&a), SIZE);
+}
+
+TEST(a_stream_with_a_waiter_cannot_be_destroyed)
+{
+	struct client a = client_start(system_region(SIZE));
+	struct dmp_block block = TAKE(whole_client(&a), SIZE);
+	struct waiter *waiter = wait_for_memory(a.stream, SIZE);
+
+	CHECK_ERR(dmp_stream_destroy(a.stream), EBUSY);
+	drop(block);
+	CHECK_OK(waiter_join(waiter));
+}
+
+TEST(a_waiter_holds_no_lock)
+{
+	const char *node = system_region(SIZE);
+	struct client a = client_start(node), b = client_start(node);
+	struct dmp_block kept = TAKE(a.stream, PAGE);
+	struct waiter *waiter;
+
+	drop_pending(a.stream, TAKE(a.stream, SIZE / 2));
+	waiter = wait_for_memory(a.stream, SIZE / 4 * 3);
+
+	/* Between them these take the stream's, the client's, the region's and the mapping's. */
+	memset(kept.cpu, 0xa1, PAGE);
+	CHECK_OK(dmp_promote(&kept));
+	CHECK_OK(dmp_stream_destroy(stream_add(&a)));
+	CHECK_EQ(REGION_BYTES(b.fd, PENDING), SIZE / 2);
+	dmp_close(b.pool);
+	check_waiting(waiter);
+}
+
+TEST(freed_memory_goes_to_the_waiter_first)
+{
+	const char *node = system_region(SIZE);
+	struct client a = client_start(node), b = client_start(node);
+	struct dmp_stream *askers[] = { stream_add(&a), b.stream };
+
+	/* Even a waiter that gets the CPU only when nothing else wants it. */
+	for (size_t i = 0; i < ARRAY_SIZE(askers); i++) {
+		struct dmp_block block = TAKE(a.stream, SIZE);
+		struct waiter *waiter = wait_for_memory(askers[i], SIZE);
+
+		context("asker %zu", i);
+		CHECK_SYS(sched_setscheduler(waiter->id, SCHED_IDLE, &(struct sched_param){ 0 }));
+		drop(block);
+		CHECK(TRY_TAKE(a.stream, SIZE) && dmp_last_failure()->reason);
+		CHECK_OK(waiter_join(waiter));
+		drop(waiter->block);
+	}
+}
+
+TEST(waiters_are_served_in_the_order_they_came)
+{
+	const char *node = system_region(SIZE);
+	struct dmp_block block = TAKE(client_start(node).stream, SIZE);
+	struct waiter *waiters[4];
+
+	for (int i = 0; i < 4; i++)
+		waiters[i] = wait_for_memory(client_start(node).stream, SIZE);
+	for (int i = 0; i < 4; i++) {
+		drop(block);
+		CHECK_OK(waiter_join(waiters[i]));
+		block = waiters[i]->block;
+	}
+}
+
+/*
+ * The busy stream takes its next block before it lets go of the one before, so
+ * the region is never free by luck. It lets go when it is refused.
+ */
+static void check_served_beside(struct dmp_stream *busy, struct dmp_stream *asker, bool submits)
+{
+	struct dmp_block old = TAKE(busy, SIZE / 4), next;
+	struct waiter *waiter = wait_for_memory(asker, SIZE);
+	uint64_t give_up = now() + PATIENCE;
+	bool has_old = true;
+
+	while (!waiter_done(waiter)) {
+		bool has_next = !dmp_alloc(busy, SIZE / 4, 0, &next);
+
+		if (has_old && submits)
+			finish(busy, drop_pending(busy, old));
+		else if (has_old)
+			drop(old);
+		old = next;
+		has_old = has_next;
+		if (now() > give_up)
+			FAIL("the waiter was starved");
+	}
+	CHECK_OK(waiter_join(waiter));
+	drop(waiter->block);
+}
+
+TEST(a_busy_stream_does_not_starve_a_waiter)
+{
+	const char *node = system_region(SIZE);
+	struct client a = client_start(node), b = client_start(node);
+
+	for (int submits = 0; submits < 2; submits++) {
+		context("a sibling stream, submits=%d", submits);
+		check_served_beside(a.stream, stream_add(&a), submits);
+		context("another client, submits=%d", submits);
+		check_served_beside(a.stream, b.stream, submits);
+	}
+}
+
+TEST(a_stuck_stream_delays_only_those_who_need_its_memory)
+{
+	const char *node = system_region(SIZE);
+	struct client stuck = client_start(node), a = client_start(node), b = client_start(node);
+	uint64_t point = drop_pending(stuck.stream, TAKE(stuck.stream, SIZE / 2));
+	struct waiter *needy = wait_for_memory(a.stream, SIZE);
+	struct dmp_stream *others[] = { b.stream, stream_add(&a), stream_add(&stuck) };
+
+	for (size_t i = 0; i < ARRAY_SIZE(others); i++) {
+		context("stream %zu", i);
+		drop(TAKE(others[i], SIZE / 2, 0, { .deadline = now() + PATIENCE }));
+		drop(TAKE(others[i], SIZE / 2));
+	}
+	check_waiting(needy);
+	finish(stuck.stream, point);
+	CHECK_OK(waiter_join(needy));
+}
+
+static pid_t start_waiting_process(const char *node)
+{
+	int *steps = steps_create();
+	pid_t pid;
+
+	IN_CHILD(pid) {
+		struct client b = client_start(node);
+		int result;
+
+		step_reach(steps, 1);
+		do {
+			result = TRY_TAKE(b.stream, SIZE, 0, { .deadline = DMP_FOREVER });
+		} while (result == -EINTR);
+		CHECK_OK(result);
+	}
+	step_await(steps, 1);
+	wait_until_in_ioctl(pid);
+	return pid;
+}
+
+TEST(a_stopped_waiter_blocks_nobody)
+{
+	const char *node = system_region(SIZE);
+	struct client a = client_start(node);
+	struct dmp_block block = TAKE(a.stream, SIZE);
+	pid_t waiter = start_waiting_process(node);
+
+	CHECK_SYS(kill(waiter, SIGSTOP));
+	wait_until_stopped(waiter);
+	drop(block);
+	drop(TAKE(a.stream, SIZE));
+	CHECK_SYS(kill(waiter, SIGCONT));
+	child_join(waiter);
+}
+
+TEST(a_killed_waiter_blocks_nobody)
+{
+	const char *node = system_region(SIZE);
+	struct client a = client_start(node);
+	struct dmp_block block = TAKE(a.stream, SIZE);
+
+	child_kill(start_waiting_process(node));
+	drop(block);
+	TAKE(a.stream, SIZE);
+}
