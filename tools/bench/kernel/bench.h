@@ -40,6 +40,7 @@ struct workload {
  * @alloc: allocates a contiguous range
  * @append: the same while nothing has been freed, if there is a quicker way; or NULL
  * @free: frees the block in a slot, if it has one
+ * @reach: the least region that would have done so far, if its size changes no choice; or NULL
  */
 struct allocator {
 	const char *name;
@@ -49,6 +50,7 @@ struct allocator {
 	int (*alloc)(void *slot, u64 bytes);
 	int (*append)(void *slot, u64 bytes);
 	void (*free)(void *slot);
+	u64 (*reach)(void);
 };
 
 extern const struct allocator with_pool, with_gen_pool, with_drm_mm, with_drm_buddy;
@@ -67,5 +69,7 @@ struct result {
 
 int measure(const struct allocator *allocator, const struct workload *workload,
 	    struct result *result);
+/* The smallest region that serves a trace, or a negative errno. */
+s64 fit(const struct allocator *allocator, const struct workload *workload);
 
 #endif

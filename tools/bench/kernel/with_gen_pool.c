@@ -14,12 +14,14 @@ struct block {
 
 static struct gen_pool *pool;
 static struct genpool_data_fixed filled;
+static u64 highest;
 
 static int create(u64 region_size)
 {
 	int error;
 
 	filled.offset = 0;
+	highest = 0;
 	pool = gen_pool_create(PAGE_SHIFT, NUMA_NO_NODE);
 	if (!pool)
 		return -ENOMEM;
@@ -38,6 +40,7 @@ static int keep(struct block *block, unsigned long address, u64 bytes)
 {
 	block->address = address;
 	block->bytes = bytes;
+	highest = max(highest, address + bytes);
 	return address ? 0 : -ENOSPC;
 }
 
@@ -64,6 +67,11 @@ static void free(void *slot)
 	block->address = 0;
 }
 
+static u64 reach(void)
+{
+	return PAGE_ALIGN(highest) - BASE;
+}
+
 const struct allocator with_gen_pool = {
 	.name = "gen_pool",
 	.slot_size = sizeof(struct block),
@@ -72,4 +80,5 @@ const struct allocator with_gen_pool = {
 	.alloc = alloc,
 	.append = append,
 	.free = free,
+	.reach = reach,
 };

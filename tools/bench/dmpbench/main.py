@@ -1,0 +1,73 @@
+# SPDX-License-Identifier: MIT
+"""Measure devmempool beside its peers, in guests. Prints tables, and writes results.json and
+performance.svg to build/bench.
+
+The status is 0 if every target holds, 1 if one does not, and 2 if something cannot be measured.
+"""
+
+import argparse
+import json
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+from . import packing, plot, pool, replay, sharing, speed, traces
+from .host import OUTPUT, REPO, Failure, Figures, call, processor
+from .report import Report, fill_in, targets_table
+
+PARTS = {"speed": speed, "pool": pool, "replay": replay, "sharing": sharing, "packing": packing}
+PAGE = REPO / "docs/performance.md"
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="tools/bench/run", description=__doc__)
+    parser.add_argument("traces", nargs="*", type=Path, metavar="TRACE",
+                        help="a trace, or a folder of them, to use beside the project's own")
+    choice = parser.add_mutually_exclusive_group().add_argument
+    choice("--part", action="append", choices=PARTS, help="run only this part; may be repeated")
+    choice("--docs", action="store_true", help="rewrite the figures of docs/performance.md")
+    return parser.parse_args()
+
+
+def write_docs(whole: Report, host: str) -> None:
+    page = fill_in(PAGE.read_text(), "host", f"The host: {host}.\n")
+    for table in (*whole.tables, targets_table(whole.targets)):
+        page = fill_in(page, table.name, f"{table.title}:\n\n{table.markdown()}")
+    PAGE.write_text(page)
+    PAGE.with_suffix(".svg").write_text(plot.draw(whole.panels))
+
+
+def run(args: argparse.Namespace) -> int:
+    call(["make", "-s", "bench-tools"])
+    chosen = traces.load(args.traces)
+    results: Figures = {"host": processor()}
+    whole = Report()
+    for name in dict.fromkeys(args.part or PARTS):
+        print(f"  BENCH   {name}", file=sys.stderr, flush=True)
+        results[name] = PARTS[name].measure(chosen)
+        report: Report = PARTS[name].report(results[name])
+        for table in report.tables:
+            print(f"\n{table.title}\n{table.markdown()}", flush=True)
+        whole.tables += report.tables
+        whole.targets += report.targets
+        whole.panels += report.panels
+
+    print(targets_table(whole.targets).markdown())
+    results["targets"] = [{**asdict(target), "holds": target.holds} for target in whole.targets]
+    (OUTPUT / "results.json").write_text(json.dumps(results, indent=1) + "\n")
+    (OUTPUT / "performance.svg").write_text(plot.draw(whole.panels))
+    if args.docs:
+        write_docs(whole, results["host"])
+    held = sum(target.holds for target in whole.targets)
+    print(f"{held} of {len(whole.targets)} targets hold; see {OUTPUT.relative_to(REPO)}")
+    return int(held < len(whole.targets))
+
+
+def main() -> int:
+    try:
+        return run(parse())
+    except (Failure, OSError) as error:
+        print(f"tools/bench/run: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,33 @@
+# SPDX-License-Identifier: MIT
+"""The cache lines that two threads share, as a QEMU plugin sees them."""
+
+import json
+from collections.abc import Sequence
+
+from .host import OUTPUT, Failure, Figures, in_guest
+from .report import Report, Table, Target, number
+from .traces import Trace
+
+
+def measure(traces: Sequence[Trace]) -> Figures:
+    """On a stock kernel, since spinlocks vanish from one that is built for a single CPU."""
+    results = OUTPUT / "sharing.jsonl"
+    # Relative, because a comma or a space in the path would split the argument.
+    plugin = "-plugin build/bench/sharing.so,out=build/bench/sharing.jsonl"
+    in_guest(["--kernel", "6.12", "--smp", "2", "--qemu", plugin], [["sharing_threads"]],
+             {"DEVMEMPOOL_NO_KVM": "1"})
+    separate, common = map(json.loads, results.read_text().splitlines())
+    if not common["shared_by"] or not separate["module_accesses"]:
+        raise Failure("the plugin is blind: it missed the module, or two threads on one stream")
+    return {"separate_streams": separate, "one_stream": common}
+
+
+def report(figures: Figures) -> Report:
+    ways = {"A stream each": figures["separate_streams"], "One stream": figures["one_stream"]}
+    return Report(
+        tables=[Table("sharing", "Cache lines on the warm path of two threads",
+                      ("The threads have", "Written by one", "Shared"),
+                      [(way, number(result["lines_written"]), number(len(result["shared_by"])))
+                       for way, result in ways.items()])],
+        targets=[Target("Threads on separate streams: cache lines shared and written",
+                        len(figures["separate_streams"]["shared_by"]), "at most", 0)])
