@@ -69,7 +69,8 @@ def report(figures: Figures) -> Report:
         Target("Tightest fit against the tightest peer's, %", mean["plain"], "above",
                max(mean[peer] for peer in PEERS), 1),
         Target("Tightest fit, scattered, %", mean["scattered"], "at least", 99, 1),
-        Target("Points lost over 8 streams", mean["plain"] - mean["eight_streams"], "at most", 2, 1),
+        Target("Points lost over 8 streams", mean["plain"] - mean["eight_streams"],
+               "at most", 2, 1),
         Target("Points lost as two clients", mean["one_client"] - mean["two_clients"],
                "at most", 2, 1),
     ]

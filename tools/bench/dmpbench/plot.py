@@ -35,8 +35,10 @@ def ticks(panel: Panel) -> list[int]:
 
 def draw_panel(panel: Panel, top: int) -> Iterator[str]:
     marks = ticks(panel)
-    scale = math.log if panel.logarithmic else float
     bottom = top + (len(panel.rows) + 2) * ROW
+
+    def scale(value: float) -> float:
+        return math.log(value) if panel.logarithmic else value
 
     def place(value: float) -> float:
         share = (scale(value) - scale(marks[0])) / (scale(marks[-1]) - scale(marks[0]))

@@ -39,9 +39,9 @@ def measure(traces: Sequence[Trace]) -> Figures:
 
 
 def cell(result: Figures, name: str, key: str) -> str:
-    """A star says that the allocator ran out of time, and did only the first operations."""
+    """A dagger says that the allocator ran out of time, and did only the first operations."""
     cut_short = result[name]["operations"] < result[OURS]["operations"]
-    return "*" * cut_short + number(result[name][key] / 1000)
+    return number(result[name][key] / 1000) + (" †" if cut_short else "")
 
 
 def report(figures: Figures) -> Report:

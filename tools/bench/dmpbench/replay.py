@@ -15,10 +15,11 @@ REPLAY = ("devmempoolctl", "replay", "--json")
 
 
 def count_calls(traces: Sequence[Trace]) -> Figures:
-    region = 2 * max(trace.peak for trace in traces) + (1 << 30) >> 20
+    region = (2 * max(trace.peak for trace in traces) >> 20) + 1024
+    ways: list[list[str]] = [[], ["--batch"]]
     results = iter(in_guest(["--kernel", "bench", "--insmod", f"backing=device size={region}M"],
                             [[*REPLAY, *way, trace.path]
-                             for trace in traces for way in ([], ["--batch"])]))
+                             for trace in traces for way in ways]))
     return {trace.name: {way: next(results)["system_calls_per_event"]
                          for way in ("singly", "batched")} for trace in traces}
 

@@ -2,7 +2,6 @@
 """What a part of the benchmark has to show, and its form as Markdown."""
 
 import operator
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -81,8 +80,8 @@ def targets_table(targets: Sequence[Target]) -> Table:
 
 def fill_in(page: str, name: str, text: str) -> str:
     """Replace what stands between <!-- figures: NAME --> and <!-- end -->."""
-    page, count = re.subn(rf"(<!-- figures: {name} -->\n).*?(<!-- end -->)",
-                          lambda match: match[1] + text + match[2], page, flags=re.DOTALL)
-    if count != 1:
-        raise Failure(f"the page needs one place for the figures called {name}")
-    return page
+    before, opening, rest = page.partition(f"<!-- figures: {name} -->\n")
+    _, closing, after = rest.partition("<!-- end -->")
+    if not closing:
+        raise Failure(f"the page has no place for the figures called {name}")
+    return before + opening + text + closing + after
