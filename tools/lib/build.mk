@@ -27,3 +27,25 @@ $(O)/lib/$(LIBRARY_SONAME): $(LIBRARY_SHARED)
 
 $(O)/lib/libdevmempool.so: $(O)/lib/$(LIBRARY_SONAME)
 	$(Q)ln -sf $(<F) $@
+
+# One run writes every page.
+TOOLS += $(O)/man/libdevmempool.3
+
+$(O)/man/libdevmempool.3: tools/lib/devmempool.h tools/lib/manual.awk tools/packaging/VERSION
+	$(call say,MAN)
+	$(Q)rm -f $(@D)/dmp_*.3
+	$(Q)awk -v folder=$(@D) -v release=$(file <tools/packaging/VERSION) \
+		-f tools/lib/manual.awk $<
+
+# tests/shim.c stands between the library and these functions of libc.
+LIBRARY_TEST_WRAPS := ioctl mmap64 malloc calloc aligned_alloc tsearch
+
+TEST_TOOLS += $(O)/tests/libdevmempool_test
+
+$(O)/obj/tools/lib/tests/%.o: DMP_CFLAGS += -Itools/selftests/harness \
+	-Wno-missing-field-initializers
+
+$(O)/tests/libdevmempool_test: private DMP_LDFLAGS += $(LIBRARY_TEST_WRAPS:%=-Wl,--wrap=%)
+$(O)/tests/libdevmempool_test: $(call objects,$(wildcard tools/lib/tests/*.c)) \
+		$(O)/obj/tools/selftests/harness.a $(LIBRARY)
+	$(LINK)

@@ -11,6 +11,17 @@ extern "C" {
 #endif
 
 /**
+ * DOC: Description
+ *
+ * dmp_open() makes the caller a client of a region of device memory, and
+ * dmp_stream_create() gives it a stream for each in-order queue of device work.
+ * dmp_alloc() gives a block, with a CPU pointer and a device address. Call
+ * dmp_submit() before giving the device work, and dmp_complete() once that is
+ * done. dmp_free() is then safe at any time: the memory is not reused until the
+ * work submitted before the free is complete.
+ */
+
+/**
  * DOC: Errors
  *
  * A call that returns an integer returns a negative errno on failure; one that
@@ -51,7 +62,16 @@ extern "C" {
  * memory, and nothing else: every call on an inherited pool fails with ECHILD,
  * except dmp_close(), which drops the child's mappings and descriptor and leaves
  * the parent alone. The client ends only when the child, too, has closed the
- * pool, called exec or exited. A child may open pools of its own.
+ * pool, called exec or exited. A child may open pools of its own. One made by
+ * vfork, _Fork or a raw clone must not call the library.
+ */
+
+/**
+ * DOC: Environment
+ *
+ * DEVMEMPOOL_REGION names the region that dmp_open() takes by default.
+ * DEVMEMPOOL_NO_SHARED_PAGE=1 makes every free, submit and complete a system
+ * call. A set-user-ID program ignores both.
  */
 
 /**
@@ -137,7 +157,7 @@ const char *dmp_reason_name(unsigned int reason);
  * enum dmp_open_flags - flags of dmp_open_with()
  * @DMP_OPEN_NO_SHARED_PAGE: free, submit and complete by system call. The environment variable
  *	DEVMEMPOOL_NO_SHARED_PAGE=1 does the same
- * @DMP_OPEN_NO_MAP: map nothing; blocks have no CPU pointers
+ * @DMP_OPEN_NO_MAP: do not map the region, so that blocks have no CPU pointers
  */
 enum dmp_open_flags {
 	DMP_OPEN_NO_SHARED_PAGE = 1 << 0,
@@ -149,8 +169,8 @@ enum dmp_open_flags {
  * @region: its name, or the path of its node (anything with a slash). NULL means the environment
  *	variable DEVMEMPOOL_REGION or, without that, /dev/devmempool
  *
- * The region is mapped once, whole. Where the address space has no room for
- * that, as in a 32-bit process, each block is mapped by itself, which is slower.
+ * The region is mapped once, whole. Where there is no room for that, as for more
+ * than 1 GiB in a 32-bit process, each block is mapped by itself, which is slower.
  *
  * Return: the pool, for dmp_close(); or NULL with ENODEV (the module is not
  * loaded), ENOENT (no such region), EACCES, EBADF (not a region's node) or EPROTO.
@@ -418,7 +438,7 @@ int dmp_get_setting(struct dmp_stream *stream, unsigned int setting, uint64_t *v
  * @deadline: wait until then for the memory; 0 not to wait
  *
  * The memory is faulted in, so that no later allocation from it waits on another
- * client, zeroes or faults.
+ * client, zeroes or faults. That needs the region to be mapped whole.
  *
  * Return: 0; -EBUSY if it has blocks or is fixed already; or as dmp_alloc().
  */
@@ -862,7 +882,7 @@ int dmp_arena_take(const struct dmp_block *arena, uint64_t size, uint64_t deadli
  * dmp_arena_release() - free every item, in stream order, and keep the arena for new ones
  * @arena: the arena
  *
- * Return: 0, or a negative errno.
+ * Return: 0, or a negative errno: -EBUSY while a dmp_arena_take() waits for memory.
  */
 int dmp_arena_release(const struct dmp_block *arena);
 
@@ -993,7 +1013,7 @@ struct dmp_range {
 };
 
 /**
- * dmp_sync_ranges() - sync several ranges, with one system call for up to 128 of them
+ * dmp_sync_ranges() - sync several ranges, with one system call for up to max_batch of them
  * @pool: the pool of their blocks
  * @ranges: the ranges
  * @count: how many

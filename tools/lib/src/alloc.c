@@ -23,7 +23,7 @@ struct order {
 	bool prefault;
 };
 
-static ALWAYS_INLINE void describe(struct dmp_pool *pool, struct dmp_block *block, uint64_t size)
+static inline FORCED void describe(struct dmp_pool *pool, struct dmp_block *block, uint64_t size)
 {
 	block->pool = pool;
 	block->size = size;
@@ -31,7 +31,7 @@ static ALWAYS_INLINE void describe(struct dmp_pool *pool, struct dmp_block *bloc
 }
 
 /* False if a record is not enough for this block, or there is no memory for one. */
-static ALWAYS_INLINE bool adopt_plain(struct dmp_stream *stream, struct dmp_pool *pool,
+static inline FORCED bool adopt_plain(struct dmp_stream *stream, struct dmp_pool *pool,
 				      struct dmp_block *block)
 {
 	struct record *record;
@@ -59,7 +59,7 @@ static int adopt_or_discard(struct dmp_stream *stream, struct dmp_block *block, 
 }
 
 /* After a failure, the block is gone. */
-static ALWAYS_INLINE int adopt(struct dmp_stream *stream, const struct order *order,
+static inline FORCED int adopt(struct dmp_stream *stream, const struct order *order,
 			       struct dmp_block *block)
 {
 	uint64_t session = order->request.session;
@@ -284,7 +284,8 @@ int dmp_import(struct dmp_stream *stream, int dmabuf, unsigned int flags,
 	struct order order;
 	int err;
 
-	err = begin_order(&order, stream, 0, 0, options, block) ?: check_flags(flags, DMP_READ_ONLY);
+	err = begin_order(&order, stream, 0, 0, options, block) ?:
+	      check_flags(flags, DMP_READ_ONLY);
 	if (err)
 		return err;
 	if (order.request.alignment || order.request.granule || order.request.max_extents)

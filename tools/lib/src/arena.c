@@ -125,7 +125,9 @@ static int lock_arena(const struct dmp_block *block, struct locked_arena *locked
 		pthread_mutex_lock(&stream->arena_lock);
 		if (is_tracked(record, block->handle) && load_acquire(&record->stream) == stream &&
 		    record->tracked->arena) {
-			*locked = (struct locked_arena){ stream, record->tracked, record->tracked->arena };
+			locked->stream = stream;
+			locked->tracked = record->tracked;
+			locked->arena = record->tracked->arena;
 			return 0;
 		}
 		pthread_mutex_unlock(&stream->arena_lock);
@@ -150,7 +152,8 @@ static bool await_grower(struct locked_arena *locked, uint64_t deadline)
 	int result;
 
 	if (locked->arena->grower_may_wait && seconds <= INT32_MAX)
-		result = pthread_cond_timedwait(&stream->arena_changed, &stream->arena_lock, &until);
+		result = pthread_cond_timedwait(&stream->arena_changed, &stream->arena_lock,
+						&until);
 	else
 		result = pthread_cond_wait(&stream->arena_changed, &stream->arena_lock);
 	unlock_arena(locked);
@@ -201,7 +204,8 @@ static int fail_growth(int err, uint64_t largest, uint64_t length)
 	if (err == -EMFILE)
 		return dmpi_fail(EMFILE, "the arena has as many backing blocks as it may: %s",
 				 "release it, or give it a larger backing size");
-	return dmpi_fail_shortage(err, largest, "cannot get an arena room for %s", SIZE_TEXT(length));
+	return dmpi_fail_shortage(err, largest, "cannot get an arena room for %s",
+				  SIZE_TEXT(length));
 }
 
 /* Adds a backing block with room for @length. Unlocks. */
@@ -332,7 +336,7 @@ int dmp_arena_release(const struct dmp_block *arena)
 		}
 		pthread_mutex_unlock(&arena->pool->lock);
 		if (!err && !await_grower(&locked, 0))
-			err = dmpi_fail(EBUSY, "cannot release an arena while a thread waits to take");
+			err = dmpi_fail(EBUSY, "cannot release an arena: a thread waits to take");
 	}
 	return err;
 }
@@ -340,7 +344,8 @@ int dmp_arena_release(const struct dmp_block *arena)
 int dmp_get_arena_figures(const struct dmp_block *arena, struct dmp_arena_figures *figures)
 {
 	struct locked_arena locked;
-	int err = check_block(arena) ?: check_given(figures, "result") ?: lock_arena(arena, &locked);
+	int err = check_block(arena) ?: check_given(figures, "result") ?:
+		  lock_arena(arena, &locked);
 
 	if (err)
 		return err;

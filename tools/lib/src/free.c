@@ -26,7 +26,7 @@ static NOINLINE int call_free(struct dmp_pool *pool, const uint64_t *handles, ui
 	return err ? dmpi_fail_call(err, "cannot free a block") : 0;
 }
 
-static ALWAYS_INLINE int send_frees(struct dmp_stream *stream, const uint64_t *handles,
+static inline FORCED int send_frees(struct dmp_stream *stream, const uint64_t *handles,
 				    uint32_t count, uint64_t point)
 {
 	if (likely(ring_push(stream, handles, count, point)))
@@ -46,7 +46,7 @@ void dmpi_discard(struct dmp_pool *pool, uint64_t handle)
  * Ends a block that is not tracked and is on @stream, if that is given.
  * Returns the block's stream, which must then be told; or NULL.
  */
-static ALWAYS_INLINE struct dmp_stream *claim(struct dmp_stream *stream,
+static inline FORCED struct dmp_stream *claim(struct dmp_stream *stream,
 					      const struct dmp_block *block)
 {
 	struct dmp_pool *pool = block->pool;

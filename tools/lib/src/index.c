@@ -64,9 +64,10 @@ static void build_index(struct dmp_pool *pool)
 
 		for (uint32_t i = 0; records && i < RECORDS_PER_CHUNK; i++) {
 			uint64_t tag = load_ordered(&records[i].tag);
+			uint32_t slot = chunk << RECORD_CHUNK_BITS | i;
 
 			if (tag)
-				index_block(pool, (tag & ~TAG_BITS) | chunk << RECORD_CHUNK_BITS | i);
+				index_block(pool, (tag & ~TAG_BITS) | slot);
 		}
 	}
 }

@@ -31,7 +31,7 @@
 
 #define likely(condition)	__builtin_expect(!!(condition), 1)
 #define unlikely(condition)	__builtin_expect(!!(condition), 0)
-#define ALWAYS_INLINE		inline __attribute__((__always_inline__))
+#define FORCED			__attribute__((__always_inline__))
 #define NOINLINE		__attribute__((__noinline__))
 #define FAILS(n)		__attribute__((__cold__, __format__(printf, n, n + 1)))
 /* Some arm64 CPUs have lines this long, and x86 fetches its own in pairs. */
@@ -220,7 +220,7 @@ static inline bool has_pointers(const struct dmp_pool *pool)
 }
 
 /* 0 or a negative errno, with no text. Only a call that was asked to wait reports a signal. */
-static ALWAYS_INLINE int call_until(const struct dmp_pool *pool, unsigned int command, void *arg,
+static inline FORCED int call_until(const struct dmp_pool *pool, unsigned int command, void *arg,
 				    uint64_t deadline)
 {
 	while (unlikely(ioctl(pool->fd, command, arg)))
@@ -229,27 +229,27 @@ static ALWAYS_INLINE int call_until(const struct dmp_pool *pool, unsigned int co
 	return 0;
 }
 
-static ALWAYS_INLINE int call(const struct dmp_pool *pool, unsigned int command, void *arg)
+static inline FORCED int call(const struct dmp_pool *pool, unsigned int command, void *arg)
 {
 	return call_until(pool, command, arg, 0);
 }
 
 /* The compiler cannot see that a failure is never 0, and would warn of paths that do not exist. */
-static ALWAYS_INLINE int failed(int err)
+static inline FORCED int failed(int err)
 {
 	if (err >= 0)
 		__builtin_unreachable();
 	return err;
 }
 
-static ALWAYS_INLINE int check_pool(const struct dmp_pool *pool)
+static inline FORCED int check_pool(const struct dmp_pool *pool)
 {
 	if (unlikely(!pool))
 		return failed(dmpi_fail_null("pool"));
 	return unlikely(pool->inherited) ? failed(dmpi_fail_inherited()) : 0;
 }
 
-static ALWAYS_INLINE int check_stream(const struct dmp_stream *stream)
+static inline FORCED int check_stream(const struct dmp_stream *stream)
 {
 	if (unlikely(!stream))
 		return failed(dmpi_fail_null("stream"));
@@ -257,7 +257,7 @@ static ALWAYS_INLINE int check_stream(const struct dmp_stream *stream)
 }
 
 /* Not whether it is live: only that its pool can be asked. */
-static ALWAYS_INLINE int check_block(const struct dmp_block *block)
+static inline FORCED int check_block(const struct dmp_block *block)
 {
 	if (unlikely(!block))
 		return failed(dmpi_fail_null("block"));
@@ -266,7 +266,7 @@ static ALWAYS_INLINE int check_block(const struct dmp_block *block)
 	return check_pool(block->pool);
 }
 
-static ALWAYS_INLINE int check_given(const void *argument, const char *what)
+static inline FORCED int check_given(const void *argument, const char *what)
 {
 	return unlikely(!argument) ? failed(dmpi_fail_null(what)) : 0;
 }

@@ -29,7 +29,8 @@ static int map_alone(struct dmp_pool *pool, struct cpu_range *range, uint64_t of
 
 	range->mapping = dmpi_mmap(pool, offset - lead, mapped, PROT_READ | PROT_WRITE);
 	if (!range->mapping && errno == ENOMEM)
-		return dmpi_fail(ENOMEM, "cannot map %s: this %zu-bit process has no room for it; %s",
+		return dmpi_fail(ENOMEM,
+				 "cannot map %s: this %zu-bit process has no room for it; %s",
 				 SIZE_TEXT(length), 8 * sizeof(void *),
 				 "use smaller or fewer blocks, or DMP_OPEN_NO_MAP");
 	if (!range->mapping)
@@ -70,7 +71,8 @@ int dmpi_map_block(struct tracked *tracked)
 	struct dmp_pool *pool = block->pool;
 	int err;
 
-	if (!has_pointers(pool) || block->kind == DMP_KIND_ARENA || block->kind == DMP_KIND_IMPORTED)
+	if (!has_pointers(pool) || block->kind == DMP_KIND_ARENA ||
+	    block->kind == DMP_KIND_IMPORTED)
 		return 0;
 	if (block->kind == DMP_KIND_EXPANDABLE)
 		err = map_reservation(pool, tracked);
@@ -126,10 +128,10 @@ int dmpi_fault_in(struct dmp_pool *pool, char *start, size_t length)
 	if (pool->info.out_capabilities & DMP_CAP_PINNABLE) {
 		if (!madvise(start, end - start, MADV_POPULATE_WRITE))
 			return 0;
-		if (errno != EINVAL && errno != ENOSYS)
+		if (errno == EFAULT || errno == ENOMEM)
 			return -errno;
 	}
-	/* madvise() refuses a mapping by PFN. */
+	/* madvise() refuses a mapping by PFN, and a small kernel may lack it. */
 	for (; start < end; start += page_size)
 		(void)*(volatile char *)start;
 	return 0;
@@ -150,7 +152,8 @@ int dmp_prefault(const struct dmp_block *block, uint64_t offset, uint64_t length
 		return dmpi_fail(EOPNOTSUPP, "cannot prefault a block that has no CPU pointer");
 	backed = load_relaxed(&record->length);
 	if (offset > backed || length > backed - offset)
-		return dmpi_fail(ERANGE, "cannot prefault %s from offset %" PRIu64 " of a block of %s",
+		return dmpi_fail(ERANGE,
+				 "cannot prefault %s from offset %" PRIu64 " of a block of %s",
 				 SIZE_TEXT(length), offset, SIZE_TEXT(backed));
 	err = dmpi_fault_in(block->pool, (char *)block->cpu + offset, length);
 	return err ? dmpi_fail_call(err, "cannot prefault %s", SIZE_TEXT(length)) : 0;

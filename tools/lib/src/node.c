@@ -25,7 +25,7 @@ static int fail_missing(const char *path)
 		return dmpi_fail(ENOENT, "cannot open %s: there is no such file", path);
 	if (!access(CONTROL_NODE, F_OK))
 		return dmpi_fail(ENOENT, "cannot open %s: there is no such region; %s", path,
-				 "devmempoolctl status lists them, and devmempoolctl create makes one");
+				 "see devmempoolctl status, or devmempoolctl create");
 	if (!access(MODULE_FOLDER, F_OK))
 		return dmpi_fail(ENOENT, "cannot open %s: the module is loaded, but %s", path,
 				 "its nodes are not in this /dev; pass the node to the container");
@@ -41,7 +41,7 @@ static int fail_permission(const char *path)
 		return dmpi_fail(EACCES, "no permission to open %s: join its group (gid %u), %s",
 				 path, node.st_gid, "and log in again");
 	return dmpi_fail(EACCES, "no permission to open %s: run as root, or %s", path,
-			 "give the node to a group that you are in, as the packaged udev rule does");
+			 "give the node to a group that you are in, as the udev rule does");
 }
 
 static int fail_not_a_region(const char *path)
@@ -65,7 +65,7 @@ static int fail_open(const char *path, int code)
 				 "the module is not loaded, or the region or its device has gone");
 	case EMFILE:
 		return dmpi_fail(EMFILE, "cannot open %s: %s", path,
-				 "the process has too many descriptors, or the region too many clients");
+				 "too many open files, or too many clients of the region");
 	default:
 		return dmpi_fail(code, "cannot open %s: %s", path, strerror(code));
 	}
@@ -73,8 +73,8 @@ static int fail_open(const char *path, int code)
 
 static int fail_version(const char *path, bool older)
 {
-	return dmpi_fail(EPROTO, "the module behind %s is %s this library (ABI %u): update %s", path,
-			 older ? "older than" : "too much newer than", DEVMEMPOOL_ABI_VERSION,
+	return dmpi_fail(EPROTO, "the module behind %s is %s this library (ABI %u): update %s",
+			 path, older ? "older than" : "too much newer than", DEVMEMPOOL_ABI_VERSION,
 			 older ? "the module, and reload it" : "libdevmempool");
 }
 
@@ -109,7 +109,8 @@ int dmpi_open_node(const char *region, struct devmempool_info *info)
 	else if (strlen(region) < DEVMEMPOOL_NAME_SIZE)
 		snprintf(named, sizeof(named), DEFAULT_NODE "-%s", region);
 	else
-		return dmpi_fail(ENOENT, "there is no region named %.64s: a name has at most %u bytes",
+		return dmpi_fail(ENOENT,
+				 "there is no region named %.64s: a name has at most %u bytes",
 				 region, DEVMEMPOOL_NAME_SIZE - 1);
 
 	fd = open(path, O_RDWR | O_CLOEXEC | O_NOCTTY);

@@ -13,7 +13,7 @@ void dmpi_wake_listeners(struct dmp_stream *stream);
  * Follows a sequentially consistent write to the page. A waiter raises its flag
  * and then reads the page, so one of the two sees the other.
  */
-static ALWAYS_INLINE void tell_listeners(struct dmp_stream *stream)
+static inline FORCED void tell_listeners(struct dmp_stream *stream)
 {
 	if (unlikely(load_ordered(&stream->page->listeners) ||
 		     load_ordered(&stream->pool->page->listeners)))
@@ -21,7 +21,7 @@ static ALWAYS_INLINE void tell_listeners(struct dmp_stream *stream)
 }
 
 /* Writes all the frees or none. A thread that finds the ring taken or full makes a call instead. */
-static ALWAYS_INLINE bool ring_push(struct dmp_stream *stream, const uint64_t *handles,
+static inline FORCED bool ring_push(struct dmp_stream *stream, const uint64_t *handles,
 				    uint32_t count, uint64_t point)
 {
 	struct devmempool_stream_page *page = stream->page;

@@ -93,8 +93,8 @@ static int locate_start(struct dmp_stream *stream, const void *pointer, struct p
 		return dmpi_fail(EINVAL, "%p lies in an arena, whose items are freed all at once",
 				 pointer);
 	if (place->offset)
-		return dmpi_fail(EINVAL, "%p is not the start of its block, but %s into it", pointer,
-				 SIZE_TEXT(place->offset));
+		return dmpi_fail(EINVAL, "%p is not the start of its block, but %s into it",
+				 pointer, SIZE_TEXT(place->offset));
 	return 0;
 }
 

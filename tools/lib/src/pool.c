@@ -12,7 +12,8 @@ static bool wants_shared_pages(unsigned int flags)
 {
 	const char *refusal = secure_getenv("DEVMEMPOOL_NO_SHARED_PAGE");
 
-	return !(flags & DMP_OPEN_NO_SHARED_PAGE) && (!refusal || !*refusal || !strcmp(refusal, "0"));
+	return !(flags & DMP_OPEN_NO_SHARED_PAGE) &&
+	       (!refusal || !*refusal || !strcmp(refusal, "0"));
 }
 
 static int map_region(struct dmp_pool *pool, unsigned int flags)
@@ -112,7 +113,9 @@ int dmp_fd(const struct dmp_pool *pool)
 
 int dmp_hold(struct dmp_pool *pool, bool hold)
 {
-	struct devmempool_hold arg = { .size = sizeof(arg), .flags = hold ? DEVMEMPOOL_HOLD_ON : 0 };
+	struct devmempool_hold arg = {
+		.size = sizeof(arg), .flags = hold ? DEVMEMPOOL_HOLD_ON : 0,
+	};
 	int err = check_pool(pool);
 
 	if (err)

@@ -32,12 +32,12 @@ struct record {
 struct record *dmpi_add_records(struct dmp_pool *pool, uint64_t handle);
 void dmpi_free_records(struct dmp_pool *pool);
 
-static ALWAYS_INLINE __u64 make_tag(uint64_t handle, unsigned int bits)
+static inline FORCED __u64 make_tag(uint64_t handle, unsigned int bits)
 {
 	return (handle & ~TAG_BITS) | bits;
 }
 
-static ALWAYS_INLINE struct record *record_at(struct dmp_pool *pool, uint64_t handle)
+static inline FORCED struct record *record_at(struct dmp_pool *pool, uint64_t handle)
 {
 	uint32_t slot = DEVMEMPOOL_HANDLE_SLOT(handle);
 	struct record *chunk = load_acquire(&pool->records[slot >> RECORD_CHUNK_BITS]);
@@ -46,14 +46,14 @@ static ALWAYS_INLINE struct record *record_at(struct dmp_pool *pool, uint64_t ha
 }
 
 /* NULL if there is no memory. */
-static ALWAYS_INLINE struct record *record_for(struct dmp_pool *pool, uint64_t handle)
+static inline FORCED struct record *record_for(struct dmp_pool *pool, uint64_t handle)
 {
 	struct record *record = record_at(pool, handle);
 
 	return likely(record) ? record : dmpi_add_records(pool, handle);
 }
 
-static ALWAYS_INLINE void record_publish(struct record *record, struct dmp_stream *stream,
+static inline FORCED void record_publish(struct record *record, struct dmp_stream *stream,
 					 const struct dmp_block *block, unsigned int bits)
 {
 	/* A destroyed stream leaves its tags, which must not be seen beside the new stream. */
@@ -68,31 +68,33 @@ static ALWAYS_INLINE void record_publish(struct record *record, struct dmp_strea
 	store_ordered(&record->tag, make_tag(block->handle, bits));
 }
 
-static ALWAYS_INLINE bool record_swap_tag(struct record *record, __u64 from, __u64 to)
+static inline FORCED bool record_swap_tag(struct record *record, __u64 from, __u64 to)
 {
 	return __atomic_compare_exchange_n(&record->tag, &from, to, false, __ATOMIC_ACQ_REL,
 					   __ATOMIC_ACQUIRE);
 }
 
 /* The stream of a live block that is not tracked, or NULL. Confirm it with record_swap_tag(). */
-static ALWAYS_INLINE struct dmp_stream *untracked_stream(struct record *record, uint64_t handle)
+static inline FORCED struct dmp_stream *untracked_stream(struct record *record, uint64_t handle)
 {
 	struct dmp_stream *stream;
 
 	if (unlikely(!record || load_acquire(&record->tag) != make_tag(handle, TAG_LIVE)))
 		return NULL;
 	stream = load_acquire(&record->stream);
-	return likely(load_acquire(&record->stream_id) == load_relaxed(&stream->id)) ? stream : NULL;
+	if (unlikely(load_acquire(&record->stream_id) != load_relaxed(&stream->id)))
+		return NULL;
+	return stream;
 }
 
-static ALWAYS_INLINE bool is_tracked(struct record *record, uint64_t handle)
+static inline FORCED bool is_tracked(struct record *record, uint64_t handle)
 {
 	return record && (load_acquire(&record->tag) & ~(__u64)TAG_IMPORTED) ==
 			 make_tag(handle, TAG_LIVE | TAG_TRACKED);
 }
 
 /* In this order, since a block may become tracked meanwhile, but never the reverse. */
-static ALWAYS_INLINE struct record *live_record(struct dmp_pool *pool, uint64_t handle)
+static inline FORCED struct record *live_record(struct dmp_pool *pool, uint64_t handle)
 {
 	struct record *record = record_at(pool, handle);
 

@@ -73,7 +73,8 @@ int dmpi_fail_alloc(struct dmp_pool *pool, const struct devmempool_alloc *sent, 
 	if (part)
 		return dmpi_fail(-err, "cannot allocate %s: %s", what.text, part);
 	if (request.kind == DMP_KIND_WINDOWED)
-		return dmpi_fail_shortage(err, request.out_largest, "cannot allocate %u slots of %s",
+		return dmpi_fail_shortage(err, request.out_largest,
+					  "cannot allocate %u slots of %s",
 					  request.slots, what.text);
 	return dmpi_fail_shortage(err, request.out_largest, "cannot allocate %s", what.text);
 }

@@ -82,7 +82,8 @@ static int fail_resize(int err, unsigned int kind, const struct devmempool_resiz
 	else if (err == -ENOBUFS && kind == DMP_KIND_PLAIN)
 		why = "what follows it is not idle; dmp_realloc() can move it";
 	if (why)
-		return dmpi_fail(-err, "cannot resize a block to %s: %s", SIZE_TEXT(arg->length), why);
+		return dmpi_fail(-err, "cannot resize a block to %s: %s", SIZE_TEXT(arg->length),
+				 why);
 	return dmpi_fail_shortage(err, arg->out_largest, "cannot resize a block to %s",
 				  SIZE_TEXT(arg->length));
 }

@@ -84,7 +84,8 @@ static void end_session(struct session *session)
 
 static int fail_unknown(uint64_t id)
 {
-	return dmpi_fail(ENOENT, "there is no session %" PRIu64 ": no live block carries that id", id);
+	return dmpi_fail(ENOENT, "there is no session %" PRIu64 ": no live block carries that id",
+			 id);
 }
 
 /* Every session, for an id of 0. */

@@ -31,7 +31,8 @@ static int configure(struct dmp_stream *stream, unsigned int setting, bool set, 
 		return dmpi_fail(EINVAL, "a unit is a power of two from %u bytes to 1 GiB, not %s",
 				 stream->pool->info.out_min_unit, SIZE_TEXT(*value));
 	if (err)
-		return dmpi_fail_call(err, "cannot %s setting %u", set ? "change" : "read", setting);
+		return dmpi_fail_call(err, "cannot %s setting %u", set ? "change" : "read",
+				      setting);
 	*value = *fields[setting];
 	return 0;
 }
@@ -63,7 +64,7 @@ int dmp_fix(struct dmp_stream *stream, uint64_t size, uint64_t deadline)
 	if (err)
 		return dmpi_fail_shortage(err, arg.out_largest, "cannot fix the pool at %s",
 					  SIZE_TEXT(size));
-	/* The pool is fixed for good, so a page that cannot be had now is left to its first touch. */
+	/* It is fixed for good, so a page that cannot be had now is left to its first touch. */
 	if (pool->base)
 		dmpi_fault_in(pool, pool->base + arg.out_offset, arg.out_length);
 	return 0;

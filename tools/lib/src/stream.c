@@ -122,7 +122,8 @@ int dmp_stream_destroy(struct dmp_stream *stream)
 	pthread_mutex_unlock(&pool->lock);
 
 	if (err == -EBUSY)
-		return dmpi_fail(EBUSY, "cannot destroy the stream: %s; wait for its last point first",
+		return dmpi_fail(EBUSY,
+				 "cannot destroy the stream: %s; wait for its last point first",
 				 "a point is incomplete, or a thread is allocating on it");
 	return err ? dmpi_fail_call(err, "cannot destroy the stream") : 0;
 }

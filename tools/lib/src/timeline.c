@@ -39,7 +39,9 @@ static int check_point(struct dmp_stream *stream, uint64_t point)
 
 	if (err)
 		return err;
-	return likely(point <= load_acquire(stream->submitted)) ? 0 : dmpi_fail_point(stream, point);
+	if (unlikely(point > load_acquire(stream->submitted)))
+		return dmpi_fail_point(stream, point);
+	return 0;
 }
 
 void dmpi_wake_listeners(struct dmp_stream *stream)
@@ -103,7 +105,8 @@ int dmp_wait(struct dmp_stream *stream, uint64_t point, uint64_t deadline)
 		return 0;
 	err = call_point(stream, DEVMEMPOOL_IOC_WAIT, point, deadline, &arg);
 	if (err == -ETIMEDOUT)
-		return dmpi_fail(ETIMEDOUT, "point %" PRIu64 " was not complete by the deadline", point);
+		return dmpi_fail(ETIMEDOUT, "point %" PRIu64 " was not complete by the deadline",
+				 point);
 	return err ? dmpi_fail_call(err, "cannot wait for point %" PRIu64, point) : 0;
 }
 
@@ -130,7 +133,8 @@ int dmp_attach_fence(struct dmp_stream *stream, uint64_t point, int sync_file)
 	if (err == -EBADF)
 		return dmpi_fail(EBADF, "descriptor %d is not a sync_file", sync_file);
 	if (err == -ERANGE)
-		return dmpi_fail(ERANGE, "point %" PRIu64 " is not above those of the earlier fences",
+		return dmpi_fail(ERANGE,
+				 "point %" PRIu64 " is not above those of the earlier fences",
 				 point);
 	return err ? dmpi_fail_call(err, "cannot attach a fence to point %" PRIu64, point) : 0;
 }

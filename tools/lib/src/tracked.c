@@ -114,7 +114,8 @@ int dmpi_track(struct dmp_pool *pool, uint64_t handle, struct tracked **result)
 
 	tracked->block = (struct dmp_block){
 		.pool = pool, .handle = handle, .offset = record->offset, .dev = record->dev,
-		.length = record->length, .kind = DMP_KIND_PLAIN, .extents = 1, .size = record->size,
+		.length = record->length, .kind = DMP_KIND_PLAIN, .extents = 1,
+		.size = record->size,
 	};
 	/* Cannot fail: a block that needs a mapping of its own is tracked from the start. */
 	dmpi_map_block(tracked);
