@@ -11,6 +11,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 /* Its buffer has 4096 bytes, but some QEMU versions abort on a transfer that reaches the last. */
 #define EDU_MAX_TRANSFER	4095
 #define EDU_REGISTERS_SIZE	4096
@@ -40,5 +44,9 @@ int edu_wait(struct edu *edu);
 int edu_transfer(struct edu *edu, enum edu_direction direction, uint64_t address, size_t length);
 /* Copies any number of bytes from one device address to another, through the buffer. */
 int edu_copy(struct edu *edu, uint64_t to, uint64_t from, size_t length);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif /* EDU_H */
