@@ -147,17 +147,21 @@ static const struct option_spec *find_key(struct parser *parser, char *key)
 static bool read_setting(struct parser *parser, char *line)
 {
 	char *separator = line + strcspn(line, "=:#");
+	bool has_separator = *separator && *separator != '#';
 	const struct option_spec *option;
 	const char *problem, *value;
 	struct fields fields;
 
-	if (*separator == ':')
+	if (has_separator)
 		*separator = '=';
 	problem = fields_split(&fields, line, '=');
 	if (problem)
 		return lines_fail(parser->lines, "%s", problem);
 	if (!fields.count)
 		return true;
+	if (fields.count == 1 && has_separator)
+		return lines_fail(parser->lines, "'%.40s' has no value: give one, or remove the line",
+				  fields.text[0]);
 	if (fields.count != 2)
 		return lines_fail(parser->lines, "expected 'KEY = VALUE', or a section in [brackets]");
 	option = find_key(parser, fields.text[0]);

@@ -12,6 +12,7 @@ const struct option_spec plan_options[] = {
 	{ "wait", NULL, option_flag, &wishes.wait, "with --lag, wait for points instead of failing",
 	  0 },
 	{ "scatter", NULL, option_flag, &wishes.scatter, "let every block be scattered", 0 },
+	{ "batch", NULL, option_flag, &wishes.batch, "make one call for a run of allocations", 0 },
 	{ "repeat", "N", option_positive, &wishes.passes, "run each trace N times", 0 },
 	{ "one-client", NULL, option_flag, &one_client, "merge several traces into one client", 0 },
 	{ 0 }

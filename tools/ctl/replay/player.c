@@ -149,21 +149,54 @@ static void touch_pages(const struct dmp_block *block, u32 page_size)
 	bytes[block->size - 1] = 1;
 }
 
-static bool play_allocation(struct player *player, const struct trace_event *event)
+static void start_batch(struct player *player, const struct trace_event *event, unsigned int flags)
 {
-	u64 size = player->trace->blocks[event->block].size;
-	unsigned int flags = player->plan->scatter ? DMP_SCATTER : 0;
+	const struct trace *trace = player->trace;
 	struct lane *lane = lane_of(player, event);
-	struct seat *seat = vacant_seat(player);
-	struct origin origin = { player->trace, event->line };
-	const char *fault;
+	uint64_t sizes[BATCH_BLOCKS];
+	size_t count = 0;
+
+	for (; count < BATCH_BLOCKS && event < trace->events + trace->event_count &&
+	       !event->is_free && lane_of(player, event) == lane; event++)
+		sizes[count++] = trace->blocks[event->block].size ?: 1;
+	player->batch_next = 0;
+	player->batch_count = count;
+	player->batch_served = count > 1 &&
+			       !dmp_alloc_batch(lane->stream, sizes, count, flags, NULL, player->batch);
+}
+
+/* Returns 0 or a positive errno. */
+static int obtain(struct player *player, const struct trace_event *event, struct dmp_block *block)
+{
+	u64 size = player->trace->blocks[event->block].size ?: 1;
+	unsigned int flags = player->plan->scatter ? DMP_SCATTER : 0;
+	struct dmp_stream *stream = lane_of(player, event)->stream;
 	int error;
 
-	while ((error = -dmp_alloc(lane->stream, size ?: 1, flags, &seat->block)) == EAGAIN &&
-	       player->plan->wait && player->late_count) {
+	if (player->plan->batch) {
+		if (player->batch_next == player->batch_count)
+			start_batch(player, event, flags);
+		*block = player->batch[player->batch_next++];
+		if (player->batch_served)
+			return 0;
+	}
+	while ((error = -dmp_alloc(stream, size, flags, block)) == EAGAIN && player->plan->wait &&
+	       player->late_count) {
 		complete_oldest(player);
 		player->result->waits++;
 	}
+	return error;
+}
+
+static bool play_allocation(struct player *player, const struct trace_event *event)
+{
+	u64 size = player->trace->blocks[event->block].size;
+	struct lane *lane = lane_of(player, event);
+	struct seat *seat = vacant_seat(player);
+	struct origin origin = { player->trace, event->line };
+	int error = obtain(player, event, &seat->block);
+	const char *fault;
+
 	if (error)
 		return fail(player, event, EXIT_NEGATIVE, error, dmp_last_error());
 	player->seat_of[event->block] = player->vacant;
@@ -220,6 +253,8 @@ bool player_rewind(struct player *player)
 
 	while (player->late_count)
 		complete_oldest(player);
+	while (player->batch_served && player->batch_next < player->batch_count)
+		must_succeed(!dmp_free(NULL, &player->batch[player->batch_next++]));
 	for (u32 block = 0; block < trace->block_count; block++) {
 		const struct trace_event event = {
 			block, trace->blocks[block].stream, trace->blocks[block].line, true

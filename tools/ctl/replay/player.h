@@ -7,6 +7,8 @@
 #include "replay/replay.h"
 #include "replay/verify.h"
 
+#define BATCH_BLOCKS	64
+
 /* One trace, played as one client. */
 struct player {
 	const struct replay_plan *plan;
@@ -27,6 +29,12 @@ struct player {
 	size_t seat_count;
 	u32 vacant;
 	u32 *seat_of;			/* by block of the trace */
+
+	/* The blocks of the coming events, unless their batch failed and they are taken singly. */
+	struct dmp_block batch[BATCH_BLOCKS];
+	size_t batch_next;
+	size_t batch_count;
+	bool batch_served;
 
 	/* A ring of the points that are incomplete, oldest first. */
 	struct late_point *late;

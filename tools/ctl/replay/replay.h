@@ -17,6 +17,7 @@ struct replay_plan {
 	u64 lag;		/* in events of the same trace; with 0, no point is ever taken */
 	u64 passes;
 	bool scatter;
+	bool batch;
 	bool wait;
 	bool touch;
 	bool verify;

@@ -19,6 +19,18 @@ static char *skip_blanks(char *text, char separator)
 	return text;
 }
 
+bool is_comment(const char *text)
+{
+	static const char * const errors[] = {
+		"#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!"
+	};
+
+	for (size_t i = 0; *text == '#' && i < ARRAY_SIZE(errors); i++)
+		if (!strncmp(text, errors[i], strlen(errors[i])))
+			return false;
+	return *text == '#';
+}
+
 /* Moves a quoted field's text to @from. Returns what follows the closing quote, or NULL. */
 static char *unquote(char *from, char **end)
 {
@@ -48,7 +60,7 @@ const char *fields_split(struct fields *fields, char *line, char separator)
 			return "text follows a closing double quote";
 		/* Inside a field of a CSV file, as in "conv#2", a '#' is text. */
 		while (*line && *line != separator &&
-		       (*line != '#' || (separator != ' ' && line == end && end != start))) {
+		       (!is_comment(line) || (separator != ' ' && line == end && end != start))) {
 			if (!blank_length(line, separator))
 				end = ++line;
 			else if (separator == ' ')

@@ -17,6 +17,9 @@ struct fields {
  */
 const char *fields_split(struct fields *fields, char *line, char separator);
 
+/* What a spreadsheet puts in place of a value, such as #N/A, is none: its row must be seen. */
+bool is_comment(const char *text);
+
 /* A field that is missing is empty. */
 static inline const char *fields_get(const struct fields *fields, size_t index)
 {

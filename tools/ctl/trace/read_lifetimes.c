@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* CSV rows of buffers, each live from its lower time up to but not at its upper time. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "trace/reader.h"
 
@@ -13,14 +14,38 @@ struct lifetime {
 	u32 block;
 };
 
+static bool is_named(const struct reader *reader, const char * const *words)
+{
+	for (; *words; words++)
+		if (!strcasecmp(fields_get(&reader->fields, 0), *words) ||
+		    !strcasecmp(reader_text(reader, COLUMN_ID), *words))
+			return true;
+	return false;
+}
+
 bool read_lifetime(struct reader *reader)
 {
+	static const char * const totals[] = {
+		"total", "total:", "totals", "grand total", "subtotal", "gesamt", "summe", NULL
+	};
+	/* This is also an operator's name, so a row that does not add up is a buffer. */
+	static const char * const sums[] = { "sum", NULL };
 	struct lifetime row = { .line = reader->lines->number };
+	bool adds_up;
 
+	if (!reader_number(reader, COLUMN_SIZE, &row.size))
+		return false;
+	adds_up = row.size == reader->lifetime_bytes;
+	if (is_named(reader, totals))
+		return adds_up || lines_fail(reader->lines, "%s: remove it, or rename the buffer",
+					     "a row of totals that is not the sum of the sizes above");
+	if (adds_up && reader->lifetime_count > 1 && is_named(reader, sums))
+		return lines_fail(reader->lines, "%s: remove it, or rename the buffer",
+				  "this may be a row of totals");
+	reader->lifetime_bytes += row.size;
 	if (!reader_has_room(reader, 2 * (reader->lifetime_count + 1)) ||
 	    !reader_number(reader, COLUMN_LOWER, &row.lower) ||
-	    !reader_number(reader, COLUMN_UPPER, &row.upper) ||
-	    !reader_number(reader, COLUMN_SIZE, &row.size) || !reader_stream(reader, &row.stream))
+	    !reader_number(reader, COLUMN_UPPER, &row.upper) || !reader_stream(reader, &row.stream))
 		return false;
 	if (row.upper <= row.lower)
 		return lines_fail(reader->lines, "upper (%llu) is not above lower (%llu): %s",

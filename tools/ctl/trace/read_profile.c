@@ -39,7 +39,7 @@ static bool read_integer(struct reader *reader, const char *key, char *text, u64
 {
 	if (!*text)
 		return lines_fail(reader->lines, "a [memory] event has no \"%s\"", key);
-	drop_zero_fraction(text);
+	simplify_number(text);
 	return !parse_number(text + (*text == '-'), magnitude) ||
 	       lines_fail(reader->lines, "\"%s\" is '%s', and not a whole number", key, text);
 }
@@ -81,7 +81,7 @@ static void read_entry(struct reader *reader, struct json *json)
 		else
 			json_skip(json);
 	}
-	if (strcmp(event.name, "[memory]"))
+	if (!strcasestr(event.name, "[memory]"))
 		return;
 	last_line = reader->lines->number;
 	reader->lines->number = first_line;

@@ -29,7 +29,7 @@ bool reader_number(struct reader *reader, enum column column, u64 *value)
 
 	if (!*text)
 		return lines_fail(reader->lines, "the %s is missing", names[column]);
-	drop_zero_fraction(reader->fields.text[reader->layout.position[column]]);
+	simplify_number(reader->fields.text[reader->layout.position[column]]);
 	problem = column == COLUMN_SIZE ? parse_size(text, value) : parse_number(text, value);
 	if (!problem)
 		return true;
@@ -80,6 +80,8 @@ static char *skip_titles(struct reader *reader)
 				break;
 			return line;
 		}
+		if (*text == '{')
+			lines_fail(reader->lines, "JSON must start the file: remove what is above it");
 		if (!titles++)
 			first_title = reader->lines->number;
 	}
@@ -96,7 +98,7 @@ static bool read_line(struct reader *reader, char *line)
 
 	if (problem)
 		return lines_fail(reader->lines, "%s", problem);
-	if (!reader->fields.count || reader->fields.text[0][0] == '#' || layout_is_header(reader))
+	if (!reader->fields.count || is_comment(reader->fields.text[0]) || layout_is_header(reader))
 		return true;
 	if (reader->fields.count > reader->layout.width)
 		return lines_fail(reader->lines, "%zu fields, where at most %zu are expected",

@@ -5,13 +5,25 @@
 
 #include "trace/reader.h"
 
-/* pandas writes 512.0 for 512. But 512.000 is half a million in much of the world. */
-void drop_zero_fraction(char *number)
+/*
+ * pandas writes 512.0 for 512, and a spreadsheet 5.12E+02. But 512.000 is half a million in much
+ * of the world, and 1.04858E+06 has lost a digit: those stay as they are, to be refused.
+ */
+void simplify_number(char *number)
 {
-	char *point = strchr(number, '.');
+	char *point = strchr(number, '.'), *end;
+	size_t digits;
 
-	if (point && point != number && (!strcmp(point, ".0") || !strcmp(point, ".00")))
+	if (!point || point == number || strpbrk(number, "xX"))
+		return;
+	digits = strspn(point + 1, "0123456789");
+	if (!strcmp(point, ".0") || !strcmp(point, ".00")) {
 		*point = '\0';
+	} else if ((point[1 + digits] == 'E' || point[1 + digits] == 'e') && digits &&
+		   strtoul(point + 2 + digits, &end, 10) == digits && !*end) {
+		memmove(point, point + 1, digits);
+		point[digits] = '\0';
+	}
 }
 
 bool reader_stream_index(struct reader *reader, u64 number, u32 *stream)

@@ -62,6 +62,7 @@ struct reader {
 	struct idmap live;		/* from an ID or address to its block */
 	struct lifetime *lifetimes;
 	size_t lifetime_count;
+	u64 lifetime_bytes;
 };
 
 /* Whatever returns false has recorded the problem with lines_fail(). */
@@ -72,7 +73,7 @@ bool layout_is_header(const struct reader *reader);
 enum event_word layout_event_word(const char *text);
 
 /* reader.c */
-void drop_zero_fraction(char *number);
+void simplify_number(char *number);
 bool reader_stream_index(struct reader *reader, u64 number, u32 *stream);
 bool reader_has_room(struct reader *reader, size_t events);
 bool reader_allocate(struct reader *reader, u64 size, u32 stream);

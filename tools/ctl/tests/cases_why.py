@@ -1,0 +1,113 @@
+# SPDX-License-Identifier: MIT
+"""Each reason for a failure is caused, and why must name it and its culprit."""
+
+import errno
+import time
+
+from actor import ALICE, BOB, Actor, stage, status, until
+from harness import K, M, has, report, run, same, text
+
+
+def explained(reason, culprit, *words):
+    failure = report("why")["failures"][-1]
+    same(failure["reason"], reason)
+    same(failure["culprit"], {"client": culprit.client, "pid": culprit.pid})
+    same(sum(failure["bytes"].values()), failure["region_size"])
+    assert failure["remedies"]
+    page = text("why", "-n", 1)
+    has(page, f"Reason   {reason}: ", *words)
+    has(page.split("Culprit")[1].splitlines()[0], f"pid {culprit.pid},")
+    return failure
+
+
+def test_why_full_names_the_holder_even_after_it_has_gone():
+    stage()
+    same(report("why"), {"failures": []})
+    small, hog, asker = Actor("small"), Actor("hog"), Actor("asker")
+    small.take(4 * M)
+    hog.take(48 * M)
+    asker.fail(32 * M, errno.ENOSPC, "frame")
+    hog.end()
+    failure = explained("full", hog, "hog", "held 48 MiB", '32 MiB for "frame"', "at least 20 MiB")
+    same(failure["request"], {"pid": asker.pid, "name": "asker", "size": 32 * M, "label": "frame"})
+    same(failure["bytes"]["live"], 52 * M)
+    same(report("why", "--pid", small.pid)["failures"], [])
+
+
+def test_why_not_now_names_the_stuck_stream():
+    stage()
+    big, stuck, asker = Actor("big"), Actor("stuck"), Actor("asker")
+    big.take(36 * M)
+    block = stuck.take(24 * M)
+    stuck.do("submit", 1)
+    stuck.do("free", block)
+    asker.fail(16 * M, errno.EAGAIN)
+    time.sleep(0.3)
+    until(lambda: asker.fail(16 * M, errno.EAGAIN)
+          or report("why")["failures"][-1]["laggards"][0]["stalled_ms"] >= 200)
+    failure = explained("not now", stuck, f"stream {stuck.stream} had 24 MiB pending", "deadline")
+    same(failure["laggards"][0], {"stream": stuck.stream, "submitted": 1, "completed": 0})
+
+
+def test_why_fragmented_names_the_block_in_the_way():
+    stage()
+    filler, pin = Actor("filler"), Actor("pin")
+    blocks = [filler.take(M) for _ in range(64)]
+    blocks.sort(key=lambda block: filler.do("address", block))
+    middle = filler.do("address", blocks[32])
+    filler.do("free", blocks.pop(32))
+    same(pin.do("address", pin.take(M, "doorstop")), middle)
+    for block in blocks:
+        filler.do("free", block)
+    filler.fail(48 * M, errno.ENOBUFS)
+    failure = explained("fragmented", pin, f'"doorstop" at {middle:#x}', "DMP_SCATTER")
+    same(failure, {"available": 63 * M, "largest": 32 * M})
+    same(failure["splitters"][0], {"label": "doorstop", "joined": 64 * M})
+
+
+def test_why_over_the_limit_names_the_limit_and_who_used_it():
+    stage()
+    run("limit", ALICE, "--max", "16M")
+    other, hog, asker = Actor("other", BOB), Actor("hog", ALICE), Actor("asker", ALICE)
+    other.take(30 * M)
+    hog.take(12 * M)
+    asker.fail(8 * M, errno.EDQUOT)
+    failure = explained("over the limit", hog, f"user {ALICE} may hold 16 MiB", "--max 20M")
+    same(failure, {"bound": "uid", "bound_limit": 16 * M, "bound_used": 12 * M})
+
+
+def test_why_names_a_streams_limit_and_a_guarantee():
+    stage()
+    asker = Actor("asker")
+    asker.do("limit", 1, 64 * K)
+    asker.fail(M, errno.EDQUOT)
+    explained("over the limit", asker, "the stream may hold 64 KiB")
+    run("limit", ALICE, "--guarantee", "60M")
+    Actor("bob", BOB).fail(8 * M, errno.EDQUOT)
+    has(text("why", "-n", 1), "guaranteed to other users")
+
+
+def test_held_memory_is_explained_and_released():
+    stage()
+    crashed, asker = Actor("crashed", ALICE), Actor("asker")
+    crashed.do("hold")
+    crashed.take(48 * M)
+    crashed.do("submit", 1)
+    crashed.process.kill()
+    until(lambda: status()["figures"]["bytes"]["held"] == 48 * M)
+    has(text("status"), "ended, held")
+    asker.fail(32 * M, errno.ENOSPC)
+    explained("full", crashed, "devmempoolctl release")
+    same(report("release", "--all", user=BOB), {"bytes": 0})
+    same(report("release", crashed.client, user=ALICE), {"clients": 1, "bytes": 48 * M})
+    asker.take(32 * M)
+
+
+def test_why_hides_other_users():
+    stage()
+    Actor("secret", BOB).take(48 * M, "hidden-label")
+    Actor("asker", ALICE).fail(32 * M, errno.ENOSPC)
+    page = text("why", user=ALICE) + text("why", "--json", user=ALICE)
+    has(page, "Culprit  another user's client: held 48 MiB")
+    assert "secret" not in page and "hidden-label" not in page, page
+    same(report("why", user=BOB)["failures"], [])

@@ -1,0 +1,70 @@
+# SPDX-License-Identifier: MIT
+"""Runs devmempoolctl, and a module's test_* functions as TAP. Arguments pick tests by name."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import traceback
+from pathlib import Path
+
+TOP = Path(__file__).resolve().parents[3]
+K, M, G = 1 << 10, 1 << 20, 1 << 30
+
+
+def run(*words, status=0, **how):
+    done = subprocess.run(["devmempoolctl", *map(str, words)], capture_output=True, text=True,
+                          errors="surrogateescape", **how)
+    assert done.returncode == status, (words, done.returncode, done.stdout, done.stderr)
+    return done
+
+
+def text(*words, **how):
+    return run(*words, **how).stdout
+
+
+def report(command, *words, **how):
+    return json.loads(text(command, "--json", *words, **how))
+
+
+def has(whole, *parts):
+    for part in parts:
+        assert str(part) in whole, (part, whole)
+
+
+def same(got, expected):
+    """A dict may have more keys than are expected."""
+    if isinstance(expected, dict):
+        got = {key: got[key] for key in expected}
+    assert got == expected, (got, expected)
+
+
+def refused(words, status, *parts, **how):
+    has(run(*words, status=status, **how).stderr, *parts)
+
+
+def saved(content, name="input"):
+    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return name
+
+
+def main(names, after_each=lambda: None):
+    tests = [test for name, test in names.items() if name.startswith("test_")
+             and any(part in name for part in sys.argv[1:] or [""])]
+    failed = False
+    print(f"1..{len(tests)}")
+    for number, test in enumerate(tests, 1):
+        result = "ok"
+        with tempfile.TemporaryDirectory() as folder:
+            os.chmod(folder, 0o777)
+            os.chdir(folder)
+            for step in test, after_each:
+                try:
+                    step()
+                except Exception:
+                    result, failed = "not ok", True
+                    print("# " + "\n# ".join(traceback.format_exc().splitlines()))
+            os.chdir("/")
+        print(result, number, test.__name__[5:].replace("_", " "), flush=True)
+    sys.exit(failed)

@@ -1,0 +1,11 @@
+# SPDX-License-Identifier: MIT
+"""Every command against the module, in a guest. The cases are in the cases_*.py files."""
+
+import cases_admin
+import cases_replay
+import cases_reports
+import cases_why
+from actor import clear
+from harness import main
+
+main({**vars(cases_replay), **vars(cases_why), **vars(cases_reports), **vars(cases_admin)}, clear)
