@@ -48,8 +48,8 @@ static const struct option_spec *find_argument(const struct option_spec *table, 
 	size_t length = strcspn(word + 2, "=");
 
 	for (; table->name; table++)
-		if (word[1] == '-' ? !strncmp(table->name, word + 2, length) && !table->name[length] :
-				     table->letter == word[1] && !word[2])
+		if (word[1] != '-' ? table->letter == word[1] && !word[2] :
+		    !strncmp(table->name, word + 2, length) && !table->name[length])
 			return table;
 	return NULL;
 }

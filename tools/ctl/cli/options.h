@@ -5,7 +5,7 @@
 #include "cli/util.h"
 
 /* Stores a value in @target. Returns NULL, or what is wrong with it, as parse_size() does. */
-typedef const char *option_parser(const char *text, void *target);
+typedef const char *(option_parser)(const char *text, void *target);
 
 /* One row drives the command line, --help (and so completion) and the configuration file. */
 struct option_spec {

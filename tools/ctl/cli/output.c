@@ -14,7 +14,8 @@ static const char *path = "-";
 static char *final, *draft;
 
 const struct option_spec output_options[] = {
-	{ "output", "FILE", option_text, &path, "write to FILE; compressed if it ends in .gz", 'o' },
+	{ "output", "FILE", option_text, &path, "write to FILE; compressed if it ends in .gz",
+	  'o' },
 	{ 0 }
 };
 

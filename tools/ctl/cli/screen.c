@@ -31,7 +31,8 @@ static int bytes_that_fit(const char *line, int columns)
 	wchar_t character;
 	int length;
 
-	while ((length = mbtowc(&character, end, MB_CUR_MAX)) > 0 && wcwidth(character) <= columns) {
+	while ((length = mbtowc(&character, end, MB_CUR_MAX)) > 0 &&
+	       wcwidth(character) <= columns) {
 		columns -= wcwidth(character);
 		end += length;
 	}

@@ -13,6 +13,6 @@ const char *parse_size(const char *text, u64 *bytes);	/* the same, and K, M, G o
 char *format_size(char text[HUMAN_SIZE_LENGTH], u64 bytes);
 
 /* As "1.50 MiB", in storage that lasts until the end of the enclosing block. */
-#define human_size(bytes)	format_size((char [HUMAN_SIZE_LENGTH]){ 0 }, bytes)
+#define human_size(bytes)	format_size((char [HUMAN_SIZE_LENGTH]) { 0 }, bytes)
 
 #endif

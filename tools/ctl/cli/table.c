@@ -48,7 +48,8 @@ void table_flush(struct table *table, FILE *out)
 		const struct table_cell *cell = &table->cells[i];
 
 		widths[i % columns] = max_u64(widths[i % columns],
-					      max_u64(width_of(cell->text), width_of(cell->heading)));
+					      max_u64(width_of(cell->text),
+						      width_of(cell->heading)));
 	}
 	if (columns)
 		print_row(out, table->cells, widths, columns, true);

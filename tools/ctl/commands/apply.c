@@ -78,7 +78,8 @@ static const char *difference(const struct devmempool_region_create *wanted,
 		return "dma-bits";
 	if (wanted->min_segment > info->out_largest_segment)
 		return "min-segment";
-	if (wanted->flags & DEVMEMPOOL_REGION_NUMA_NODE && (int)wanted->numa_node != info->out_numa_node)
+	if (wanted->flags & DEVMEMPOOL_REGION_NUMA_NODE &&
+	    (int)wanted->numa_node != info->out_numa_node)
 		return "numa-node";
 	if ((wanted->flags ^ is->flags) & DEVMEMPOOL_REGION_WRITE_COMBINED)
 		return "write-combined";
@@ -94,7 +95,7 @@ static void restore_bounds(const char *region, const struct devmempool_account_e
 	for (const struct devmempool_account_entry *account = accounts; count--; account++)
 		if (set_bounds(&observer, account->uid,
 			       (struct bounds){ account->limit, account->guarantee }))
-			warn("region %s has no room for the guarantee of %s, whose limit is gone too",
+			warn("region %s is too small for the guarantee and limit of %s",
 			     region, user_name(account->uid));
 	observer_close(&observer);
 }
@@ -109,7 +110,8 @@ static struct outcome replace(struct devmempool_region_create *wanted,
 		return failed("it exists with another %s: destroy it first", key);
 	error = region_destroy(old->name);
 	if (error == EBUSY)
-		return failed("it exists with another %s, and is in use: end its clients first", key);
+		return failed("it exists with another %s, and is in use: end its clients first",
+			      key);
 	if (error)
 		die_of_call("remove a region", error);
 	if (!region_create(wanted))
@@ -234,7 +236,8 @@ static int run(int argc, char **argv)
 		control_open();
 	report_begin(stdout);
 	if (!config.region_count && !config.limit_count)
-		report_say("Nothing to do: %s %s.", path, absent ? "does not exist" : "has no sections");
+		report_say("Nothing to do: %s %s.", path,
+			   absent ? "does not exist" : "has no sections");
 	ok = apply_regions(&config);
 	ok &= apply_limits(&config);
 	report_end();
@@ -246,8 +249,9 @@ const struct command apply_command = {
 	.name = "apply",
 	.arguments = "[FILE]",
 	.summary = "Make the regions and set the limits of " CONFIG_PATH,
-	.details = "A file with a mistake in its syntax changes nothing. A region that differs from its\n"
-		   "section is made anew, unless it is in use. What the file does not name stays as it is.",
+	.details = "A file with a mistake in its syntax changes nothing. A region that differs\n"
+		   "from its section is made anew, unless it is in use. What the file does not\n"
+		   "name stays as it is.",
 	.examples = "apply\n"
 		    "apply --check new.conf",
 	.options = { options, json_options },

@@ -35,8 +35,8 @@ const struct command convert_command = {
 	.name = "convert",
 	.arguments = "TRACE",
 	.summary = "Write any trace as a file of events; needs no module",
-	.details = "replay and fit read every format themselves. A file of events is far smaller than a\n"
-		   "profile or a snapshot, and has none of its names or stack frames.",
+	.details = "replay and fit read every format themselves. A file of events is far smaller\n"
+		   "than a profile or a snapshot, and has none of its names or stack frames.",
 	.examples = "convert profile.json.gz -o model.trace.gz\n"
 		    "convert --device cuda:1 snapshot.pickle",
 	.options = { output_options, trace_options },

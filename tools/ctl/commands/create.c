@@ -55,7 +55,8 @@ static _Noreturn void die_in_use(const char *name)
 	observer_open(&observer, name);
 	count = observer_list(&observer, DEVMEMPOOL_LIST_CLIENTS, 0, 0, &clients);
 	if (!count)
-		die(EXIT_REFUSED, "region %s is in use: see 'devmempoolctl status -r %s'", name, name);
+		die(EXIT_REFUSED, "region %s is in use: see 'devmempoolctl status -r %s'", name,
+		    name);
 	die(EXIT_REFUSED, "region %s is in use by %s%s: see 'devmempoolctl status -r %s'%s", name,
 	    describe_owner(&clients->owner), count > 1 ? " and others" : "", name,
 	    clients->flags & DEVMEMPOOL_ENTRY_ENDED ? " and 'devmempoolctl release --help'" : "");
@@ -68,7 +69,8 @@ static int run_destroy(int argc __always_unused, char **argv)
 	take_name(argv[0]);
 	error = region_destroy(argv[0]);
 	if (error == ENOENT)
-		die(EXIT_REFUSED, "there is no region %s: 'devmempoolctl status' lists them", argv[0]);
+		die(EXIT_REFUSED, "there is no region %s: 'devmempoolctl status' lists them",
+		    argv[0]);
 	if (error == EBUSY)
 		die_in_use(argv[0]);
 	if (error)
@@ -84,8 +86,8 @@ const struct command create_command = {
 	.name = "create",
 	.arguments = "NAME",
 	.summary = "Make a region, with the node /dev/devmempool-NAME",
-	.details = "For the administrator. The region named default is /dev/devmempool. A region lasts\n"
-		   "until the module is unloaded: see apply.",
+	.details = "For the administrator. The region named default is /dev/devmempool. A region\n"
+		   "lasts until the module is unloaded: see apply.",
 	.examples = "create npu --size 1G --bind pci/0000:01:00.0 --dma-bits 40\n"
 		    "create hbm --size 16G --backing device --base 0x400000000",
 	.options = { creation_options, json_options },

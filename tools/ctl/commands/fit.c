@@ -101,9 +101,9 @@ const struct command fit_command = {
 	.name = "fit",
 	.arguments = "TRACE...",
 	.summary = "Find the smallest region that serves a trace",
-	.details = "Replays it in regions of one segment that have addresses but no memory, so a trace\n"
-		   "may be larger than this machine. Making those regions needs the administrator.\n"
-		   "Several traces run as several clients at once.",
+	.details = "Replays it in regions of one segment that have addresses but no memory, so a\n"
+		   "trace may be larger than this machine. Making those regions needs the\n"
+		   "administrator. Several traces run as several clients at once.",
 	.examples = "fit model.trace\n"
 		    "fit --scatter --json snapshot.pickle\n"
 		    "fit vision.trace speech.trace",

@@ -91,7 +91,7 @@ static int run(int argc, char **argv)
 	report_segments(&observer);
 	report_end();
 	if (info->out_abi_version > DEVMEMPOOL_ABI_VERSION)
-		warn("the module is newer than this program: install the same release to see it all");
+		warn("the module is newer than this program: upgrade it to see everything");
 	observer_close(&observer);
 	return EXIT_OK;
 }

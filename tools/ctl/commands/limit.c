@@ -68,8 +68,8 @@ const struct command limit_command = {
 	.name = "limit",
 	.arguments = "[USER]",
 	.summary = "Show or set users' limits and guarantees",
-	.details = "Setting is for the administrator, and leaves what is not given as it is. USER is a\n"
-		   "name or a uid. A limit lasts as long as its region: see apply.",
+	.details = "Setting is for the administrator, and leaves what is not given as it is. USER\n"
+		   "is a name or a uid. A limit lasts as long as its region: see apply.",
 	.examples = "limit\n"
 		    "limit alice --max 512M --guarantee 64M\n"
 		    "limit 1001 --region npu --max none",

@@ -51,7 +51,7 @@ static void report_atlas(FILE *out, const struct devmempool_info *region, const 
 		struct devmempool_range_entry range = { 0 };
 
 		report_object(NULL);
-		report_owner(piece->client ? &piece->client->owner : &(struct devmempool_owner){ 0 });
+		report_owner(piece_owner(piece));
 		range = *(piece->range ?: &range);
 		range.address = piece->start;
 		range.length = piece->end - piece->start;

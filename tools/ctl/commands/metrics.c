@@ -31,7 +31,8 @@ struct exposition {
 static bool without_clients;
 
 static const struct option_spec options[] = {
-	{ "no-clients", NULL, option_flag, &without_clients, "leave out the series of each client", 0 },
+	{ "no-clients", NULL, option_flag, &without_clients, "leave out the series of each client",
+	  0 },
 	{ 0 }
 };
 

@@ -27,7 +27,8 @@ static volatile sig_atomic_t interrupted;
 static const struct option_spec options[] = {
 	{ "pid", "PID", option_positive, &pid, "a running process, until it ends or Ctrl-C", 'p' },
 	{ "all", NULL, option_flag, &every_client, "every client that you may see", 'a' },
-	{ "buffer", "EVENTS", option_positive, &buffer, "events kept between reads; up to 1048576", 0 },
+	{ "buffer", "EVENTS", option_positive, &buffer, "events kept between reads; up to 1048576",
+	  0 },
 	{ 0 }
 };
 
@@ -146,7 +147,8 @@ static int run(int argc, char **argv)
 	char *source;
 
 	if (pid ? argc || every_client : !argc && !every_client)
-		die(EXIT_BAD_INPUT, "record needs '-- COMMAND', --all or both; or else --pid alone");
+		die(EXIT_BAD_INPUT,
+		    "record needs '-- COMMAND', --all or both; or else --pid alone");
 	if (buffer > MAX_BUFFER)
 		die(EXIT_BAD_INPUT, "--buffer: %llu is more than %d", buffer, MAX_BUFFER);
 	if (pid && !is_running(pid))
@@ -175,9 +177,9 @@ const struct command record_command = {
 	.name = "record",
 	.arguments = "[-- COMMAND...]",
 	.summary = "Capture a program's allocations as a trace",
-	.details = "Takes the clients that the process itself opens; for its children's, add --all.\n"
-		   "Exits with 1 if events were lost or the command failed. If the trace goes to\n"
-		   "standard output, all else goes to standard error.",
+	.details = "Takes the clients that the process itself opens; for its children's, add\n"
+		   "--all. Exits with 1 if events were lost or the command failed. If the trace\n"
+		   "goes to standard output, all else goes to standard error.",
 	.examples = "record -o model.trace.gz -- ./infer model.bin\n"
 		    "record --pid 4242 -o server.trace",
 	.options = { options, output_options, region_options, json_options },

@@ -10,7 +10,8 @@
 static bool every_client;
 
 static const struct option_spec release_options[] = {
-	{ "all", NULL, option_flag, &every_client, "every ended client that is yours to release", 'a' },
+	{ "all", NULL, option_flag, &every_client, "every ended client that is yours to release",
+	  'a' },
 	{ 0 }
 };
 
@@ -31,8 +32,7 @@ static int take_back(const char *client, unsigned long command, const char *verb
 	if (error == EBUSY)
 		die(EXIT_REFUSED, "client %s has not ended", client);
 	if (error)
-		die_of_call(error == EPERM ? "do this to another user's client" : "take memory back",
-			    error);
+		die_of_call(error == EPERM ? "reach another user's client" : "take memory", error);
 	report_begin(stdout);
 	report_text("region", NULL, observer.info.out_name);
 	report_count("clients", NULL, request.out_clients);
@@ -60,7 +60,8 @@ const struct command recycle_command = {
 	.name = "recycle",
 	.arguments = "[CLIENT]",
 	.summary = "Take back the idle memory of one client, or of all",
-	.details = "A shortage does the same by itself. An ordinary user reaches only their own clients.",
+	.details = "A shortage does the same by itself. An ordinary user reaches only their own\n"
+		   "clients.",
 	.examples = "recycle\n"
 		    "recycle 7 --json",
 	.options = { region_options, json_options },
@@ -72,8 +73,8 @@ const struct command release_command = {
 	.name = "release",
 	.arguments = "[CLIENT]",
 	.summary = "Say that the device was reset, so that ended clients' memory is reused",
-	.details = "Reset the device first: if it is still writing, it will write into someone else's\n"
-		   "blocks. An ordinary user reaches only their own clients.",
+	.details = "Reset the device first: if it is still writing, it will write into someone\n"
+		   "else's blocks. An ordinary user reaches only their own clients.",
 	.examples = "release 7\n"
 		    "release --all --region npu",
 	.options = { release_options, region_options, json_options },

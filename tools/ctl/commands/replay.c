@@ -105,9 +105,9 @@ const struct command replay_command = {
 	.name = "replay",
 	.arguments = "TRACE...",
 	.summary = "Run a trace through the library and the module",
-	.details = "A TRACE is a file of events, a CSV file of lifetimes, torch.profiler JSON or a\n"
-		   "PyTorch memory snapshot, plain or gzip. Several run as several clients at once.\n"
-		   "Exits with 1 if an allocation fails, and with 2 for a bad file.",
+	.details = "A TRACE is a file of events, a CSV file of lifetimes, torch.profiler JSON or\n"
+		   "a PyTorch memory snapshot, plain or gzip. Several run as several clients at\n"
+		   "once. Exits with 1 if an allocation fails, and with 2 for a bad file.",
 	.examples = "replay --verify model.trace.gz\n"
 		    "replay --streams 8 --lag 64 --json model.trace\n"
 		    "replay --touch --repeat 3 vision.trace speech.trace",

@@ -8,7 +8,8 @@ static struct overview overview = { .layers = true };
 
 static const struct option_spec options[] = {
 	{ "client", "ID", option_positive, &overview.client, "only this client", 0 },
-	{ "all", NULL, option_flag, &overview.everything, "every block, and the streams' layers too",
+	{ "all", NULL, option_flag, &overview.everything,
+	  "every block, and the streams' layers too",
 	  'a' },
 	{ 0 }
 };
@@ -24,7 +25,8 @@ static int run(int argc __always_unused, char **argv __always_unused)
 const struct command status_command = {
 	.name = "status",
 	.summary = "Show regions, clients, streams, sessions and layers",
-	.details = "An ordinary user sees the totals and their own clients; the administrator sees all.",
+	.details = "An ordinary user sees the totals and their own clients; the administrator\n"
+		   "sees all.",
 	.examples = "status\n"
 		    "status --client 7 --all\n"
 		    "status --region npu --json",

@@ -16,7 +16,8 @@
 /* Fault reports print hexadecimal, and not always with 0x. */
 static u64 parse_address(const char *text)
 {
-	bool bare_hex = strncasecmp(text, "0x", 2) && (*text == '0' || strpbrk(text, "abcdefABCDEF"));
+	bool bare_hex = strncasecmp(text, "0x", 2) &&
+		(*text == '0' || strpbrk(text, "abcdefABCDEF"));
 	char *number = must_format("%s%s", bare_hex ? "0x" : "", text);
 	u64 address;
 
@@ -65,7 +66,7 @@ static void say_piece(const char *region, u64 address, const struct piece *piece
 		char *who = describe_owner(&piece->client->owner);
 
 		report_say("  Owner   %s%s", who,
-			   piece->client->flags & DEVMEMPOOL_ENTRY_ENDED ? ", which has ended" : "");
+			   piece->client->flags & DEVMEMPOOL_ENTRY_ENDED ? ", now ended" : "");
 		free(who);
 	}
 }
@@ -79,7 +80,7 @@ static void report_piece(const char *region, u64 address, const struct piece *pi
 	report_object(NULL);
 	report_text("region", NULL, region);
 	report_flag("inside", NULL, address < piece->end);
-	report_owner(piece->client ? &piece->client->owner : &(struct devmempool_owner){ 0 });
+	report_owner(piece_owner(piece));
 	if (piece->range) {
 		report_range(piece->range);
 		report_count("offset", NULL, address - piece->range->address);
@@ -144,8 +145,9 @@ const struct command whois_command = {
 	.name = "whois",
 	.arguments = "ADDRESS",
 	.summary = "Name the block, label and owner of a device address",
-	.details = "ADDRESS is hexadecimal if it starts with 0 or has a letter. For one that is in no\n"
-		   "block, also names a block that ends just before it. Exits with 1 if no region has it.",
+	.details = "ADDRESS is hexadecimal if it starts with 0 or has a letter. For one that is\n"
+		   "in no block, also names a block that ends just before it. Exits with 1 if no\n"
+		   "region has it.",
 	.examples = "whois 0xfff40000\n"
 		    "whois --region npu --json 0x100200400",
 	.options = { region_options, json_options },

@@ -38,12 +38,13 @@ static void report_request(const struct incident *incident)
 	report_text("time", NULL, when);
 	strftime(when, sizeof(when), "%F %T", localtime(&seconds));
 	report_gap();
-	report_say("== Failure %llu in region %s, at %s", failure->serial, incident->region->out_name,
-		   when);
+	report_say("== Failure %llu in region %s, at %s", failure->serial,
+		   incident->region->out_name, when);
 	report_say("Request  %s%s%s%s%s%s on stream %llu, by %s", human_size(failure->length),
 		   *failure->label ? " for \"" : "", failure->label, *failure->label ? "\"" : "",
 		   failure->alignment > 512 ? " aligned to " : "",
-		   failure->alignment > 512 ? human_size(failure->alignment) : "", failure->stream, who);
+		   failure->alignment > 512 ? human_size(failure->alignment) : "", failure->stream,
+		   who);
 	free(who);
 	if (!report_as_json)
 		return;
@@ -206,8 +207,9 @@ static int run(int argc __always_unused, char **argv __always_unused)
 const struct command why_command = {
 	.name = "why",
 	.summary = "Explain the last allocations that failed",
-	.details = "Shows each region as it was at that moment: where every byte was, who held it, which\n"
-		   "streams were stuck, and what would have helped. The latest failure comes last.",
+	.details = "Shows each region as it was at that moment: where every byte was, who held\n"
+		   "it, which streams were stuck, and what would have helped. The latest failure\n"
+		   "comes last.",
 	.examples = "why\n"
 		    "why --count 1 --json",
 	.options = { options, region_options, json_options },

@@ -18,7 +18,8 @@ static void add(struct pieces *pieces, const struct piece *like, u64 start, u64 
 
 static int by_start(const void *left, const void *right)
 {
-	return compare_u64(((const struct piece *)left)->start, ((const struct piece *)right)->start);
+	return compare_u64(((const struct piece *)left)->start,
+			   ((const struct piece *)right)->start);
 }
 
 static void sort(struct pieces *pieces)
@@ -59,17 +60,19 @@ static void read_table(struct atlas *atlas, const struct observer *observer,
 		       struct pieces sheets[SHEETS])
 {
 	struct devmempool_range_entry *ranges;
-	size_t count = observer_list(observer, table, client ? client->owner.client : 0, 0, &ranges);
+	size_t count =
+		observer_list(observer, table, client ? client->owner.client : 0, 0, &ranges);
 
 	*APPEND(atlas->tables, atlas->table_count) = ranges;
 	for (const struct devmempool_range_entry *range = ranges; range < ranges + count; range++) {
 		struct piece piece = { .range = range, .client = client };
+		bool live = range->state == DEVMEMPOOL_STATE_LIVE;
 		struct pieces *sheet = &sheets[SHEET_RANGES];
 
 		if (table == DEVMEMPOOL_LIST_BLOCKS && range->kind == DEVMEMPOOL_KIND_IMPORTED)
 			sheet = &atlas->imports;
 		else if (table == DEVMEMPOOL_LIST_BLOCKS)
-			sheet = &sheets[range->state == DEVMEMPOOL_STATE_LIVE ? SHEET_LIVE : SHEET_FREED];
+			sheet = &sheets[live ? SHEET_LIVE : SHEET_FREED];
 		add(sheet, &piece, range->address, range->address + range->length);
 	}
 }

@@ -35,4 +35,11 @@ static inline u32 piece_state(const struct piece *piece)
 	return piece->range ? piece->range->state : STATE_HIDDEN;
 }
 
+static inline const struct devmempool_owner *piece_owner(const struct piece *piece)
+{
+	static const struct devmempool_owner nobody;
+
+	return piece->client ? &piece->client->owner : &nobody;
+}
+
 #endif

@@ -55,8 +55,8 @@ static bool end_region(struct parser *parser)
 		return lines_fail(parser->lines, "region %s needs a size above 0", creation.name);
 	for (size_t i = 0; i < config->region_count; i++)
 		if (!strcmp(config->regions[i].request.name, creation.name))
-			return lines_fail(parser->lines, "region %s is on line %u too", creation.name,
-					  config->regions[i].line);
+			return lines_fail(parser->lines, "region %s is on line %u too",
+					  creation.name, config->regions[i].line);
 	*APPEND(config->regions, config->region_count) =
 		(struct config_region){ creation, parser->section_line };
 	return true;
@@ -71,7 +71,8 @@ static bool end_limit(struct parser *parser)
 	for (size_t i = 0; i < config->limit_count; i++)
 		if (!strcmp(config->limits[i].user, limit.user) &&
 		    !strcmp(config->limits[i].region, limit.region))
-			return lines_fail(parser->lines, "%.40s has a limit in region %s on line %u too",
+			return lines_fail(parser->lines,
+					  "%.40s has a limit in region %s on line %u too",
 					  limit.user, limit.region, config->limits[i].line);
 	limit.bounds = bounds;
 	limit.line = parser->section_line;
@@ -99,7 +100,8 @@ static bool begin_section(struct parser *parser, char *text)
 
 	if (end)
 		*end++ = '\0';
-	if (!end || fields_split(&rest, end, ' ') || rest.count || fields_split(&words, text, ' ') ||
+	if (!end || fields_split(&rest, end, ' ') || rest.count ||
+	    fields_split(&words, text, ' ') ||
 	    words.count != 2 ||
 	    (strcasecmp(words.text[0], "region") && strcasecmp(words.text[0], "limit")))
 		return lines_fail(parser->lines, "expected [region NAME] or [limit USER]");
@@ -160,10 +162,12 @@ static bool read_setting(struct parser *parser, char *line)
 	if (!fields.count)
 		return true;
 	if (fields.count == 1 && has_separator)
-		return lines_fail(parser->lines, "'%.40s' has no value: give one, or remove the line",
+		return lines_fail(parser->lines,
+				  "'%.40s' has no value: give one, or remove the line",
 				  fields.text[0]);
 	if (fields.count != 2)
-		return lines_fail(parser->lines, "expected 'KEY = VALUE', or a section in [brackets]");
+		return lines_fail(parser->lines,
+				  "expected 'KEY = VALUE', or a section in [brackets]");
 	option = find_key(parser, fields.text[0]);
 	if (!option)
 		return false;
@@ -173,7 +177,8 @@ static bool read_setting(struct parser *parser, char *line)
 	parser->given[parser->given_count++] = option;
 	value = fields.text[1];
 	problem = option->parse(value, option->target);
-	return !problem || lines_fail(parser->lines, "%s: '%.70s' %s", option->name, value, problem);
+	return !problem ||
+	       lines_fail(parser->lines, "%s: '%.70s' %s", option->name, value, problem);
 }
 
 static bool read_line(struct parser *parser, char *line)

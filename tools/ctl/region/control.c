@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "cli/message.h"
 #include "region/control.h"
@@ -36,8 +35,6 @@ int region_destroy(const char *name)
 	struct devmempool_region_destroy request = { .size = sizeof(request) };
 
 	control_open();
-	if (strlen(name) >= sizeof(request.name))
-		return ENOENT;
-	strcpy(request.name, name);
+	snprintf(request.name, sizeof(request.name), "%s", name);
 	return module_call(control, DEVMEMPOOL_IOC_REGION_DESTROY, &request);
 }

@@ -6,7 +6,7 @@
 
 /* Opens the node that makes and removes regions, or ends the program. */
 void control_open(void);
-/* These return 0 or a positive errno. A failed request has a sentence in its out_error. */
+/* These take valid names, and return 0 or a positive errno. A request then has an out_error. */
 int region_create(struct devmempool_region_create *request);
 int region_destroy(const char *name);
 

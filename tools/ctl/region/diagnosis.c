@@ -26,8 +26,8 @@ static void blame(struct diagnosis *diagnosis, const struct devmempool_owner *ow
 }
 
 /* The first holder whose memory was mostly in @state, or else the one that held most. */
-static void blame_holder(struct diagnosis *diagnosis, const struct devmempool_failure_entry *failure,
-			 u32 state)
+static void blame_holder(struct diagnosis *diagnosis,
+			 const struct devmempool_failure_entry *failure, u32 state)
 {
 	const struct devmempool_holder *holder = failure->holders;
 
@@ -59,7 +59,7 @@ static void explain_not_now(struct diagnosis *diagnosis,
 		return;
 	}
 	blame(diagnosis, &laggard->owner,
-	      must_format("stream %llu had %s pending, and had been at point %llu of %llu for %.1f s",
+	      must_format("stream %llu had %s pending, and was at point %llu of %llu for %.1f s",
 			  laggard->stream, human_size(laggard->pending), laggard->completed,
 			  laggard->submitted, laggard->stalled_ms / 1e3));
 	advise(diagnosis, "Completing stream %llu's points sooner.", laggard->stream);
@@ -76,7 +76,8 @@ static void explain_fragmented(struct diagnosis *diagnosis,
 	const struct devmempool_range_entry *range;
 
 	diagnosis->cause = must_format("%s could be had, but the largest span was %s",
-				       human_size(failure->available), human_size(failure->largest));
+				       human_size(failure->available),
+				       human_size(failure->largest));
 	if (failure->flags & DEVMEMPOOL_ALLOC_SCATTER)
 		advise(diagnosis, "Allowing more extents, or a smaller granule or alignment.");
 	else
@@ -84,7 +85,8 @@ static void explain_fragmented(struct diagnosis *diagnosis,
 	if (failure->length > region->out_largest_segment) {
 		diagnosis->culprit = must_format("the region, whose largest segment is %s",
 						 human_size(region->out_largest_segment));
-		advise(diagnosis, "A region with a segment of %s: see --min-segment, --bind and %s.",
+		advise(diagnosis,
+		       "A region with a segment of %s: see --min-segment, --bind and %s.",
 		       human_size(failure->length), "--backing in 'devmempoolctl create --help'");
 		return;
 	}
@@ -107,17 +109,20 @@ static void explain_fragmented(struct diagnosis *diagnosis,
 	advise(diagnosis, "Allocating long-lived blocks first, and small ones from an arena.");
 }
 
-static void explain_limit(struct diagnosis *diagnosis, const struct devmempool_failure_entry *failure,
+static void explain_limit(struct diagnosis *diagnosis,
+			  const struct devmempool_failure_entry *failure,
 			  const struct devmempool_info *region)
 {
-	const char *limit = human_size(failure->bound_limit), *used = human_size(failure->bound_used);
+	const char *limit = human_size(failure->bound_limit);
+	const char *used = human_size(failure->bound_used);
 	const char *pool = failure->bound == DEVMEMPOOL_BOUND_STREAM ? "stream" : "client";
 	u64 enough = failure->bound_used + failure->length;
 
 	if (failure->bound == DEVMEMPOOL_BOUND_GUARANTEES) {
 		diagnosis->cause = must_format("what was idle is guaranteed to other users");
 		diagnosis->culprit = must_format("the guarantees of other users");
-		advise(diagnosis, "Smaller guarantees: 'sudo devmempoolctl limit -r %s' lists them.",
+		advise(diagnosis,
+		       "Smaller guarantees: 'sudo devmempoolctl limit -r %s' lists them.",
 		       region->out_name);
 	} else if (failure->bound == DEVMEMPOOL_BOUND_UID) {
 		const struct devmempool_holder *holder = NULL;
@@ -129,19 +134,22 @@ static void explain_limit(struct diagnosis *diagnosis, const struct devmempool_f
 			    failure->holders[i].owner.uid == failure->owner.uid)
 				holder = &failure->holders[i];
 		blame(diagnosis, holder ? &holder->owner : &failure->owner,
-		      holder ? must_format("held %s of the user's limit", human_size(holder->held)) :
+		      holder ? must_format("held %s of the limit", human_size(holder->held)) :
 			       must_format("met the user's limit"));
-		advise(diagnosis, "A higher limit: 'sudo devmempoolctl limit -r %s %s --max %lluM'.",
+		advise(diagnosis,
+		       "A higher limit: 'sudo devmempoolctl limit -r %s %s --max %lluM'.",
 		       region->out_name, user_name(failure->owner.uid), ((enough - 1) >> 20) + 1);
 	} else {
-		diagnosis->cause = must_format("the %s may hold %s, and held %s", pool, limit, used);
+		diagnosis->cause =
+			must_format("the %s may hold %s, and held %s", pool, limit, used);
 		blame(diagnosis, &failure->owner, must_format("its own limit on the %s", pool));
 		advise(diagnosis, "%s for the %s, in DMP_SETTING_LIMIT or dmp_fix().",
 		       human_size(enough), pool);
 	}
 }
 
-static void explain_full(struct diagnosis *diagnosis, const struct devmempool_failure_entry *failure,
+static void explain_full(struct diagnosis *diagnosis,
+			 const struct devmempool_failure_entry *failure,
 			 const struct devmempool_info *region)
 {
 	u64 available = min_u64(max_u64(failure->available, failure->available_later),
@@ -151,7 +159,8 @@ static void explain_full(struct diagnosis *diagnosis, const struct devmempool_fa
 				       human_size(failure->available),
 				       human_size(region->out_region_size));
 	if (failure->length > region->out_region_size) {
-		blame(diagnosis, &failure->owner, must_format("asked for more than the whole region"));
+		blame(diagnosis, &failure->owner,
+		      must_format("asked for more than the whole region"));
 	} else {
 		blame_holder(diagnosis, failure, DEVMEMPOOL_STATES);
 		advise(diagnosis, "Freeing at least %s.", human_size(failure->length - available));
@@ -173,7 +182,8 @@ static void advise_on_states(struct diagnosis *diagnosis, const __u64 *bytes)
 
 	for (u32 state = 0; state < KNOWN_STATES; state++)
 		if (remedies[state] && bytes[state])
-			advise(diagnosis, "%s: up to %s.", remedies[state], human_size(bytes[state]));
+			advise(diagnosis, "%s: up to %s.", remedies[state],
+			       human_size(bytes[state]));
 }
 
 struct diagnosis diagnose(const struct devmempool_failure_entry *failure,

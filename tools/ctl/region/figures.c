@@ -36,7 +36,8 @@ void report_figures(const struct devmempool_figures *figures)
 	report_object("figures");
 	for (const struct figure *figure = figure_table; figure->key; figure++)
 		report_count(figure->key, NULL, figure_value(figure, figures));
-	report_real("efficiency", NULL, percent(figures->peak_requested, figures->peak_held), 1, "%");
+	report_real("efficiency", NULL, percent(figures->peak_requested, figures->peak_held), 1,
+		    "%");
 	report_states(figures->bytes, NULL);
 	report_close();
 }

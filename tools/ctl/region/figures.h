@@ -16,7 +16,8 @@ struct figure {
 
 extern const struct figure figure_table[];
 
-static inline u64 figure_value(const struct figure *figure, const struct devmempool_figures *figures)
+static inline u64 figure_value(const struct figure *figure,
+			       const struct devmempool_figures *figures)
 {
 	return *(const __u64 *)((const char *)figures + figure->offset);
 }

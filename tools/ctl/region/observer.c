@@ -16,7 +16,8 @@
 static const char *chosen_region;
 
 const struct option_spec region_options[] = {
-	{ "region", "NAME", option_text, &chosen_region, "the region, or the path of its node", 'r' },
+	{ "region", "NAME", option_text, &chosen_region, "the region, or the path of its node",
+	  'r' },
 	{ 0 }
 };
 
@@ -77,7 +78,7 @@ void die_of_call(const char *what, int error)
 		die(EXIT_REFUSED, "cannot %s: the region, or its device, has gone away", what);
 	if (error == ENOTTY || error == E2BIG || error == EOPNOTSUPP)
 		die(EXIT_REFUSED, "cannot %s: %s", what,
-		    "the module is older than this program; install the same release and reload it");
+		    "the module is older than this program; upgrade it and load it again");
 	die(EXIT_REFUSED, "cannot %s: %s", what, strerror(error));
 }
 

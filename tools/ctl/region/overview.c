@@ -43,7 +43,8 @@ static void find_clients(struct survey *survey)
 			continue;
 		client = APPEND(survey->clients, survey->client_count);
 		client->entry = entries[i];
-		client->stream_count = observer_list(survey->observer, DEVMEMPOOL_LIST_STREAMS, id, 0,
+		client->stream_count =
+			observer_list(survey->observer, DEVMEMPOOL_LIST_STREAMS, id, 0,
 						     &client->streams);
 	}
 	free(entries);
@@ -145,8 +146,8 @@ static void pool_layer_rows(const struct observer *observer, u64 client, u64 str
 {
 	struct devmempool_layer_entry *layers;
 	size_t count = observer_list(observer, DEVMEMPOOL_LIST_LAYERS, client, stream, &layers);
-	char *pool = !client ? must_format("region") : !stream ? must_format("client %llu", client) :
-		     must_format("stream %llu", stream);
+	char *pool = !client ? must_format("region") :
+		     must_format("%s %llu", stream ? "stream" : "client", stream ?: client);
 
 	for (size_t i = 0; i < count; i++) {
 		report_row();

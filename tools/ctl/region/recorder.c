@@ -94,7 +94,8 @@ static int by_handle(const void *left, const void *right)
 static void note_live_blocks(struct recorder *recorder, u64 client)
 {
 	struct devmempool_range_entry *ranges;
-	size_t count = observer_list(recorder->observer, DEVMEMPOOL_LIST_BLOCKS, client, 0, &ranges);
+	size_t count =
+		observer_list(recorder->observer, DEVMEMPOOL_LIST_BLOCKS, client, 0, &ranges);
 	struct devmempool_event event = { .client = client };
 
 	qsort(ranges, count, sizeof(*ranges), by_handle);
@@ -114,7 +115,9 @@ static void note_live_blocks(struct recorder *recorder, u64 client)
 
 void recorder_start(struct recorder *recorder, u32 pid, u32 capacity)
 {
-	struct devmempool_record request = { .size = sizeof(request), .pid = pid, .capacity = capacity };
+	struct devmempool_record request = {
+		.size = sizeof(request), .pid = pid, .capacity = capacity
+	};
 	int error = module_call(recorder->observer->fd, DEVMEMPOOL_IOC_RECORD, &request);
 	struct devmempool_client_entry *clients;
 	size_t count;

@@ -20,7 +20,7 @@ static const char *option_name(const char *text, void *target)
 							strchr("_-.", text[length])))
 		length++;
 	if (!length || text[length] || length >= DEVMEMPOOL_NAME_SIZE)
-		return "is not 1 to 31 letters, digits, '_', '-' or '.', starting with a letter or digit";
+		return "is not 1 to 31 letters, digits and (but for the first) '_', '-' or '.'";
 	strcpy(target, text);
 	return NULL;
 }
@@ -86,9 +86,12 @@ const struct option_spec creation_options[] = {
 	{ "size", "SIZE", option_size, &creation.length, "the region's size; required", 's' },
 	{ "backing", "KIND", option_backing, &creation.backing,
 	  "system (the default), cma, reserved or device", 0 },
-	{ "base", "ADDRESS", option_size, &creation.base, "where reserved or device memory starts", 0 },
-	{ "bind", "BUS/NAME", option_device, creation.device, "the device that will do the DMA", 0 },
-	{ "dma-bits", "N", option_dma_bits, &creation.dma_bits, "the address bits that it reaches", 0 },
+	{ "base", "ADDRESS", option_size, &creation.base, "where reserved or device memory starts",
+	  0 },
+	{ "bind", "BUS/NAME", option_device, creation.device, "the device that will do the DMA",
+	  0 },
+	{ "dma-bits", "N", option_dma_bits, &creation.dma_bits, "the address bits that it reaches",
+	  0 },
 	{ "min-segment", "SIZE", option_size, &creation.min_segment,
 	  "fail unless this much is contiguous", 0 },
 	{ "numa-node", "N", option_numa_node, &creation, "take system memory from this node", 0 },

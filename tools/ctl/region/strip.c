@@ -62,7 +62,8 @@ static int colour_of(const struct strip *strip, const struct devmempool_client_e
 	return client ? 31 + (client - strip->atlas->clients + 1) % 6 : 39;
 }
 
-static void print_cells(const struct strip *strip, FILE *out, size_t first, bool owners, bool colour)
+static void print_cells(const struct strip *strip, FILE *out, size_t first, bool owners,
+			bool colour)
 {
 	size_t end = min_u64(first + strip->columns, strip->count);
 	int current = 39;

@@ -13,7 +13,7 @@ struct strip {
 	u64 cell_bytes;
 	struct cell {
 		u64 address;
-		/* The largest in the cell that is not idle, as a small block is what splits a hole. */
+		/* Its largest that is not idle, as a small block is what splits a hole. */
 		const struct piece *piece;
 	} *cells;
 	size_t count;

@@ -28,10 +28,12 @@ static const struct {
 	[STATE_HIDDEN] = { 100, 60 },
 };
 
-static const char *colour_of(const struct strip *strip, const struct devmempool_client_entry *client)
+static const char *colour_of(const struct strip *strip,
+			     const struct devmempool_client_entry *client)
 {
 	static const char * const colours[] = {
-		"#1f6fb2", "#e07b00", "#1b9e5a", "#c8323c", "#8456c4", "#00a0b0", "#d0509c", "#8c6d1f",
+		"#1f6fb2", "#e07b00", "#1b9e5a", "#c8323c",
+		"#8456c4", "#00a0b0", "#d0509c", "#8c6d1f",
 	};
 
 	return client ? colours[(client - strip->atlas->clients) % ARRAY_SIZE(colours)] : "#555555";

@@ -27,7 +27,8 @@ struct replay_plan plan_load(char * const *paths, size_t count)
 		struct trace *merged = must_calloc(1, sizeof(*merged));
 
 		if (!trace_merge(merged, traces, count))
-			die(EXIT_BAD_INPUT, "together, the traces are past the limit of %u events, %s",
+			die(EXIT_BAD_INPUT,
+			    "together, the traces are past the limit of %u events, %s",
 			    TRACE_MAX_EVENTS, "or of 8 EiB");
 		traces_release(traces, count);
 		traces = merged;

@@ -40,7 +40,8 @@ void player_open(struct player *player)
 	must_succeed(player->pool && !dmp_get_info(player->pool, &player->info));
 	if (__builtin_mul_overflow(player->plan->streams, trace->stream_count, &lanes) ||
 	    lanes > player->info.max_streams)
-		die(EXIT_BAD_INPUT, "%s: %u stream%s, times --streams %llu, is past the limit of %u",
+		die(EXIT_BAD_INPUT,
+		    "%s: %u stream%s, times --streams %llu, is past the limit of %u",
 		    trace->name, trace->stream_count, plural(trace->stream_count),
 		    player->plan->streams, player->info.max_streams);
 	player->lanes = must_calloc(lanes, sizeof(*player->lanes));
@@ -121,7 +122,7 @@ static struct seat *vacant_seat(struct player *player)
 {
 	if (player->vacant == NO_SEAT) {
 		player->vacant = player->seat_count;
-		*APPEND(player->seats, player->seat_count) = (struct seat){ .next_vacant = NO_SEAT };
+		APPEND(player->seats, player->seat_count)->next_vacant = NO_SEAT;
 	}
 	return &player->seats[player->vacant];
 }
@@ -162,7 +163,8 @@ static void start_batch(struct player *player, const struct trace_event *event, 
 	player->batch_next = 0;
 	player->batch_count = count;
 	player->batch_served = count > 1 &&
-			       !dmp_alloc_batch(lane->stream, sizes, count, flags, NULL, player->batch);
+			       !dmp_alloc_batch(lane->stream, sizes, count, flags, NULL,
+						player->batch);
 }
 
 /* Returns 0 or a positive errno. */

@@ -43,9 +43,9 @@ static void run_pass(struct run *run)
 	struct replay_costs *total = &run->result.total;
 	double started = monotonic_seconds();
 	u64 calls = system_calls;
-	size_t turn;
+	size_t count = plan->trace_count, turn;
 
-	while ((turn = trace_next_turn(plan->traces, done, plan->trace_count)) < plan->trace_count &&
+	while ((turn = trace_next_turn(plan->traces, done, count)) < count &&
 	       player_step(&run->players[turn], &plan->traces[turn].events[done[turn]++]))
 		if (++total->events % PROGRESS_EVENTS == 0)
 			progress(plan->activity, total->events / plan->passes, run->events);

@@ -83,10 +83,12 @@ static const char *make_room(struct verifier *verifier, const struct claim *new,
 
 		if (!old->completed ||
 		    (*old->completed < old->point && old->completed != device_only_on))
-			return fault(verifier, "0x%llx-0x%llx overlaps the block of %s %u of %.200s, %s",
+			return fault(verifier,
+				     "0x%llx-0x%llx overlaps the block of %s %u of %.200s, %s",
 				     new->start, new->end - 1, old->origin.trace->place,
 				     old->origin.line, old->origin.trace->name,
-				     old->completed ? "whose point is not complete" : "which is live");
+				     old->completed ? "whose point is not complete" :
+						      "which is live");
 		cut(verifier, old, new);
 	}
 	return NULL;
@@ -102,7 +104,7 @@ static u64 visit_pattern(const struct dmp_block *block, u64 seed, bool write)
 		u64 start = sample < 2 ? sample * last : scramble(seed + sample) % (last + 1);
 
 		for (u64 at = start; at < start + length; at++) {
-			/* Of the offset alone, as samples may overlap; never 0, as zeroing must show. */
+			/* By offset, as samples may overlap; never 0, as zeroing must show. */
 			unsigned char value = scramble(seed ^ at) | 1;
 
 			if (write)
@@ -129,7 +131,8 @@ static struct dmp_extent *extents_of(const struct dmp_block *block)
 }
 
 const char *verify_allocation(struct verifier *verifier, const struct dmp_block *block,
-			      struct origin origin, const u64 *device_only_on, struct claim **claims)
+			      struct origin origin, const u64 *device_only_on,
+			      struct claim **claims)
 {
 	struct claim claim = { .origin = origin, .seed = scramble(++verifier->blocks) };
 	struct dmp_extent *extents = extents_of(block);
@@ -149,7 +152,8 @@ const char *verify_allocation(struct verifier *verifier, const struct dmp_block 
 	}
 	free(extents);
 	if (!problem && total < block->size)
-		problem = fault(verifier, "%llu bytes back a block of %llu", total, (u64)block->size);
+		problem =
+			fault(verifier, "%llu bytes back a block of %llu", total, (u64)block->size);
 	if (!problem)
 		visit_pattern(block, claim.seed, true);
 	return problem;

@@ -27,7 +27,8 @@ struct claim;
  * @device_only_on is the stream whose pending memory the new block may have, or NULL.
  */
 const char *verify_allocation(struct verifier *verifier, const struct dmp_block *block,
-			      struct origin origin, const u64 *device_only_on, struct claim **claims);
+			      struct origin origin, const u64 *device_only_on,
+			      struct claim **claims);
 const char *verify_free(struct verifier *verifier, const struct dmp_block *block,
 			struct claim **claims, const u64 *completed, u64 point);
 void verifier_release(struct verifier *verifier);

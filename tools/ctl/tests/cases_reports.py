@@ -135,7 +135,7 @@ def test_map_accounts_for_every_byte():
     page = text("map", user=ALICE)
     assert "hidden" in page and "trainer" not in page, page
     run("map", "-o", "map.svg")
-    bars = {bar[0].text: bar for bar in ElementTree.parse("map.svg").findall(".//{*}rect[{*}title]")}
+    bars = {bar[0].text: bar for bar in ElementTree.parse("map.svg").getroot() if len(bar)}
     colours = [{bar.get("fill") for title, bar in bars.items() if name in title}
                for name in ("camera", "trainer")]
     assert len(colours[0]) == len(colours[1]) == 1 and colours[0] != colours[1], colours

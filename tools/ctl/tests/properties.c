@@ -82,7 +82,8 @@ static void spell_events(FILE *out, const struct model *model)
 {
 	const char *gap = PICK(" ", "  ", "\t", ",", ";", ", "), *end = PICK("\n", "\r\n", "\r");
 
-	fprintf(out, "%s%s%s", PICK("", "\xef\xbb\xbf"), PICK("", "A run of my model", "# note"), end);
+	fprintf(out, "%s%s%s", PICK("", "\xef\xbb\xbf"), PICK("", "A run of my model", "# note"),
+		end);
 	for (size_t i = 0; i < model->trace.event_count; i++) {
 		const struct trace_event *event = &model->trace.events[i];
 
@@ -98,12 +99,13 @@ static void spell_events(FILE *out, const struct model *model)
 
 static void spell_lifetimes(FILE *out, const struct model *model)
 {
-	const char *names[] = { PICK("id", "ID"), PICK("lower", "Lower"), PICK("upper", "\"UPPER\""),
-				PICK("size", "Bytes"), "note" };
+	const char *names[5] = { PICK("id", "ID"), PICK("lower", "Lower"),
+				 PICK("upper", "\"UPPER\""), PICK("size", "Bytes"), "note" };
 	const char *gap = PICK(",", ";", "\t", " , "), *end = PICK("\n", "\r\n", "\r");
 	u32 shift = below(5), stride = 1 + below(4), first = below(MAX_BLOCKS);
 
-	fprintf(out, "%s%s%s", PICK("", "\xef\xbb\xbf"), PICK("", "Buffers, 2026", "[export]"), end);
+	fprintf(out, "%s%s%s", PICK("", "\xef\xbb\xbf"), PICK("", "Buffers, 2026", "[export]"),
+		end);
 	for (u32 i = 0; i < 5; i++)
 		fprintf(out, "%s%s", names[(shift + i * stride) % 5], i < 4 ? gap : end);
 	for (size_t row = 0; row < model->trace.block_count; row++) {
@@ -124,15 +126,16 @@ static void spell_profile(FILE *out, const struct model *model)
 	const char *gap = PICK("", " ", "\r\n\t");
 	bool bare = below(2);
 
-	fputs(bare ? "[" : "{\"other\": [{\"a\": [1e3, null]}, \"]\\\"\"], \"traceEvents\": [", out);
+	fputs(bare ? "[" : "{\"other\": [{\"a\": [1e3, null]}, \"]\\\"\"], \"traceEvents\": [",
+	      out);
 	/* Out of order, as the events of several threads are. */
 	for (size_t i = 0; i < count; i++) {
 		size_t time = (first + i) % count;
 		const struct trace_event *event = &model->trace.events[time];
 
 		fputs(PICK("", "{\"name\": \"aten::add\", \"args\": {\"Bytes\": 1}},"), out);
-		fprintf(out, "{\"ts\":%s1700000000000000.%03zu, \"args\": {\"Addr\": %llu,%s", gap, time,
-			model->id[event->block], gap);
+		fprintf(out, "{\"ts\":%s1700000000000000.%03zu, \"args\": {\"Addr\": %llu,%s", gap,
+			time, model->id[event->block], gap);
 		fprintf(out, "\"Bytes\": %s%llu, \"Device Type\": 1, \"Device Id\": 0},%s",
 			event->is_free ? "-" : "", model->trace.blocks[event->block].size, gap);
 		fprintf(out, "\"name\": \"%s\"}%s", PICK("[memory]", "\\u005bmemory]"),
@@ -168,7 +171,7 @@ static void spell_snapshot(FILE *out, const struct model *model)
 		pickle_number(out, "addr", model->id[event->block]);
 		pickle_number(out, "size", model->trace.blocks[event->block].size);
 		pickle_text(out, "frames");
-		fputs(PICK("]u", "K\x01N\x86u", "]q\xffh\xff" "au"), out);
+		fputs(PICK("]u", "K\x01N\x86u", "]q\377h\377au"), out);
 	}
 	fputs("ees.", out);
 }
@@ -177,8 +180,9 @@ static void spell_config(FILE *out, const struct model *model)
 {
 	fputs("version = 1\n", out);
 	for (size_t i = 0; i < model->trace.block_count && i < 4; i++)
-		fprintf(out, "[region r%zu]\nsize = %llu\n%s\n[limit u%zu] # why\nmax = \"1G\"\n", i,
-			model->trace.blocks[i].size, PICK("heap: h", "bind = pci/0000:00:03.0", "; no"),
+		fprintf(out, "[region r%zu]\nsize = %llu\n%s\n[limit u%zu] # why\nmax = \"1G\"\n",
+			i, model->trace.blocks[i].size,
+			PICK("heap: h", "bind = pci/0000:00:03.0", "; no"),
 			i);
 }
 
@@ -277,8 +281,8 @@ static bool config_holds(const struct model *model, bool damaged, char *error)
 		return damaged && strstr(error, path);
 	ok = damaged || config.region_count == min_u64(model->trace.block_count, 4);
 	for (size_t i = 0; i < config.region_count; i++)
-		ok &= config.regions[i].request.length == model->trace.blocks[damaged ? 0 : i].size ||
-		      (damaged && config.regions[i].request.length);
+		ok &= damaged ? config.regions[i].request.length > 0 :
+				config.regions[i].request.length == model->trace.blocks[i].size;
 	config_release(&config);
 	return ok;
 }
@@ -339,12 +343,14 @@ static bool text_stays_text(u64 rounds)
 		text_write(out, label, syntax);
 		fclose(out);
 		for (const char *at = file.bytes; *at; at++) {
-			ok &= *at >= ' ' && *at <= '~' && !(syntax == TEXT_XML && strchr("<>\"'", *at));
+			ok &= *at >= ' ' && *at <= '~' &&
+				!(syntax == TEXT_XML && strchr("<>\"'", *at));
 			if (syntax != TEXT_JSON && syntax != TEXT_METRIC)
 				continue;
 			ok &= *at != '"';
 			if (*at == '\\')
-				ok &= at[1] && strchr(syntax == TEXT_JSON ? "\"\\u" : "\"\\", *++at);
+				ok &= at[1] &&
+					strchr(syntax == TEXT_JSON ? "\"\\u" : "\"\\", *++at);
 		}
 		free(file.bytes);
 	}

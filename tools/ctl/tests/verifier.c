@@ -57,7 +57,8 @@ int main(void)
 	tap_result(says(take(0, 1 << 16, NULL, &completed).fault, "live"),
 		   "device-only is no excuse for a live block");
 	give(first, 1);
-	tap_result(says(take(4096, 512, NULL, NULL).fault, "not complete"), "early reuse is a fault");
+	tap_result(says(take(4096, 512, NULL, NULL).fault, "not complete"),
+		   "early reuse is a fault");
 	tap_result(says(take(4096, 512, NULL, &other_completed).fault, "not complete"),
 		   "so is device-only reuse by another stream");
 	tap_result(!take(5120, 512, NULL, &completed).fault, "but not by the same stream");
@@ -70,7 +71,8 @@ int main(void)
 	tap_result(says(verify_allocation(&verifier, &short_one.block, (struct origin){ &trace, 7 },
 					  NULL, &short_one.claims), "back a block"),
 		   "a block that is too short is a fault");
-	tap_result(!give(take(1 << 20, sizeof(memory), memory, NULL), 0), "a tiny block keeps its pattern");
+	tap_result(!give(take(1 << 20, sizeof(memory), memory, NULL), 0),
+		   "a tiny block keeps its pattern");
 	tap_result(notices_change(4096, 0) && notices_change(4096, 4095) && notices_change(1, 0),
 		   "a change at either end is a fault");
 	verifier_release(&verifier);

@@ -61,12 +61,12 @@ const char *fields_split(struct fields *fields, char *line, char separator)
 		/* Inside a field of a CSV file, as in "conv#2", a '#' is text. */
 		while (*line && *line != separator &&
 		       (!is_comment(line) || (separator != ' ' && line == end && end != start))) {
-			if (!blank_length(line, separator))
-				end = ++line;
-			else if (separator == ' ')
+			if (blank_length(line, separator) && separator == ' ')
 				break;
-			else
+			if (blank_length(line, separator))
 				line = skip_blanks(line, separator);
+			else
+				end = ++line;
 		}
 		last = !*line || *line == '#';
 		line += last ? 0 : blank_length(line, separator) ?: 1;

@@ -135,7 +135,8 @@ bool layout_is_header(const struct reader *reader)
 	if (!reader->layout.has_header)
 		return false;
 	for (enum column column = 0; column < COLUMNS; column++)
-		if (has(&reader->layout, column) && column_of(reader_text(reader, column)) != column)
+		if (has(&reader->layout, column) &&
+		    column_of(reader_text(reader, column)) != column)
 			return false;
 	return true;
 }

@@ -7,7 +7,8 @@
 static const char *device;
 
 const struct option_spec trace_options[] = {
-	{ "device", "NAME", option_text, &device, "which device of a PyTorch file: cpu, cuda:1", 0 },
+	{ "device", "NAME", option_text, &device, "which device of a PyTorch file: cpu, cuda:1",
+	  0 },
 	{ 0 }
 };
 

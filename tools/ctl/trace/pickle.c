@@ -10,8 +10,8 @@
 #define HIGHEST_PROTOCOL	5
 
 enum action {
-	UNKNOWN, RUN_CODE, PROTOCOL, IGNORE, STOP, MARK, OTHER, UNSIGNED, SIGNED, LONG, TEXT, BYTES,
-	NEW_LIST, NEW_DICT, NEW_TUPLE, ADD_ITEMS, ADD_PAIRS, DROP, PUT, MEMOIZE, GET,
+	UNKNOWN, RUN_CODE, PROTOCOL, IGNORE, STOP, MARK, OTHER, NUMBER, LONG, TEXT, BYTES,
+	NEW_LIST, NEW_DICT, ADD_ITEMS, ADD_PAIRS, DROP, PUT, MEMOIZE, GET,
 };
 
 #define TO_MARK	255
@@ -21,30 +21,62 @@ static const struct opcode {
 	unsigned char width;	/* of the little-endian operand that follows */
 	unsigned char takes;	/* how many values from the stack, or TO_MARK */
 } opcodes[256] = {
-#define OPCODE(code, what, bytes, values)	[code] = { what, bytes, values }
-	OPCODE(0x80, PROTOCOL, 1, 0), OPCODE(0x95, IGNORE, 8, 0), OPCODE('.', STOP, 0, 1),
-	OPCODE('(', MARK, 0, 0), OPCODE('0', DROP, 0, 1), OPCODE('1', DROP, 0, TO_MARK),
-	OPCODE('N', OTHER, 0, 0), OPCODE(0x88, OTHER, 0, 0), OPCODE(0x89, OTHER, 0, 0),
-	OPCODE('G', OTHER, 8, 0), OPCODE('K', UNSIGNED, 1, 0), OPCODE('M', UNSIGNED, 2, 0),
-	OPCODE('J', SIGNED, 4, 0), OPCODE(0x8a, LONG, 1, 0), OPCODE(0x8b, BYTES, 4, 0),
-	OPCODE(0x8c, TEXT, 1, 0), OPCODE('X', TEXT, 4, 0), OPCODE(0x8d, TEXT, 8, 0),
-	OPCODE('U', TEXT, 1, 0), OPCODE('T', TEXT, 4, 0), OPCODE('C', BYTES, 1, 0),
-	OPCODE('B', BYTES, 4, 0), OPCODE(0x8e, BYTES, 8, 0), OPCODE(0x96, BYTES, 8, 0),
-	OPCODE(']', NEW_LIST, 0, 0), OPCODE(0x8f, NEW_LIST, 0, 0), OPCODE('}', NEW_DICT, 0, 0),
-	OPCODE(')', NEW_TUPLE, 0, 0), OPCODE(0x85, NEW_TUPLE, 0, 1), OPCODE(0x86, NEW_TUPLE, 0, 2),
-	OPCODE(0x87, NEW_TUPLE, 0, 3), OPCODE('t', NEW_TUPLE, 0, TO_MARK),
-	OPCODE(0x91, NEW_TUPLE, 0, TO_MARK), OPCODE('a', ADD_ITEMS, 0, 1),
-	OPCODE('e', ADD_ITEMS, 0, TO_MARK), OPCODE(0x90, ADD_ITEMS, 0, TO_MARK),
-	OPCODE('s', ADD_PAIRS, 0, 2), OPCODE('u', ADD_PAIRS, 0, TO_MARK), OPCODE('q', PUT, 1, 0),
-	OPCODE('r', PUT, 4, 0), OPCODE(0x94, MEMOIZE, 0, 0), OPCODE('h', GET, 1, 0),
-	OPCODE('j', GET, 4, 0),
-	/* Those that name or call a class or a function. */
-	OPCODE('c', RUN_CODE, 0, 0), OPCODE(0x93, RUN_CODE, 0, 0), OPCODE('i', RUN_CODE, 0, 0),
-	OPCODE('o', RUN_CODE, 0, 0), OPCODE('R', RUN_CODE, 0, 0), OPCODE('b', RUN_CODE, 0, 0),
-	OPCODE(0x81, RUN_CODE, 0, 0), OPCODE(0x92, RUN_CODE, 0, 0), OPCODE(0x82, RUN_CODE, 0, 0),
-	OPCODE(0x83, RUN_CODE, 0, 0), OPCODE(0x84, RUN_CODE, 0, 0), OPCODE('P', RUN_CODE, 0, 0),
-	OPCODE('Q', RUN_CODE, 0, 0),
-#undef OPCODE
+	[0x80] = { PROTOCOL, 1, 0 },		/* PROTO */
+	[0x95] = { IGNORE, 8, 0 },		/* FRAME */
+	['.'] = { STOP, 0, 1 },			/* STOP */
+	['('] = { MARK, 0, 0 },			/* MARK */
+	['0'] = { DROP, 0, 1 },			/* POP */
+	['1'] = { DROP, 0, TO_MARK },		/* POP_MARK */
+	['N'] = { OTHER, 0, 0 },		/* NONE */
+	[0x88] = { OTHER, 0, 0 },		/* NEWTRUE */
+	[0x89] = { OTHER, 0, 0 },		/* NEWFALSE */
+	['G'] = { OTHER, 8, 0 },		/* BINFLOAT */
+	['K'] = { NUMBER, 1, 0 },		/* BININT1 */
+	['M'] = { NUMBER, 2, 0 },		/* BININT2 */
+	['J'] = { NUMBER, 4, 0 },		/* BININT */
+	[0x8a] = { LONG, 1, 0 },		/* LONG1 */
+	[0x8b] = { BYTES, 4, 0 },		/* LONG4 */
+	[0x8c] = { TEXT, 1, 0 },		/* SHORT_BINUNICODE */
+	['X'] = { TEXT, 4, 0 },			/* BINUNICODE */
+	[0x8d] = { TEXT, 8, 0 },		/* BINUNICODE8 */
+	['U'] = { TEXT, 1, 0 },			/* SHORT_BINSTRING */
+	['T'] = { TEXT, 4, 0 },			/* BINSTRING */
+	['C'] = { BYTES, 1, 0 },		/* SHORT_BINBYTES */
+	['B'] = { BYTES, 4, 0 },		/* BINBYTES */
+	[0x8e] = { BYTES, 8, 0 },		/* BINBYTES8 */
+	[0x96] = { BYTES, 8, 0 },		/* BYTEARRAY8 */
+	[']'] = { NEW_LIST, 0, 0 },		/* EMPTY_LIST */
+	[0x8f] = { NEW_LIST, 0, 0 },		/* EMPTY_SET */
+	['}'] = { NEW_DICT, 0, 0 },		/* EMPTY_DICT */
+	[')'] = { NEW_LIST, 0, 0 },		/* EMPTY_TUPLE */
+	[0x85] = { NEW_LIST, 0, 1 },		/* TUPLE1 */
+	[0x86] = { NEW_LIST, 0, 2 },		/* TUPLE2 */
+	[0x87] = { NEW_LIST, 0, 3 },		/* TUPLE3 */
+	['t'] = { NEW_LIST, 0, TO_MARK },	/* TUPLE */
+	[0x91] = { NEW_LIST, 0, TO_MARK },	/* FROZENSET */
+	['a'] = { ADD_ITEMS, 0, 1 },		/* APPEND */
+	['e'] = { ADD_ITEMS, 0, TO_MARK },	/* APPENDS */
+	[0x90] = { ADD_ITEMS, 0, TO_MARK },	/* ADDITEMS */
+	['s'] = { ADD_PAIRS, 0, 2 },		/* SETITEM */
+	['u'] = { ADD_PAIRS, 0, TO_MARK },	/* SETITEMS */
+	['q'] = { PUT, 1, 0 },			/* BINPUT */
+	['r'] = { PUT, 4, 0 },			/* LONG_BINPUT */
+	[0x94] = { MEMOIZE, 0, 0 },		/* MEMOIZE */
+	['h'] = { GET, 1, 0 },			/* BINGET */
+	['j'] = { GET, 4, 0 },			/* LONG_BINGET */
+	['c'] = { RUN_CODE, 0, 0 },		/* GLOBAL */
+	[0x93] = { RUN_CODE, 0, 0 },		/* STACK_GLOBAL */
+	['i'] = { RUN_CODE, 0, 0 },		/* INST */
+	['o'] = { RUN_CODE, 0, 0 },		/* OBJ */
+	['R'] = { RUN_CODE, 0, 0 },		/* REDUCE */
+	['b'] = { RUN_CODE, 0, 0 },		/* BUILD */
+	[0x81] = { RUN_CODE, 0, 0 },		/* NEWOBJ */
+	[0x92] = { RUN_CODE, 0, 0 },		/* NEWOBJ_EX */
+	[0x82] = { RUN_CODE, 0, 0 },		/* EXT1 */
+	[0x83] = { RUN_CODE, 0, 0 },		/* EXT2 */
+	[0x84] = { RUN_CODE, 0, 0 },		/* EXT4 */
+	['P'] = { RUN_CODE, 0, 0 },		/* PERSID */
+	['Q'] = { RUN_CODE, 0, 0 },		/* BINPERSID */
 };
 
 struct machine {
@@ -61,7 +93,7 @@ struct machine {
 	u32 taken;	/* how many values, above the stack's top, the current step has taken */
 };
 
-static bool damaged(struct machine *machine)
+static bool fail_as_corrupt(struct machine *machine)
 {
 	return lines_fail(machine->lines, "the pickle is damaged near byte %llu",
 			  machine->lines->bytes - (machine->lines->end - machine->lines->at));
@@ -156,7 +188,7 @@ static bool take(struct machine *machine, unsigned int count)
 	size_t floor = machine->mark_count ? machine->marks[machine->mark_count - 1] : 0;
 
 	if (count == TO_MARK ? !machine->mark_count : machine->depth - floor < count)
-		return damaged(machine);
+		return fail_as_corrupt(machine);
 	machine->mark_count -= count == TO_MARK;
 	machine->taken = count == TO_MARK ? machine->depth - floor : count;
 	machine->depth -= machine->taken;
@@ -169,12 +201,12 @@ static void add_taken(const struct machine *machine, struct pickle_value *parent
 		*APPEND(parent->items, parent->count) = machine->stack[machine->depth + i];
 }
 
-static bool push_tuple(struct machine *machine)
+static bool push_list(struct machine *machine)
 {
-	struct pickle_value tuple = { .type = PICKLE_LIST, .items = NULL };
+	struct pickle_value list = { .type = PICKLE_LIST, .items = NULL };
 
-	add_taken(machine, &tuple);
-	return push(machine, tuple);
+	add_taken(machine, &list);
+	return push(machine, list);
 }
 
 static bool add_to_top(struct machine *machine, enum pickle_type type)
@@ -182,10 +214,10 @@ static bool add_to_top(struct machine *machine, enum pickle_type type)
 	struct pickle_value *top;
 
 	if (!machine->depth || (type == PICKLE_DICT && machine->taken % 2))
-		return damaged(machine);
+		return fail_as_corrupt(machine);
 	top = &machine->pickle->values[machine->stack[machine->depth - 1]];
 	if (top->type != type)
-		return damaged(machine);
+		return fail_as_corrupt(machine);
 	add_taken(machine, top);
 	return true;
 }
@@ -195,7 +227,7 @@ static bool remember(struct machine *machine, u64 key)
 	u32 *index = idmap_at(&machine->memo, key);
 
 	if (!machine->depth)
-		return damaged(machine);
+		return fail_as_corrupt(machine);
 	machine->memo_count += *index == IDMAP_NONE;
 	*index = machine->stack[machine->depth - 1];
 	return machine->memo_count <= PICKLE_MAX_VALUES || too_large(machine);
@@ -205,7 +237,7 @@ static bool recall(struct machine *machine, u64 key)
 {
 	u32 index = *idmap_at(&machine->memo, key);
 
-	return index == IDMAP_NONE ? damaged(machine) : push_index(machine, index);
+	return index == IDMAP_NONE ? fail_as_corrupt(machine) : push_index(machine, index);
 }
 
 static bool perform(struct machine *machine, enum action action, u64 operand)
@@ -213,7 +245,8 @@ static bool perform(struct machine *machine, enum action action, u64 operand)
 	switch (action) {
 	case PROTOCOL:
 		return operand <= HIGHEST_PROTOCOL ||
-		       lines_fail(machine->lines, "pickle protocol %llu is unknown: save it with %d",
+		       lines_fail(machine->lines,
+				  "pickle protocol %llu is unknown: save it with %d",
 				  operand, HIGHEST_PROTOCOL);
 	case IGNORE:
 	case DROP:
@@ -222,9 +255,8 @@ static bool perform(struct machine *machine, enum action action, u64 operand)
 	case MARK:
 		return push_mark(machine);
 	case OTHER:
-	case UNSIGNED:
-	case SIGNED:
-		return push_number(machine, operand, action != OTHER && operand <= INT32_MAX);
+	case NUMBER:
+		return push_number(machine, operand, action == NUMBER && operand <= INT32_MAX);
 	case LONG:
 		return push_long(machine, operand);
 	case TEXT:
@@ -233,8 +265,7 @@ static bool perform(struct machine *machine, enum action action, u64 operand)
 	case NEW_DICT:
 		return push(machine, (struct pickle_value){ .type = PICKLE_DICT, .items = NULL });
 	case NEW_LIST:
-	case NEW_TUPLE:
-		return push_tuple(machine);
+		return push_list(machine);
 	case ADD_ITEMS:
 	case ADD_PAIRS:
 		return add_to_top(machine, action == ADD_PAIRS ? PICKLE_DICT : PICKLE_LIST);
@@ -247,7 +278,7 @@ static bool perform(struct machine *machine, enum action action, u64 operand)
 		return lines_fail(machine->lines, "the pickle would run code, and is refused: %s",
 				  "a memory snapshot is plain data, with no class or function");
 	default:
-		return damaged(machine);
+		return fail_as_corrupt(machine);
 	}
 }
 

@@ -12,7 +12,8 @@ static bool read_allocation(struct reader *reader, u64 id)
 
 	if (*block != IDMAP_NONE)
 		return lines_fail(reader->lines, "ID %.40s is still live from line %u",
-				  reader_text(reader, COLUMN_ID), reader->trace->blocks[*block].line);
+				  reader_text(reader, COLUMN_ID),
+				  reader->trace->blocks[*block].line);
 	*block = reader->trace->block_count;
 	return reader_number(reader, COLUMN_SIZE, &size) && reader_stream(reader, &stream) &&
 	       reader_allocate(reader, size, stream);

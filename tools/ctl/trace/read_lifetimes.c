@@ -38,7 +38,7 @@ bool read_lifetime(struct reader *reader)
 	adds_up = row.size == reader->lifetime_bytes;
 	if (is_named(reader, totals))
 		return adds_up || lines_fail(reader->lines, "%s: remove it, or rename the buffer",
-					     "a row of totals that is not the sum of the sizes above");
+					     "a row of totals that does not add up");
 	if (adds_up && reader->lifetime_count > 1 && is_named(reader, sums))
 		return lines_fail(reader->lines, "%s: remove it, or rename the buffer",
 				  "this may be a row of totals");

@@ -46,7 +46,10 @@ static bool read_integer(struct reader *reader, const char *key, char *text, u64
 
 static bool add_event(struct reader *reader, struct spelling *text)
 {
-	struct sighting sighting = { .line = reader->lines->number, .is_free = *text->bytes == '-' };
+	struct sighting sighting = {
+		.line = reader->lines->number,
+		.is_free = *text->bytes == '-',
+	};
 	u64 type, index;
 	char *end;
 

@@ -30,7 +30,8 @@ static bool read_entry(struct reader *reader, const struct pickle *pickle,
 	size = pickle_get(pickle, entry, "size", PICKLE_NUMBER);
 	stream = pickle_get(pickle, entry, "stream", PICKLE_NUMBER);
 	if (!address || !size)
-		return lines_fail(reader->lines, "'%s' is missing, or not a whole number of 0 or more",
+		return lines_fail(reader->lines,
+				  "'%s' is missing, or not a whole number of 0 or more",
 				  address ? "size" : "addr");
 	sighting.address = address->number;
 	sighting.size = size->number;
@@ -55,7 +56,8 @@ static bool read_devices(struct reader *reader, const struct pickle *pickle,
 		visited += entries->count;
 		while (reader->lines->number < entries->count)
 			if (!read_entry(reader, pickle,
-					pickle_item(pickle, entries, reader->lines->number++), device))
+					pickle_item(pickle, entries, reader->lines->number++),
+					device))
 				return false;
 	}
 	return true;

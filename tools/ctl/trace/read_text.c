@@ -81,7 +81,8 @@ static char *skip_titles(struct reader *reader)
 			return line;
 		}
 		if (*text == '{')
-			lines_fail(reader->lines, "JSON must start the file: remove what is above it");
+			lines_fail(reader->lines,
+				   "JSON must start the file: remove what is above it");
 		if (!titles++)
 			first_title = reader->lines->number;
 	}

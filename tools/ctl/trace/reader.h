@@ -84,7 +84,8 @@ void read_profile(struct reader *reader);
 void read_snapshot(struct reader *reader);
 
 /* capture.c */
-bool capture_add(struct reader *reader, struct sighting sighting, u32 device_type, u32 device_index);
+bool capture_add(struct reader *reader, struct sighting sighting, u32 device_type,
+		 u32 device_index);
 void capture_to_events(struct reader *reader, const char *if_empty);
 
 /* read_text.c: a column of the current line. */

@@ -38,8 +38,8 @@ size_t trace_next_turn(const struct trace *traces, const size_t *done, size_t co
 	for (size_t i = 0; i < count; i++) {
 		if (done[i] == traces[i].event_count)
 			continue;
-		if (turn == count ||
-		    (u64)done[i] * traces[turn].event_count < (u64)done[turn] * traces[i].event_count)
+		if (turn == count || (u64)done[i] * traces[turn].event_count <
+				     (u64)done[turn] * traces[i].event_count)
 			turn = i;
 	}
 	return turn;
@@ -52,7 +52,7 @@ bool trace_merge(struct trace *merged, const struct trace *traces, size_t count)
 	bool fits = true;
 	size_t turn;
 
-	*merged = (struct trace){ .name = "the merged traces", .format = "events", .place = "event" };
+	*merged = (struct trace){ .name = "merged traces", .format = "events", .place = "event" };
 	for (size_t i = 0; i < count; i++) {
 		renumbered[i] = must_calloc(traces[i].block_count, sizeof(**renumbered));
 		merged->stream_count = max_u64(merged->stream_count, traces[i].stream_count);
