@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Attaching and mapping another driver's dma-buf, or one of ours. */
+#include <linux/dma-mapping.h>
+#include <linux/slab.h>
+
+#include <devmempool/compat.h>
+#include <devmempool/import.h>
+#include <devmempool/limits.h>
+#include <devmempool/work.h>
+
+static void unmap_import(struct dmp_dma_user *user)
+{
+	struct dmp_import *import = container_of(user, struct dmp_import, user);
+
+	dma_buf_unmap_attachment_unlocked(import->attachment, import->sgt, import->direction);
+	dma_buf_detach(import->dmabuf, import->attachment);
+}
+
+/* Lists the runs, joining those that touch. */
+static int read_extents(struct dmp_import *import, const struct dmp_dma *dma)
+{
+	struct devmempool_extent *last = NULL;
+	struct scatterlist *sg;
+	int i;
+
+	import->extents = kvcalloc(min_t(u32, import->sgt->nents, DMP_MAX_EXTENTS), sizeof(*last),
+				   GFP_KERNEL_ACCOUNT);
+	if (!import->extents)
+		return -ENOMEM;
+	for_each_sgtable_dma_sg(import->sgt, sg, i) {
+		u64 address = sg_dma_address(sg), len = sg_dma_len(sg);
+
+		if (!len)
+			continue;
+		/* A coherent device has something to sync only where it was given a copy. */
+		if (address + len - 1 > DMA_BIT_MASK(dma->bits) ||
+		    (!dma->needs_sync && !dma->translated && dma_need_sync(dma->dev, address)))
+			return -EOPNOTSUPP;
+		if (!last || address != last->address + last->length) {
+			if (import->count == DMP_MAX_EXTENTS)
+				return -EMFILE;
+			last = &import->extents[import->count++];
+			last->address = address;
+		}
+		last->length += len;
+		import->len += len;
+	}
+	return import->count ? 0 : -EOPNOTSUPP;
+}
+
+static int map_import(struct dmp_import *import, struct dmp_dma *dma)
+{
+	int err;
+
+	import->attachment = dma_buf_attach(import->dmabuf, dma->dev);
+	if (IS_ERR(import->attachment))
+		return PTR_ERR(import->attachment);
+	import->sgt = dma_buf_map_attachment_unlocked(import->attachment, import->direction);
+	if (IS_ERR(import->sgt)) {
+		dma_buf_detach(import->dmabuf, import->attachment);
+		return PTR_ERR(import->sgt);
+	}
+	err = read_extents(import, dma);
+	if (err)
+		unmap_import(&import->user);
+	else
+		list_add(&import->user.node, &dma->imports);
+	return err;
+}
+
+static void free_import(struct work_struct *work)
+{
+	struct dmp_import *import = container_of(work, struct dmp_import, release);
+	struct dmp_dma *dma = &import->region->memory.dma;
+
+	down_write(&dma->lock);
+	if (!list_empty(&import->user.node)) {
+		list_del(&import->user.node);
+		unmap_import(&import->user);
+	}
+	up_write(&dma->lock);
+	dma_buf_put(import->dmabuf);
+	dmp_region_put(import->region);
+	kvfree(import->extents);
+	kfree(import);
+}
+
+/* Call with no lock held. Takes a reference of its own. Returns the import or an ERR_PTR(). */
+struct dmp_import *dmp_import_create(struct dmp_region *region, struct dma_buf *dmabuf,
+				     bool read_only)
+{
+	struct dmp_dma *dma = &region->memory.dma;
+	struct dmp_import *import;
+	struct dmp_dma_loan loan;
+	int err = -ENODEV;
+
+	if (!dmp_memory_can(&region->memory, DEVMEMPOOL_CAP_CPU))
+		return ERR_PTR(-EOPNOTSUPP);
+	if (!read_only && !(dmabuf->file->f_mode & FMODE_WRITE))
+		return ERR_PTR(-EBADF);
+	import = kzalloc(sizeof(*import), GFP_KERNEL_ACCOUNT);
+	if (!import)
+		return ERR_PTR(-ENOMEM);
+	get_dma_buf(dmabuf);
+	import->dmabuf = dmabuf;
+	import->region = dmp_region_get(region);
+	import->direction = read_only ? DMA_TO_DEVICE : DMA_BIDIRECTIONAL;
+	import->user.unmap = unmap_import;
+	INIT_LIST_HEAD(&import->user.node);
+	INIT_WORK(&import->release, free_import);
+
+	down_write(&dma->lock);
+	if (!dma->gone) {
+		dmp_dma_borrow(dma, &loan);
+		err = map_import(import, dma);
+		dmp_dma_return(dma, &loan);
+	}
+	up_write(&dma->lock);
+	if (!err)
+		return import;
+	free_import(&import->release);
+	/* An exporter's errno need not mean what ours does. */
+	return ERR_PTR(err == -ENOMEM || err == -ENODEV || err == -EMFILE ? err : -EOPNOTSUPP);
+}
+
+/* May be called under any of our locks: the exporter is called later, under none. */
+void dmp_import_release(struct dmp_import *import)
+{
+	queue_work(dmp_workqueue, &import->release);
+}
