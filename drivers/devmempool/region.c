@@ -179,6 +179,7 @@ void dmp_region_leave(struct dmp_region *region, struct dmp_keyed *client,
 	dmp_account_put(&region->accounts, account);
 	dmp_keyed_remove(&region->clients, client);
 	WRITE_ONCE(region->nr_clients, region->nr_clients - 1);
+	WRITE_ONCE(region->nr_left, region->nr_left + 1);
 	was_last = region->removed && !region->nr_clients;
 	mutex_unlock(&region->lock);
 	if (was_last)

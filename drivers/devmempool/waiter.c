@@ -116,15 +116,10 @@ static bool all_ahead_have_tried(struct dmp_waiters *waiters, const struct dmp_w
  * @waiters: the queue
  * @waiter: the caller, in the queue or not
  * @first: takes the wish of the first of them that has a range; its end is 0 if none has
- *
- * Return: 0, or -EINTR after a fatal signal.
  */
-int dmp_waiter_give_way(struct dmp_waiters *waiters, const struct dmp_waiter *waiter,
-			struct dmp_wish *first)
+void dmp_waiter_give_way(struct dmp_waiters *waiters, const struct dmp_waiter *waiter,
+			 struct dmp_wish *first)
 {
-	long left = wait_event_killable_timeout(waiters->turn,
-						all_ahead_have_tried(waiters, waiter, first),
-						MAX_TURN);
-
-	return left < 0 ? -EINTR : 0;
+	wait_event_killable_timeout(waiters->turn, all_ahead_have_tried(waiters, waiter, first),
+				    MAX_TURN);
 }

@@ -8,6 +8,10 @@
 
 struct pid;
 
+/* Prints text from userspace so that it stays text, and on one line. */
+#define DMP_TEXT_FORMAT	"%*pEhcsp"
+#define DMP_TEXT(text)	(int)strlen(text), text
+
 /**
  * struct dmp_identity - who opened a client
  * @client: the client's id

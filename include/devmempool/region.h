@@ -36,6 +36,7 @@ struct dmp_failure;
  * @listeners: waiters and recorders
  * @clients: struct dmp_client, by id; ended ones too, until their memory is back
  * @nr_clients: how many
+ * @nr_left: how many have left
  * @vacated: woken when a client leaves
  * @accounts: of the uids
  * @lent: bytes that clients hold
@@ -64,6 +65,7 @@ struct dmp_region {
 	unsigned int listeners;
 	struct rb_root clients;
 	unsigned int nr_clients;
+	unsigned long nr_left;
 	wait_queue_head_t vacated;
 	struct dmp_accounts accounts;
 	struct dmp_gauge lent;

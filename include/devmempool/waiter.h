@@ -84,7 +84,7 @@ void dmp_waiter_join(struct dmp_waiters *waiters, struct dmp_waiter *waiter,
 void dmp_waiter_leave(struct dmp_waiters *waiters, struct dmp_waiter *waiter);
 int dmp_waiter_sleep(struct dmp_waiters *waiters, struct dmp_waiter *waiter,
 		     const struct dmp_wish *wish, u64 timeout_ns);
-int dmp_waiter_give_way(struct dmp_waiters *waiters, const struct dmp_waiter *waiter,
-			struct dmp_wish *first);
+void dmp_waiter_give_way(struct dmp_waiters *waiters, const struct dmp_waiter *waiter,
+			 struct dmp_wish *first);
 
 #endif /* _DEVMEMPOOL_WAITER_H */

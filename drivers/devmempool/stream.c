@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A stream's life, and bringing it up to date with its shared page whenever it is locked. */
+#include <linux/slab.h>
+
+#include <devmempool/pending.h>
+
+static void on_fence_signalled(struct work_struct *work)
+{
+	struct dmp_stream *stream = container_of(work, struct dmp_stream, timeline.signalled);
+
+	dmp_stream_lock(stream);
+	if (stream->timeline.detached)
+		dmp_l1_kick(&stream->commons->l1);
+	dmp_stream_unlock(stream);
+}
+
+/* A stream that has yet to be started, or NULL. */
+struct dmp_stream *dmp_stream_new(struct dmp_commons *commons)
+{
+	struct dmp_stream *stream = kvzalloc(sizeof(*stream), GFP_KERNEL_ACCOUNT);
+
+	if (!stream)
+		return NULL;
+	if (dmp_timeline_init(&stream->timeline, &commons->pollers, on_fence_signalled)) {
+		kvfree(stream);
+		return NULL;
+	}
+	stream->commons = commons;
+	stream->region = commons->l1.region;
+	mutex_init(&stream->lock);
+	INIT_LIST_HEAD(&stream->blocks);
+	INIT_LIST_HEAD(&stream->stock.unused);
+	INIT_LIST_HEAD(&stream->pending.exported);
+	dmp_spanset_init(&stream->pending.spans, &stream->pending.layers);
+	return stream;
+}
+
+/* Makes a new or destroyed stream the stream @id. */
+void dmp_stream_start(struct dmp_stream *stream, u64 id, u64 unit)
+{
+	mutex_lock(&stream->lock);
+	stream->head = 0;
+	stream->rejected = 0;
+	stream->l2_misses = 0;
+	dmp_pool_fini(&stream->pool);
+	dmp_pool_init(&stream->pool, unit);
+	dmp_timeline_start(&stream->timeline, id);
+	mutex_unlock(&stream->lock);
+}
+
+/* It holds no memory and no block. */
+void dmp_stream_delete(struct dmp_stream *stream)
+{
+	dmp_timeline_fini(&stream->timeline);
+	dmp_spanset_clear(&stream->pending.spans);
+	dmp_pool_fini(&stream->pool);
+	kvfree(stream);
+}
+
+static bool is_live_on(const struct dmp_block *block, const struct dmp_stream *stream, u64 handle)
+{
+	/* Only while the record is this stream's does its lock keep the other fields still. */
+	return block && READ_ONCE(block->stream) == stream && block->handle == handle &&
+	       block->state == DMP_BLOCK_LIVE;
+}
+
+static void read_ring(struct dmp_stream *stream, u32 tail)
+{
+	struct devmempool_stream_page *page = stream->timeline.page;
+	u64 submitted = dmp_timeline_submitted(&stream->timeline);
+	u32 head = stream->head;
+
+	if (tail >= DEVMEMPOOL_RING_ENTRIES || stream->timeline.detached)
+		return;
+	while (head != tail) {
+		u64 handle = READ_ONCE(page->ring[head].handle);
+		u64 point = READ_ONCE(page->ring[head].point);
+		struct dmp_block *block = dmp_handles_find(&stream->commons->handles, handle);
+
+		if (likely(is_live_on(block, stream, handle)))
+			dmp_block_put(stream, block, min(point, submitted));
+		else
+			WRITE_ONCE(page->rejected, ++stream->rejected);
+		if (++head == DEVMEMPOOL_RING_ENTRIES)
+			head = 0;
+	}
+	stream->head = head;
+	/* Pairs with userspace's acquire: it writes over an entry only after we have read it. */
+	smp_store_release(&page->head, head);
+}
+
+static void on_progress(struct dmp_stream *stream)
+{
+	dmp_pending_retire(stream);
+	/* What this frees on other streams is unknown until someone locks them. */
+	if (READ_ONCE(stream->timeline.awaited))
+		dmp_waiters_notify_all(&stream->region->waiters);
+}
+
+/* Takes in all that has been submitted, completed and freed without a call. */
+void dmp_stream_refresh(struct dmp_stream *stream)
+{
+	/* Pairs with userspace's release. First, so that we know every point that an entry names. */
+	u32 tail = smp_load_acquire(&stream->timeline.page->tail);
+
+	lockdep_assert_held(&stream->lock);
+	if (dmp_timeline_refresh(&stream->timeline))
+		on_progress(stream);
+	if (unlikely(!RB_EMPTY_ROOT(&stream->pending.shared)))
+		dmp_pending_retire_shared(stream);
+	if (tail != stream->head)
+		read_ring(stream, tail);
+}
+
+/* @point has been submitted. */
+void dmp_stream_complete(struct dmp_stream *stream, u64 point)
+{
+	lockdep_assert_held(&stream->lock);
+	if (dmp_timeline_complete(&stream->timeline, point))
+		on_progress(stream);
+}
+
+/* Locks and refreshes a stream, unless it has been destroyed. */
+bool dmp_stream_lock_live(struct dmp_stream *stream)
+{
+	mutex_lock(&stream->lock);
+	if (dmp_stream_id(stream) == DMP_NO_STREAM) {
+		mutex_unlock(&stream->lock);
+		return false;
+	}
+	dmp_stream_refresh(stream);
+	return true;
+}
+
+/* Locks a stream, and refreshes it unless it has been destroyed. */
+void dmp_stream_lock(struct dmp_stream *stream)
+{
+	mutex_lock(&stream->lock);
+	if (dmp_stream_id(stream) != DMP_NO_STREAM)
+		dmp_stream_refresh(stream);
+}
+
+/* Locks and returns the stream that has this record; or returns NULL if the record is unused. */
+struct dmp_stream *dmp_block_lock_stream(struct dmp_block *block)
+{
+	struct dmp_stream *stream;
+	unsigned int tries;
+
+	/* One block moves at most twice: to stream 0, and then out of use. */
+	for (tries = 0; tries < 2 && (stream = READ_ONCE(block->stream)); tries++) {
+		dmp_stream_lock(stream);
+		if (READ_ONCE(block->stream) == stream)
+			return stream;
+		dmp_stream_unlock(stream);
+	}
+	return NULL;
+}
+
+/* The live block that @handle names, with its stream locked; or NULL. */
+struct dmp_block *dmp_block_lock(struct dmp_commons *commons, u64 handle)
+{
+	struct dmp_block *block = dmp_handles_find(&commons->handles, handle);
+	struct dmp_stream *stream = block ? dmp_block_lock_stream(block) : NULL;
+
+	if (!stream)
+		return NULL;
+	if (is_live_on(block, stream, handle))
+		return block;
+	dmp_stream_unlock(stream);
+	return NULL;
+}
