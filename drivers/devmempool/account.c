@@ -11,7 +11,8 @@ struct dmp_account *dmp_account_get(struct dmp_accounts *accounts, kuid_t uid)
 	struct dmp_account *account = dmp_keyed_entry(item, struct dmp_account, by_uid);
 
 	if (!account) {
-		account = kzalloc(sizeof(*account), GFP_KERNEL_ACCOUNT);
+		/* Not charged: a cgroup at its limit would stall with the region locked. */
+		account = kzalloc(sizeof(*account), GFP_KERNEL);
 		if (!account)
 			return NULL;
 		account->limit = U64_MAX;

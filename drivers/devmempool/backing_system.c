@@ -43,7 +43,7 @@ static void put_pages(unsigned long pfn, unsigned long pages)
 	}
 }
 
-static int add_pages(struct dmp_memory *memory, unsigned long pfn, unsigned long pages)
+static int keep_pages(struct dmp_memory *memory, unsigned long pfn, unsigned long pages)
 {
 	int err = dmp_backing_add(memory, PFN_PHYS(pfn), PFN_PHYS(pages));
 
@@ -120,7 +120,7 @@ static int take_runs(struct dmp_memory *memory, struct search *search, unsigned 
 				(struct run){ run.pfn + half, run.pages - half };
 			continue;
 		}
-		err = add_pages(memory, run.pfn, run.pages);
+		err = keep_pages(memory, run.pfn, run.pages);
 		if (err)
 			return err;
 		*missing -= run.pages;
@@ -147,7 +147,7 @@ static int take_buddies(struct dmp_memory *memory, const struct search *search, 
 			break;
 		}
 		split_page(page, order);
-		err = add_pages(memory, page_to_pfn(page), BIT(order));
+		err = keep_pages(memory, page_to_pfn(page), BIT(order));
 		if (err)
 			return err;
 		*missing -= BIT(order);

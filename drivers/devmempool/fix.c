@@ -79,8 +79,8 @@ static int take_and_fix(struct dmp_ladder *ladder, const struct dmp_need *need, 
 int dmp_fix(struct dmp_client *client, struct devmempool_fix *args)
 {
 	struct dmp_ladder ladder = { .client = client, .deadline = args->deadline, .label = "" };
-	struct dmp_need need = { .shape.region_size = client->region->memory.size, .max_extents = 1 };
 	struct dmp_l1 *l1 = dmp_client_l1(client);
+	struct dmp_need need = { .shape.site = &l1->site, .max_extents = 1 };
 	u64 start;
 	int err = 0;
 

@@ -24,7 +24,7 @@ static int read_extents(struct dmp_import *import, const struct dmp_dma *dma)
 	int i;
 
 	import->extents = kvcalloc(min_t(u32, import->sgt->nents, DMP_MAX_EXTENTS), sizeof(*last),
-				   GFP_KERNEL_ACCOUNT);
+				   GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
 	if (!import->extents)
 		return -ENOMEM;
 	for_each_sgtable_dma_sg(import->sgt, sg, i) {

@@ -10,6 +10,12 @@
 /* Makes an empty L1. Its account is set when the client enters the region. */
 void dmp_l1_init(struct dmp_l1 *l1, struct dmp_region *region, u64 client, work_func_t work)
 {
+	const struct devmempool_extent *segment = region->memory.segments;
+
+	while (segment->length != region->memory.largest_segment)
+		segment++;
+	dmp_site_init(&l1->site, segment->address, segment->address + segment->length,
+		      region->memory.size);
 	l1->region = region;
 	l1->client = client;
 	INIT_DELAYED_WORK(&l1->work, work);
@@ -144,6 +150,19 @@ void dmp_l1_put(struct dmp_l1 *l1, struct dmp_span *span)
 		revoke(l1, idle, 0, U64_MAX);
 }
 
+/* Brings the nodes along: a cgroup at its limit must not stall with the region locked. */
+static int lock_region(struct dmp_l1 *l1)
+{
+	struct dmp_spanset *idle = &l1->region->pool.idle;
+
+	if (dmp_spanset_reserve(&l1->holdings, DMP_CUT_NODES + 1))
+		return -ENOMEM;
+	mutex_lock(&l1->region->lock);
+	while (idle->nr_spares < DMP_CUT_NODES)
+		dmp_spanset_keep_node(idle, dmp_spanset_new_node(&l1->holdings, 0, 0));
+	return 0;
+}
+
 static int take_pages(struct dmp_l1 *l1, u64 start, u64 len)
 {
 	struct dmp_span *span;
@@ -191,13 +210,14 @@ static struct dmp_span *lend(struct dmp_l1 *l1, struct dmp_span *idle, u64 start
  * dmp_l1_take() - lend the best fit
  * @l1: the pool
  * @shape: the request
- * @grow: if nothing fits, take idle pages from the region
+ * @reach: how far to go
  *
  * Return: the span, or an ERR_PTR() as from dmp_region_lend().
  */
-struct dmp_span *dmp_l1_take(struct dmp_l1 *l1, const struct dmp_shape *shape, bool grow)
+struct dmp_span *dmp_l1_take(struct dmp_l1 *l1, const struct dmp_shape *shape, enum dmp_reach reach)
 {
-	struct dmp_span *idle = dmp_place_best(&l1->pool.idle, shape);
+	struct dmp_span *idle = reach == DMP_TIGHT_FIT ? dmp_place_cached(&l1->pool.idle, shape) :
+							 dmp_place_best(&l1->pool.idle, shape);
 	struct dmp_region *region = l1->region;
 	int err = -ESTALE;
 	u64 start;
@@ -205,9 +225,11 @@ struct dmp_span *dmp_l1_take(struct dmp_l1 *l1, const struct dmp_shape *shape, b
 	lockdep_assert_held(&l1->lock);
 	if (idle)
 		return lend(l1, idle, dmp_place_in(idle, shape), shape->len);
-	if (!grow || l1->pool.settings.fixed)
+	if (reach != DMP_GROW || l1->pool.settings.fixed)
 		return ERR_PTR(-ESTALE);
-	mutex_lock(&region->lock);
+	if (lock_region(l1))
+		return ERR_PTR(-ENOMEM);
+	dmp_site_review(&l1->site, &region->pool.idle, l1->pool.held.now, shape->len);
 	if (dmp_place_growth(&region->pool.idle, &l1->pool.idle, shape, &start))
 		err = cover(l1, start, start + shape->len);
 	mutex_unlock(&region->lock);
@@ -227,7 +249,8 @@ struct dmp_span *dmp_l1_take_at(struct dmp_l1 *l1, u64 start, u64 len)
 		return lend(l1, idle, start, len);
 	if (l1->pool.settings.fixed)
 		return ERR_PTR(-ESTALE);
-	mutex_lock(&l1->region->lock);
+	if (lock_region(l1))
+		return ERR_PTR(-ENOMEM);
 	err = cover(l1, start, start + len);
 	mutex_unlock(&l1->region->lock);
 	return err ? ERR_PTR(err) : lend(l1, dmp_spanset_at(&l1->pool.idle, start), start, len);

@@ -102,11 +102,12 @@ void dmp_l2_free_slow(struct dmp_stream *stream, struct dmp_span *span)
  * dmp_l2_refill() - empty the cache into L1, and take the best fit from there
  * @stream: a stream that is not fixed
  * @shape: the request
- * @grow: L1 may take pages from the region
+ * @reach: how far L1 goes
  *
  * Return: the span, occupied; or an ERR_PTR() as from dmp_l1_take().
  */
-struct dmp_span *dmp_l2_refill(struct dmp_stream *stream, const struct dmp_shape *shape, bool grow)
+struct dmp_span *dmp_l2_refill(struct dmp_stream *stream, const struct dmp_shape *shape,
+			       enum dmp_reach reach)
 {
 	struct dmp_l1 *l1 = &stream->commons->l1;
 	struct dmp_span *span = ERR_PTR(-EDQUOT);
@@ -115,7 +116,7 @@ struct dmp_span *dmp_l2_refill(struct dmp_stream *stream, const struct dmp_shape
 	mutex_lock(&l1->lock);
 	recycle_locked(stream, 0);
 	if (dmp_pool_may_grow(&stream->pool, shape->len))
-		span = dmp_l1_take(l1, shape, grow);
+		span = dmp_l1_take(l1, shape, reach);
 	dmp_l1_unlock(l1);
 	if (IS_ERR(span))
 		return span;

@@ -66,13 +66,14 @@ static struct dmp_block *claim_plan(struct dmp_stream *stream, const struct dmp_
 	return block;
 }
 
-static struct dmp_block *refill(struct dmp_stream *stream, const struct dmp_need *need, bool grow)
+static struct dmp_block *refill(struct dmp_stream *stream, const struct dmp_need *need,
+				enum dmp_reach reach)
 {
 	struct dmp_block *block = dmp_block_new(stream);
 
 	if (IS_ERR(block))
 		return block;
-	return finish(stream, block, dmp_l2_refill(stream, &need->shape, grow));
+	return finish(stream, block, dmp_l2_refill(stream, &need->shape, reach));
 }
 
 /* The rungs that leave other clients alone. */
@@ -97,20 +98,22 @@ static struct dmp_block *take_nearby(struct dmp_ladder *ladder, const struct dmp
 	}
 
 	ladder->missed = true;
-	block = refill(stream, need, !siblings && !reuse);
-	if (!is_miss(block) || (!siblings && !reuse))
-		return block;
 	if (siblings) {
+		block = refill(stream, need, DMP_TIGHT_FIT);
+		if (!is_miss(block))
+			return block;
 		dmp_stream_unlock(stream);
 		dmp_reclaim_siblings(client, stream);
 		mutex_lock(&stream->lock);
-		block = refill(stream, need, !reuse);
 	}
-	if (is_miss(block) && reuse)
-		block = claim_in(stream, need, dmp_place_best(pending, &need->shape));
-	if (is_miss(block) && reuse)
-		block = refill(stream, need, true);
-	return block;
+	if (reuse) {
+		block = refill(stream, need, DMP_BEST_FIT);
+		if (is_miss(block))
+			block = claim_in(stream, need, dmp_place_best(pending, &need->shape));
+		if (!is_miss(block))
+			return block;
+	}
+	return refill(stream, need, DMP_GROW);
 }
 
 static bool takes_from_others(const struct dmp_ladder *ladder)
@@ -174,7 +177,8 @@ struct dmp_block *dmp_ladder_climb(struct dmp_ladder *ladder, const struct dmp_n
 	struct dmp_block *block;
 
 	lockdep_assert_held(&stream->lock);
-	if (!ladder->held_back && need->max_extents && need->shape.len <= need->shape.region_size) {
+	if (!ladder->held_back && need->max_extents &&
+	    need->shape.len <= need->shape.site->region_size) {
 		block = take_nearby(ladder, need);
 		if (!is_miss(block))
 			return block;
@@ -208,7 +212,7 @@ struct dmp_block *dmp_ladder_take_at(struct dmp_ladder *ladder, const struct dmp
 	struct dmp_spanset plan;
 	struct dmp_block *block;
 
-	if (ladder->held_back || need->shape.len > need->shape.region_size ||
+	if (ladder->held_back || need->shape.len > need->shape.site->region_size ||
 	    start + need->shape.len > DMP_ADDRESS_END)
 		return ERR_PTR(-ESTALE);
 	ladder->missed |= !stream->pool.settings.fixed;

@@ -93,7 +93,7 @@ struct dmp_recorder *dmp_recorder_start(struct dmp_recorders *recorders,
 		return ERR_PTR(-EINVAL);
 	capacity = capacity ?: DEFAULT_CAPACITY;
 	slots = roundup_pow_of_two(max(capacity, 2U));
-	recorder = kvzalloc(struct_size(recorder, events, slots), GFP_KERNEL_ACCOUNT);
+	recorder = kvzalloc(struct_size(recorder, events, slots), GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
 	if (!recorder)
 		return ERR_PTR(-ENOMEM);
 	recorder->recorders = recorders;

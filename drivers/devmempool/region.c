@@ -58,6 +58,7 @@ static struct dmp_region *new_region(const struct devmempool_region_create *args
 	}
 	strscpy(region->name, args->name, sizeof(region->name));
 	strscpy(region->heap, args->heap, sizeof(region->heap));
+	region->backing = args->backing;
 	kref_init(&region->kref);
 	mutex_init(&region->lock);
 	init_waitqueue_head(&region->vacated);
@@ -118,7 +119,7 @@ int dmp_region_remove(struct dmp_region *region, bool force)
 	return in_use && !force ? -EBUSY : 0;
 }
 
-static void release_region(struct kref *kref)
+static void free_region(struct kref *kref)
 {
 	struct dmp_region *region = container_of(kref, struct dmp_region, kref);
 	unsigned int i;
@@ -135,7 +136,7 @@ static void release_region(struct kref *kref)
 
 void dmp_region_put(struct dmp_region *region)
 {
-	kref_put(&region->kref, release_region);
+	kref_put(&region->kref, free_region);
 }
 
 /* Counts in or out someone who must hear of every free and completion. */

@@ -129,7 +129,7 @@ int dmp_request_lay_out(const struct dmp_request *request, const struct dmp_stre
 	layout->slots = 1;
 	layout->total = 0;
 	layout->need.shape.align = layout->step;
-	layout->need.shape.region_size = stream->region->memory.size;
+	layout->need.shape.site = &stream->commons->l1.site;
 	layout->need.granule = 0;
 	layout->need.max_extents = 1;
 	layout->need.reuse = dmp_may_reuse(stream->region, args->flags);

@@ -125,7 +125,7 @@ static void plan_growth(struct growth *growth, const struct dmp_block *block, u6
 
 	*growth = (struct growth){ .kind = block->kind };
 	strscpy(growth->label, dmp_block_label(block), sizeof(growth->label));
-	need->shape = (struct dmp_shape){ more, 1, more, region->memory.size };
+	need->shape = (struct dmp_shape){ more, 1, more, &block->stream->commons->l1.site };
 	if (block->kind != DEVMEMPOOL_KIND_PLAIN) {
 		need->shape.align = detail->align;
 		need->max_extents = detail->max_extents - count;

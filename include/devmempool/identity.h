@@ -9,7 +9,7 @@
 struct pid;
 
 /* Prints text from userspace so that it stays text, and on one line. */
-#define DMP_TEXT_FORMAT	"%*pEhcsp"
+#define DMP_TEXT_FORMAT	"%*pEhp"
 #define DMP_TEXT(text)	(int)strlen(text), text
 
 /**

@@ -3,6 +3,7 @@
 #ifndef _DEVMEMPOOL_IMPORT_H
 #define _DEVMEMPOOL_IMPORT_H
 
+#include <linux/dma-direction.h>
 #include <linux/workqueue.h>
 
 #include <devmempool/dma.h>

@@ -19,6 +19,7 @@
  * @region: the region
  * @account: what its pages are charged to
  * @client: the client's id, for tracing
+ * @site: what placement knows of the region
  * @work: queued when there are pages to scrub; the client supplies the function
  * @scrub_lock: held for each step of scrubbing; outside @lock
  * @lock: the client's lock; guards what follows
@@ -40,7 +41,9 @@ struct dmp_l1 {
 	struct dmp_region *region;
 	struct dmp_account *account;
 	u64 client;
-	struct delayed_work work;
+	struct dmp_site site;
+
+	struct delayed_work work ____cacheline_aligned_in_smp;
 	struct mutex scrub_lock;
 
 	struct mutex lock;
@@ -59,6 +62,18 @@ struct dmp_l1 {
 	struct dmp_pool pool;
 };
 
+/**
+ * enum dmp_reach - how far dmp_l1_take() goes
+ * @DMP_TIGHT_FIT: only a span that the streams' caches are unlikely to better
+ * @DMP_BEST_FIT: the best idle span
+ * @DMP_GROW: that, or else the region's idle pages
+ */
+enum dmp_reach {
+	DMP_TIGHT_FIT,
+	DMP_BEST_FIT,
+	DMP_GROW,
+};
+
 void dmp_l1_init(struct dmp_l1 *l1, struct dmp_region *region, u64 client, work_func_t work);
 void dmp_l1_fini(struct dmp_l1 *l1);
 void dmp_l1_kick(struct dmp_l1 *l1);
@@ -66,7 +81,7 @@ void dmp_l1_kick(struct dmp_l1 *l1);
 /* These need the lock. */
 void dmp_l1_unmap(struct dmp_l1 *l1, u64 offset, u64 len);
 void dmp_l1_put(struct dmp_l1 *l1, struct dmp_span *span);
-struct dmp_span *dmp_l1_take(struct dmp_l1 *l1, const struct dmp_shape *shape, bool grow);
+struct dmp_span *dmp_l1_take(struct dmp_l1 *l1, const struct dmp_shape *shape, enum dmp_reach reach);
 struct dmp_span *dmp_l1_take_at(struct dmp_l1 *l1, u64 start, u64 len);
 int dmp_l1_revoke_range(struct dmp_l1 *l1, u64 start, u64 end);
 int dmp_l1_revoke_down_to(struct dmp_l1 *l1, u64 keep);

@@ -9,7 +9,8 @@ void dmp_l2_sample(struct dmp_stream *stream);
 u64 dmp_l2_recycle(struct dmp_stream *stream, u64 keep);
 void dmp_l2_trim(struct dmp_stream *stream);
 void dmp_l2_free_slow(struct dmp_stream *stream, struct dmp_span *span);
-struct dmp_span *dmp_l2_refill(struct dmp_stream *stream, const struct dmp_shape *shape, bool grow);
+struct dmp_span *dmp_l2_refill(struct dmp_stream *stream, const struct dmp_shape *shape,
+			       enum dmp_reach reach);
 int dmp_l2_borrow(struct dmp_stream *stream, u64 start, u64 len);
 void dmp_l2_unfix(struct dmp_stream *stream);
 

@@ -24,6 +24,7 @@ struct dmp_failure;
  * @waiters: those who wait for memory
  * @recorders: those who record
  * @page: the page that clients map
+ * @backing: where its memory came from
  * @min_unit: the least unit that a pool may have
  * @name: its name
  * @heap: its name as a dma-buf heap, or empty
@@ -51,6 +52,7 @@ struct dmp_region {
 	struct dmp_waiters waiters;
 	struct dmp_recorders recorders;
 	struct devmempool_region_page *page;
+	enum devmempool_backing backing;
 	u32 min_unit;
 	char name[DEVMEMPOOL_NAME_SIZE];
 	char heap[DEVMEMPOOL_NAME_SIZE];

@@ -12,12 +12,13 @@
  * it is an observer, which owns no memory and may use only INFO, STATS, LIST,
  * RECORD, LIMIT, RELEASE and RECLAIM.
  *
- * Every argument starts with its own size in bytes. The module reads a shorter
- * struct as if it ended in zeroes and accepts a longer one whose unknown tail
- * is zero. Reserved fields and unknown flags must be zero. Fields named out_*
- * are written by the module and ignored on entry. Arrays of structs come with
- * the size of one entry, and follow the same rules. The layout is the same for
- * 32-bit and 64-bit callers. Sizes and offsets are in bytes.
+ * Every argument starts with its own size in bytes. The module reads an earlier
+ * release's shorter struct as if it ended in zeroes (any shorter is EINVAL),
+ * and accepts a longer one, up to a page, whose unknown tail is zero. Reserved
+ * fields and unknown flags must be zero. Fields named out_* are written by the
+ * module and ignored on entry. Arrays of structs come with the size of one
+ * entry, and follow the same rules. The layout is the same for 32-bit and
+ * 64-bit callers. Sizes and offsets are in bytes.
  *
  * A deadline is an absolute CLOCK_MONOTONIC time in nanoseconds: 0 or any past
  * time means "do not wait", DEVMEMPOOL_NO_LIMIT means "for ever".
@@ -27,9 +28,9 @@
  * - EAGAIN: not now; frees that are pending would be enough
  * - ENOBUFS: fragmented; there are enough bytes, but no span
  * - EDQUOT: over the limit of a stream, a client or a uid
- * - ENOSPC: full
+ * - ENOSPC: full, or what is idle is guaranteed to others
  * - ENOMEM: the kernel has no memory for metadata, or for a new region
- * - EMFILE: a limit on the number of objects has been reached
+ * - EMFILE: a limit on the number of objects, or on the entries of a batch, has been reached
  * - EINVAL: a field has a value that is never right here
  * - EOVERFLOW: a size overflows when rounded or multiplied
  * - ERANGE: a point or byte range lies outside its timeline, block or reservation
@@ -42,9 +43,10 @@
  * - EINTR: a signal came; repeat the call unchanged
  * - EPERM: only the administrator, or the owner, may do this
  * - ENODEV: the region's device, or the region, has gone away
- * - EFAULT: a pointer is bad
+ * - EFAULT: a pointer is bad. Only if the argument stops being writable during
+ *   the call may a command that creates nothing have taken effect all the same
  * - EOPNOTSUPP: an unknown flag, a reserved field, or something this region cannot do
- * - E2BIG: the struct's unknown tail is not zero
+ * - E2BIG: the struct's unknown tail is not zero, or it is longer than a page
  * - ENOTTY: an unknown command
  */
 

@@ -1,0 +1,341 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The exporter. A dma-buf keeps its block's memory, and so its client and the
+ * charge, but never the client's file. It maps by PFN, so no pin can outlive it.
+ */
+#include <linux/dma-mapping.h>
+#include <linux/sched/signal.h>
+#include <linux/slab.h>
+#include <linux/vmalloc.h>
+
+#include <devmempool/compat.h>
+#include <devmempool/export.h>
+#include <devmempool/limits.h>
+#include <devmempool/live.h>
+#include <devmempool/pending.h>
+
+struct dmp_export {
+	struct dmp_client *client;
+	struct dmp_block *block;
+	struct dmp_memory *memory;
+	struct devmempool_extent *extents;
+	u32 count;
+	u64 len;
+	bool read_only;
+	/* Guards mappings. */
+	struct mutex lock;
+	struct list_head mappings;
+};
+
+struct device_mapping {
+	struct list_head node;
+	struct device *dev;
+	enum dma_data_direction direction;
+	struct sg_table sgt;
+};
+
+static void unmap_resources(struct device_mapping *mapping, unsigned int count)
+{
+	struct scatterlist *sg;
+	unsigned int i;
+
+	for_each_sg(mapping->sgt.sgl, sg, count, i)
+		dma_unmap_resource(mapping->dev, sg_dma_address(sg), sg->length, mapping->direction,
+				   0);
+}
+
+static int map_resources(struct device_mapping *mapping)
+{
+	struct scatterlist *sg;
+	unsigned int i;
+
+	for_each_sgtable_sg(&mapping->sgt, sg, i) {
+		sg_dma_address(sg) = dma_map_resource(mapping->dev, sg_dma_address(sg), sg->length,
+						      mapping->direction, 0);
+		sg_dma_len(sg) = sg->length;
+		if (dma_mapping_error(mapping->dev, sg_dma_address(sg))) {
+			unmap_resources(mapping, i);
+			return -EIO;
+		}
+	}
+	return 0;
+}
+
+static struct sg_table *export_map(struct dma_buf_attachment *attachment,
+				   enum dma_data_direction direction)
+{
+	struct dmp_export *export = attachment->dmabuf->priv;
+	struct device *dev = attachment->dev;
+	struct device_mapping *mapping;
+	int err;
+
+	if (export->read_only && direction != DMA_TO_DEVICE)
+		return ERR_PTR(-EPERM);
+	mapping = kzalloc(sizeof(*mapping), GFP_KERNEL_ACCOUNT);
+	if (!mapping)
+		return ERR_PTR(-ENOMEM);
+	mapping->dev = dev;
+	mapping->direction = direction;
+	err = dmp_dma_build_table(export->memory, export->extents, export->count,
+				  min_t(u64, dma_get_max_seg_size(dev), dma_max_mapping_size(dev)),
+				  &mapping->sgt);
+	if (err)
+		goto free_mapping;
+	if (export->memory->has_pages)
+		err = dma_map_sgtable(dev, &mapping->sgt, direction, DMA_ATTR_NO_WARN);
+	else
+		err = map_resources(mapping);
+	if (err)
+		goto free_table;
+	mutex_lock(&export->lock);
+	list_add(&mapping->node, &export->mappings);
+	mutex_unlock(&export->lock);
+	return &mapping->sgt;
+
+free_table:
+	sg_free_table(&mapping->sgt);
+free_mapping:
+	kfree(mapping);
+	return ERR_PTR(err);
+}
+
+static void export_unmap(struct dma_buf_attachment *attachment, struct sg_table *sgt,
+			 enum dma_data_direction direction)
+{
+	struct device_mapping *mapping = container_of(sgt, struct device_mapping, sgt);
+	struct dmp_export *export = attachment->dmabuf->priv;
+
+	mutex_lock(&export->lock);
+	list_del(&mapping->node);
+	mutex_unlock(&export->lock);
+	if (export->memory->has_pages)
+		dma_unmap_sgtable(mapping->dev, sgt, mapping->direction, 0);
+	else
+		unmap_resources(mapping, sgt->orig_nents);
+	sg_free_table(sgt);
+	kfree(mapping);
+}
+
+static int sync_mappings(struct dmp_export *export, bool for_cpu)
+{
+	struct device_mapping *mapping;
+
+	if (!export->memory->has_pages)
+		return 0;
+	mutex_lock(&export->lock);
+	list_for_each_entry(mapping, &export->mappings, node) {
+		if (for_cpu)
+			dma_sync_sgtable_for_cpu(mapping->dev, &mapping->sgt, mapping->direction);
+		else
+			dma_sync_sgtable_for_device(mapping->dev, &mapping->sgt, mapping->direction);
+	}
+	mutex_unlock(&export->lock);
+	return 0;
+}
+
+static int export_begin_cpu_access(struct dma_buf *dmabuf, enum dma_data_direction direction)
+{
+	return sync_mappings(dmabuf->priv, true);
+}
+
+static int export_end_cpu_access(struct dma_buf *dmabuf, enum dma_data_direction direction)
+{
+	return sync_mappings(dmabuf->priv, false);
+}
+
+/* A place in the buffer. */
+struct cursor {
+	const struct dmp_export *export;
+	const struct devmempool_extent *extent;
+	u64 skip;
+};
+
+/* The physical address at the cursor. Shortens *len to what follows it there, and moves on. */
+static u64 next_run(struct cursor *cursor, u64 *len)
+{
+	u64 phys;
+
+	for (; cursor->skip >= cursor->extent->length; cursor->extent++)
+		cursor->skip -= cursor->extent->length;
+	*len = min3(*len, cursor->extent->length - cursor->skip, DMP_STEP_BYTES);
+	phys = dmp_memory_phys(cursor->export->memory, cursor->extent->address + cursor->skip, len);
+	cursor->skip += *len;
+	return phys;
+}
+
+/* The dma-buf core has checked the range. */
+static int export_mmap(struct dma_buf *dmabuf, struct vm_area_struct *vma)
+{
+	const struct dmp_export *export = dmabuf->priv;
+	struct cursor cursor = { export, export->extents, (u64)vma->vm_pgoff << PAGE_SHIFT };
+	unsigned long at;
+	int err = 0;
+	u64 len;
+
+	if (!(vma->vm_flags & VM_MAYSHARE))
+		return -EINVAL;
+	if (export->read_only && vma->vm_flags & VM_WRITE)
+		return -EACCES;
+	vm_flags_mod(vma, 0, export->read_only ? VM_MAYWRITE : 0);
+	vma->vm_page_prot = dmp_memory_prot(export->memory, vm_get_page_prot(vma->vm_flags));
+	for (at = vma->vm_start; at < vma->vm_end && !err; at += len) {
+		u64 phys;
+
+		len = vma->vm_end - at;
+		phys = next_run(&cursor, &len);
+		err = remap_pfn_range(vma, at, PHYS_PFN(phys), len, vma->vm_page_prot);
+		cond_resched();
+	}
+	return err;
+}
+
+static void *vmap_pages(const struct dmp_export *export)
+{
+	struct cursor cursor = { export, export->extents, 0 };
+	pgprot_t prot = export->read_only ? PAGE_KERNEL_RO : PAGE_KERNEL;
+	size_t count = export->len >> PAGE_SHIFT, i;
+	struct page **pages;
+	void *vaddr;
+
+	pages = kvmalloc_array(count, sizeof(*pages), GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
+	if (!pages)
+		return NULL;
+	for (i = 0; i < count; i++) {
+		u64 len = PAGE_SIZE;
+
+		pages[i] = pfn_to_page(PHYS_PFN(next_run(&cursor, &len)));
+	}
+	vaddr = vmap(pages, count, VM_MAP, dmp_memory_prot(export->memory, prot));
+	kvfree(pages);
+	return vaddr;
+}
+
+static int export_vmap(struct dma_buf *dmabuf, struct iosys_map *map)
+{
+	const struct dmp_export *export = dmabuf->priv;
+	void *vaddr;
+
+	if (export->memory->has_pages)
+		vaddr = vmap_pages(export);
+	else if (export->count == 1)
+		vaddr = export->memory->vaddr + export->extents->offset;
+	else
+		return -EOPNOTSUPP;
+	if (!vaddr)
+		return -ENOMEM;
+	iosys_map_set_vaddr(map, vaddr);
+	return 0;
+}
+
+static void export_vunmap(struct dma_buf *dmabuf, struct iosys_map *map)
+{
+	const struct dmp_export *export = dmabuf->priv;
+
+	if (export->memory->has_pages)
+		vunmap(map->vaddr);
+}
+
+static void end_export(struct dmp_export *export)
+{
+	/* The record stays in use while it is exported, so it has a stream. */
+	struct dmp_stream *stream = dmp_block_lock_stream(export->block);
+
+	dmp_block_unexport(stream, export->block);
+	if (stream->timeline.detached)
+		dmp_l1_kick(&stream->commons->l1);
+	dmp_stream_unlock(stream);
+	dmp_client_put(export->client);
+	kvfree(export->extents);
+	kfree(export);
+}
+
+static void export_release(struct dma_buf *dmabuf)
+{
+	end_export(dmabuf->priv);
+}
+
+static const struct dma_buf_ops export_ops = {
+	.map_dma_buf = export_map,
+	.unmap_dma_buf = export_unmap,
+	.begin_cpu_access = export_begin_cpu_access,
+	.end_cpu_access = export_end_cpu_access,
+	.mmap = export_mmap,
+	.vmap = export_vmap,
+	.vunmap = export_vunmap,
+	.release = export_release,
+};
+
+static int hold_block(struct dmp_export *export, struct dmp_block *block)
+{
+	export->len = dmp_block_len(block);
+	if (block->kind == DEVMEMPOOL_KIND_ARENA || !export->len ||
+	    !IS_ALIGNED(export->len | dmp_block_span(block, 0)->start, PAGE_SIZE))
+		return -EINVAL;
+	if (export->len > SIZE_MAX)
+		return -EOVERFLOW;
+	if (!dmp_block_detail(block))
+		return -ENOMEM;
+	export->extents = dmp_block_copy_extents(block);
+	if (!export->extents)
+		return -ENOMEM;
+	export->count = dmp_block_nr_spans(block);
+	export->block = block;
+	block->detail->exports++;
+	return 0;
+}
+
+static struct dmp_export *start_export(struct dmp_client *client, u64 handle, bool read_only)
+{
+	struct dmp_export *export = kzalloc(sizeof(*export), GFP_KERNEL_ACCOUNT);
+	struct dmp_block *block;
+	int err = -ENOENT;
+
+	if (!export)
+		return ERR_PTR(-ENOMEM);
+	block = dmp_block_lock(&client->commons, handle);
+	if (block) {
+		err = hold_block(export, block);
+		dmp_stream_unlock(block->stream);
+	}
+	if (err) {
+		kfree(export);
+		return ERR_PTR(err);
+	}
+	kref_get(&client->kref);
+	export->client = client;
+	export->memory = &client->region->memory;
+	export->read_only = read_only;
+	mutex_init(&export->lock);
+	INIT_LIST_HEAD(&export->mappings);
+	return export;
+}
+
+/**
+ * dmp_export() - make a dma-buf of a block; call with no lock held
+ * @client: its client
+ * @handle: the block
+ * @read_only: neither a device nor the CPU may write through the dma-buf
+ * @file_flags: the access mode of its file
+ *
+ * Return: the dma-buf, or an ERR_PTR().
+ */
+struct dma_buf *dmp_export(struct dmp_client *client, u64 handle, bool read_only, int file_flags)
+{
+	DEFINE_DMA_BUF_EXPORT_INFO(info);
+	struct dmp_export *export;
+	struct dma_buf *dmabuf;
+
+	if (!dmp_memory_can(&client->region->memory, DEVMEMPOOL_CAP_CPU))
+		return ERR_PTR(-EOPNOTSUPP);
+	export = start_export(client, handle, read_only);
+	if (IS_ERR(export))
+		return ERR_CAST(export);
+	info.ops = &export_ops;
+	info.size = export->len;
+	info.flags = file_flags;
+	info.priv = export;
+	dmabuf = dma_buf_export(&info);
+	if (IS_ERR(dmabuf))
+		end_export(export);
+	return dmabuf;
+}

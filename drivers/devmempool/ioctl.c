@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The commands of a region's node, and those whose handlers need no more than a line or two. */
+#include <linux/dma-fence.h>
+#include <linux/sync_file.h>
+
+#include <devmempool/alloc.h>
+#include <devmempool/call.h>
+#include <devmempool/live.h>
+#include <devmempool/streams.h>
+
+/* Defines the handler of a command whose argument holds no pointer and no descriptor. */
+#define PASS_ON(name, member)					\
+	static int ioctl_##name(struct dmp_call *call)		\
+	{							\
+		return dmp_##name(call->client, &call->args.member);	\
+	}
+
+PASS_ON(resize, resize)
+PASS_ON(session_free, session_free)
+PASS_ON(stream_destroy, stream_destroy)
+PASS_ON(submit, point)
+PASS_ON(complete, point)
+PASS_ON(wait, point)
+PASS_ON(watch, point)
+PASS_ON(configure, configure)
+PASS_ON(fix, fix)
+PASS_ON(recycle, recycle)
+
+static int ioctl_ref(struct dmp_call *call)
+{
+	return dmp_ref(call->client, call->args.handle.handle);
+}
+
+static int ioctl_use(struct dmp_call *call)
+{
+	return dmp_use(call->client, call->args.use.handle, call->args.use.stream);
+}
+
+static int ioctl_promote(struct dmp_call *call)
+{
+	return dmp_promote(call->client, call->args.handle.handle);
+}
+
+static int ioctl_stream_create(struct dmp_call *call)
+{
+	struct devmempool_stream_create *args = &call->args.stream_create;
+	struct devmempool_stream_destroy undo = {};
+	int err = dmp_stream_create(call->client, args);
+
+	if (err || !dmp_call_reply(call))
+		return err;
+	undo.stream = args->out_stream;
+	dmp_stream_destroy(call->client, &undo);
+	return -EFAULT;
+}
+
+static int ioctl_fence(struct dmp_call *call)
+{
+	const struct devmempool_fence *args = &call->args.fence;
+	struct dma_fence *fence;
+	int err;
+
+	if (args->reserved)
+		return -EOPNOTSUPP;
+	fence = sync_file_get_fence(args->fd);
+	if (!fence)
+		return -EBADF;
+	err = dmp_fence(call->client, args->stream, args->point, fence);
+	dma_fence_put(fence);
+	return err;
+}
+
+static int ioctl_hold(struct dmp_call *call)
+{
+	WRITE_ONCE(call->client->hold, call->args.hold.flags & DEVMEMPOOL_HOLD_ON);
+	return 0;
+}
+
+#define ALL_SETTINGS	(DEVMEMPOOL_SET_UNIT | DEVMEMPOOL_SET_LIMIT | DEVMEMPOOL_SET_KEEP_IDLE | \
+			 DEVMEMPOOL_SET_LAYER_SPANS | DEVMEMPOOL_SET_DIRECT_FROM)
+#define REPORTS		(DMP_REPLIES | DMP_OBSERVERS)
+#define COMMAND(name, ...)	[_IOC_NR(DEVMEMPOOL_IOC_##name)] = DMP_COMMAND(__VA_ARGS__)
+
+static const struct dmp_command commands[] = {
+	COMMAND(INFO, dmp_ioctl_info, info, out_device, 0, REPORTS),
+	COMMAND(FREE, dmp_ioctl_free, free, out_freed, DEVMEMPOOL_FREE_AT_POINT, DMP_REPLIES),
+	COMMAND(REF, ioctl_ref, handle, handle, 0, 0),
+	COMMAND(USE, ioctl_use, use, stream, 0, 0),
+	COMMAND(PROMOTE, ioctl_promote, handle, handle, 0, 0),
+	COMMAND(RESIZE, ioctl_resize, resize, out_block.extents,
+		DEVMEMPOOL_ALLOC_ZERO | DEVMEMPOOL_ALLOC_DEVICE_ONLY, DMP_REPLIES),
+	COMMAND(QUERY, dmp_ioctl_query, query, out_block.extents, 0, DMP_REPLIES),
+	COMMAND(SYNC, dmp_ioctl_sync, sync, range_size, 0, 0),
+	COMMAND(EXPORT, dmp_ioctl_export, export, reserved, DEVMEMPOOL_DMABUF_READ_ONLY,
+		DMP_REPLIES | DMP_NEW_WORK),
+	COMMAND(IMPORT, dmp_ioctl_import, import, out_block.extents, DEVMEMPOOL_DMABUF_READ_ONLY,
+		DMP_REPLIES | DMP_NEW_WORK),
+	COMMAND(SESSION_FREE, ioctl_session_free, session_free, out_blocks, DEVMEMPOOL_SESSION_ALL,
+		DMP_REPLIES),
+	COMMAND(STREAM_CREATE, ioctl_stream_create, stream_create, out_page_offset, 0,
+		DMP_REPLIES | DMP_NEW_WORK),
+	COMMAND(STREAM_DESTROY, ioctl_stream_destroy, stream_destroy, out_blocks, 0, DMP_REPLIES),
+	COMMAND(SUBMIT, ioctl_submit, point, out_completed, 0, DMP_REPLIES),
+	COMMAND(COMPLETE, ioctl_complete, point, out_completed, 0, DMP_REPLIES),
+	COMMAND(WAIT, ioctl_wait, point, out_completed, 0, DMP_REPLIES),
+	COMMAND(WATCH, ioctl_watch, point, out_completed, 0, DMP_REPLIES),
+	COMMAND(FENCE, ioctl_fence, fence, reserved, 0, 0),
+	COMMAND(CONFIGURE, ioctl_configure, configure, direct_from, ALL_SETTINGS, DMP_REPLIES),
+	COMMAND(FIX, ioctl_fix, fix, out_length, 0, DMP_REPLIES | DMP_NEW_WORK),
+	COMMAND(RECYCLE, ioctl_recycle, recycle, out_bytes, 0, DMP_REPLIES),
+	COMMAND(HOLD, ioctl_hold, hold, flags, DEVMEMPOOL_HOLD_ON, 0),
+	COMMAND(STATS, dmp_ioctl_stats, stats, out_figures, DEVMEMPOOL_SCOPE_REGION, REPORTS),
+	COMMAND(LIST, dmp_ioctl_list, list, reserved, DEVMEMPOOL_SCOPE_REGION, REPORTS),
+	COMMAND(RECORD, dmp_ioctl_record, record, capacity, 0, DMP_OBSERVERS),
+	COMMAND(LIMIT, dmp_ioctl_limit, limit, guarantee, 0,
+		DMP_OBSERVERS | DMP_ADMIN | DMP_NEW_WORK),
+	COMMAND(RELEASE, dmp_ioctl_release, clients, out_bytes, 0, REPORTS),
+	COMMAND(RECLAIM, dmp_ioctl_reclaim, clients, out_bytes, 0, REPORTS),
+};
+
+long dmp_ioctl(struct file *filp, unsigned int cmd, unsigned long arg)
+{
+	unsigned int index = cmd - _IO(DEVMEMPOOL_IOC_TYPE, 0);
+	struct dmp_file *file = filp->private_data;
+
+	/* The one command whose every instruction counts has a path of its own. */
+	if (likely(cmd == DEVMEMPOOL_IOC_ALLOC))
+		return file->client ? dmp_ioctl_alloc(file->client, (void __user *)arg) : -EBADF;
+	if (index >= ARRAY_SIZE(commands))
+		return -ENOTTY;
+	index = array_index_nospec(index, ARRAY_SIZE(commands));
+	return dmp_call(&commands[index], file, (void __user *)arg);
+}

@@ -1,0 +1,35 @@
+#!/bin/sh
+# SPDX-License-Identifier: GPL-2.0
+#
+# Usage: probes.sh COMPILER FLAGS...
+# Prints a macro for each thing that the kernel has and compat.h asks about.
+# Stable kernels are full of backports, so a version number would not do.
+set -eu
+
+# Each line that is wrong for this kernel gives an error that names its macro.
+errors=$("$@" -DMODULE -DKBUILD_MODNAME='"probe"' -DKBUILD_BASENAME='"probe"' -Wno-error \
+	-fsyntax-only -x c - 2>&1 <<'END' || true
+#include <linux/dma-buf.h>
+#include <linux/mm.h>
+#include <linux/platform_device.h>
+#line 1 "VM_FLAGS_MOD"
+void *probe_1 = vm_flags_mod;
+#line 1 "DMA_BUF_UNLOCKED"
+void *probe_2 = dma_buf_map_attachment_unlocked;
+#line 1 "VOID_PLATFORM_REMOVE"
+static_assert(__same_type(((struct platform_driver *)0)->remove(0), void));
+#line 1 "REACHED_THE_END"
+int probe_end = no_kernel_has_this;
+END
+)
+
+case $errors in
+*REACHED_THE_END:*) ;;
+*) printf 'The kernel headers do not compile:\n%s\n' "$errors" >&2; exit 1 ;;
+esac
+for name in VM_FLAGS_MOD DMA_BUF_UNLOCKED VOID_PLATFORM_REMOVE; do
+	case $errors in
+	*"$name:"*) ;;
+	*) echo "#define DMP_HAVE_$name" ;;
+	esac
+done

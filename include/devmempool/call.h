@@ -1,0 +1,117 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What every ioctl but ALLOC has in common: its argument is copied in, checked, and copied out. */
+#ifndef _DEVMEMPOOL_CALL_H
+#define _DEVMEMPOOL_CALL_H
+
+#include <devmempool/file.h>
+#include <devmempool/user.h>
+
+/**
+ * struct dmp_call - an ioctl in progress
+ * @file: the descriptor; NULL on the control node
+ * @client: its client, or NULL
+ * @user: the caller's argument
+ * @unsent: bytes of @args that have yet to be copied back
+ * @args: the argument, zero-extended
+ */
+struct dmp_call {
+	struct dmp_file *file;
+	struct dmp_client *client;
+	void __user *user;
+	u32 unsent;
+	union {
+		/* private: one member for each struct */
+		struct {
+			u32 size;
+			u32 flags;
+		} head;
+		struct devmempool_info info;
+		struct devmempool_free free;
+		struct devmempool_handle handle;
+		struct devmempool_use use;
+		struct devmempool_resize resize;
+		struct devmempool_query query;
+		struct devmempool_sync sync;
+		struct devmempool_export export;
+		struct devmempool_import import;
+		struct devmempool_session_free session_free;
+		struct devmempool_stream_create stream_create;
+		struct devmempool_stream_destroy stream_destroy;
+		struct devmempool_point point;
+		struct devmempool_fence fence;
+		struct devmempool_configure configure;
+		struct devmempool_fix fix;
+		struct devmempool_recycle recycle;
+		struct devmempool_hold hold;
+		struct devmempool_stats stats;
+		struct devmempool_list list;
+		struct devmempool_record record;
+		struct devmempool_limit limit;
+		struct devmempool_clients clients;
+		struct devmempool_region_create region_create;
+		struct devmempool_region_destroy region_destroy;
+	} args;
+};
+
+/**
+ * enum dmp_command_traits - what the dispatcher does for a command
+ * @DMP_REPLIES: copies the argument back, whatever the result
+ * @DMP_OBSERVERS: lets an observer use it
+ * @DMP_NEW_WORK: refuses it once the region's device has gone
+ * @DMP_ADMIN: demands CAP_SYS_ADMIN
+ */
+enum dmp_command_traits {
+	DMP_REPLIES = BIT(0),
+	DMP_OBSERVERS = BIT(1),
+	DMP_NEW_WORK = BIT(2),
+	DMP_ADMIN = BIT(3),
+};
+
+/**
+ * struct dmp_command - a command
+ * @handler: does it
+ * @size: the size of its argument
+ * @min_size: and in the release that added it
+ * @flags: the flags that it knows
+ * @traits: enum dmp_command_traits
+ */
+struct dmp_command {
+	int (*handler)(struct dmp_call *call);
+	u16 size;
+	u16 min_size;
+	u16 flags;
+	u16 traits;
+};
+
+/* @last is the last field that the argument had in the release that added the command. */
+#define DMP_COMMAND(handler, member, last, flags, traits)				\
+	{ handler, sizeof_field(struct dmp_call, args.member),				\
+	  offsetofend(struct devmempool_##member, last), flags, traits }
+
+long dmp_call(const struct dmp_command *command, struct dmp_file *file, void __user *user);
+int dmp_call_reply(struct dmp_call *call);
+
+/* A stop signal restarts a call, and a handler interrupts it, as with poll(). */
+static inline long dmp_call_result(int err)
+{
+	return unlikely(err == -EINTR) ? -ERESTARTNOHAND : err;
+}
+
+/* ioctl_block.c */
+long dmp_ioctl_alloc(struct dmp_client *client, struct devmempool_alloc __user *user);
+int dmp_ioctl_free(struct dmp_call *call);
+int dmp_ioctl_query(struct dmp_call *call);
+int dmp_ioctl_sync(struct dmp_call *call);
+int dmp_ioctl_export(struct dmp_call *call);
+int dmp_ioctl_import(struct dmp_call *call);
+
+/* ioctl_region.c */
+int dmp_ioctl_info(struct dmp_call *call);
+int dmp_ioctl_stats(struct dmp_call *call);
+int dmp_ioctl_list(struct dmp_call *call);
+int dmp_ioctl_record(struct dmp_call *call);
+int dmp_ioctl_limit(struct dmp_call *call);
+int dmp_ioctl_release(struct dmp_call *call);
+int dmp_ioctl_reclaim(struct dmp_call *call);
+
+#endif /* _DEVMEMPOOL_CALL_H */

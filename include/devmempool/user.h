@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The arrays and strings that arguments point to. Never use these under one of our locks. */
+#ifndef _DEVMEMPOOL_USER_H
+#define _DEVMEMPOOL_USER_H
+
+#include <linux/devmempool.h>
+#include <linux/mm.h>
+#include <linux/pagemap.h>
+#include <linux/uaccess.h>
+
+/* Checks the size of an argument or of an array's entry, which was @least in the first release. */
+static inline int dmp_user_check_size(u32 size, size_t least)
+{
+	if (unlikely(size < least))
+		return -EINVAL;
+	return unlikely(size > PAGE_SIZE) ? -E2BIG : 0;
+}
+
+/* A pointer from an argument; on a 32-bit kernel, one that does not fit is bad. */
+static inline void __user *dmp_user_ptr(u64 pointer)
+{
+	return pointer > ULONG_MAX ? NULL : u64_to_user_ptr(pointer);
+}
+
+/* Finds a bad pointer to results before there are any. May overwrite some of the bytes. */
+static inline int dmp_user_probe(u64 pointer, size_t len)
+{
+	return fault_in_writeable(dmp_user_ptr(pointer), len) ? -EFAULT : 0;
+}
+
+int dmp_user_put_spaced(u64 pointer, size_t spacing, const void *entries, size_t size, u32 count);
+
+/* Writes entries of @size bytes into the caller's, which have @spacing bytes. */
+static inline int dmp_user_put_array(u64 pointer, size_t spacing, const void *entries, size_t size,
+				     u32 count)
+{
+	if (unlikely(spacing != size))
+		return dmp_user_put_spaced(pointer, spacing, entries, size, count);
+	return copy_to_user(dmp_user_ptr(pointer), entries, size * count) ? -EFAULT : 0;
+}
+
+int dmp_user_get_label(char label[DEVMEMPOOL_LABEL_SIZE], u64 pointer);
+
+#endif /* _DEVMEMPOOL_USER_H */
