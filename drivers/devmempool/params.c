@@ -17,7 +17,7 @@ MODULE_PARM_DESC(backing, "system (the default), cma, reserved or device; none m
 
 static char *size;
 module_param(size, charp, 0444);
-MODULE_PARM_DESC(size, "bytes, or with K, M, G or T (default: 256M, or a quarter of the available memory if that is less)");
+MODULE_PARM_DESC(size, "bytes, or with K, M, G or T (default: 256M, or a third of the available memory if that is less)");
 
 static char *base;
 module_param(base, charp, 0444);
@@ -95,11 +95,11 @@ static void read_text(char *to, size_t room, const char *text)
 
 static u64 default_size(u32 kind)
 {
-	u64 quarter = ((u64)si_mem_available() << PAGE_SHIFT) / 4;
+	u64 third = div_u64((u64)si_mem_available() << PAGE_SHIFT, 3);
 
 	if (kind != DEVMEMPOOL_BACKING_SYSTEM)
 		return DEFAULT_SIZE;
-	return clamp_t(u64, round_down(quarter, SZ_4M), SZ_4M, DEFAULT_SIZE);
+	return clamp_t(u64, round_down(third, SZ_4M), SZ_4M, DEFAULT_SIZE);
 }
 
 int dmp_params_create_region(void)

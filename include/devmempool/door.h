@@ -4,6 +4,7 @@
 #define _DEVMEMPOOL_DOOR_H
 
 #include <linux/devmempool.h>
+#include <linux/fs.h>
 #include <linux/miscdevice.h>
 
 struct dmp_region;
