@@ -229,7 +229,7 @@ TEST(a_fixed_pool_keeps_stream_order)
 		CHECK_ERR(TRY_TAKE(stream, 512), EAGAIN);
 		waiter = wait_for_memory(stream, SIZE / 2);
 		finish(stream, point);
-		CHECK_OK(waiter_join(waiter));
+		check_woken(waiter);
 	}
 }
 

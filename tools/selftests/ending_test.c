@@ -170,7 +170,7 @@ TEST(a_held_client_outlasts_the_grace_period)
 
 	waiter = wait_for_memory(b.stream, SIZE);
 	CHECK_EQ(dmp_release(b.pool, id), SIZE);
-	CHECK_OK(waiter_join(waiter));
+	check_woken(waiter);
 	CHECK_FILLED(waiter->block.cpu, SIZE, 0);
 }
 

@@ -120,30 +120,39 @@ TEST(a_descriptor_or_a_mapping_keeps_the_module_loaded)
 	EVENTUALLY(!try_unload());
 }
 
-static void end_with_work(bool held)
+static void end_with_work(uint32_t hold)
 {
 	int fd = client_open(DEFAULT_NODE);
 
-	MUST(fd, HOLD, .flags = held ? DEVMEMPOOL_HOLD_ON : 0);
+	MUST(fd, HOLD, .flags = hold);
 	ALLOC(fd, .length = MIB);
 	submit(fd, 0);
 	close(fd);
 }
 
 /* Unloading would give the kernel pages that a device may still be writing. */
-TEST(memory_set_aside_keeps_the_module_loaded)
+TEST(unloading_waits_out_the_grace_period)
 {
-	for (int held = 0; held < 2; held++) {
-		int fd;
+	uint64_t start;
 
-		load("size=1M min_segment=1M grace_ms=3600000");
-		end_with_work(held);
-		CHECK_ERR(try_unload(), EAGAIN);
-		fd = observer_open(DEFAULT_NODE);
-		MUST(fd, RELEASE);
-		close(fd);
-		EVENTUALLY(!try_unload());
-	}
+	load("size=1M min_segment=1M grace_ms=500");
+	start = now();
+	end_with_work(0);
+	EVENTUALLY(!try_unload());
+	CHECK_GE(now() - start, 500 * MS);
+}
+
+TEST(held_memory_keeps_the_module_loaded)
+{
+	int fd;
+
+	load("size=1M min_segment=1M grace_ms=0");
+	end_with_work(DEVMEMPOOL_HOLD_ON);
+	CHECK_ERR(try_unload(), EAGAIN);
+	fd = observer_open(DEFAULT_NODE);
+	MUST(fd, RELEASE);
+	close(fd);
+	EVENTUALLY(!try_unload());
 }
 
 /* Last, so that it leaves the module as other tests expect it. */

@@ -81,7 +81,7 @@ TEST(pending_memory_under_any_limit_means_not_now)
 		CHECK_ERR(TRY_TAKE(a.stream, SIZE / 4), EAGAIN);
 		waiter = wait_for_memory(a.stream, SIZE / 4);
 		finish(a.stream, point);
-		CHECK_OK(waiter_join(waiter));
+		check_woken(waiter);
 	}
 }
 
@@ -138,7 +138,7 @@ TEST(lowering_a_limit_takes_nothing_and_lifting_it_serves_a_waiter)
 	CHECK_FILLED(block.cpu, SIZE / 2, 0xa1);
 	waiter = wait_for_memory(a.stream, SIZE / 4);
 	MUST(a.fd, LIMIT, .uid = ALICE, .limit = DEVMEMPOOL_NO_LIMIT);
-	CHECK_OK(waiter_join(waiter));
+	check_woken(waiter);
 }
 
 TEST(a_limit_outlasts_the_uids_clients)
@@ -175,9 +175,9 @@ TEST(other_uids_must_leave_what_is_guaranteed)
 	struct client bob = client_start_as(node, BOB);
 
 	MUST(bob.fd, LIMIT, .uid = ALICE, .limit = DEVMEMPOOL_NO_LIMIT, .guarantee = SIZE / 4);
-	CHECK_ERR(TRY_TAKE(bob.stream, SIZE / 4 * 3 + 1), EDQUOT);
+	CHECK_ERR(TRY_TAKE(bob.stream, SIZE / 4 * 3 + 1), ENOSPC);
 	TAKE(bob.stream, SIZE / 4 * 3);
-	CHECK_ERR(TRY_TAKE(bob.stream, 1), EDQUOT);
+	CHECK_ERR(TRY_TAKE(bob.stream, 1), ENOSPC);
 	TAKE(client_start_as(node, ALICE).stream, SIZE / 4);
 }
 
@@ -189,7 +189,7 @@ TEST(what_a_uid_holds_counts_towards_its_guarantee)
 	MUST(bob.fd, LIMIT, .uid = ALICE, .limit = DEVMEMPOOL_NO_LIMIT, .guarantee = SIZE / 4);
 	TAKE(alice.stream, SIZE / 8);
 	TAKE(bob.stream, SIZE / 4 * 3);
-	CHECK_ERR(TRY_TAKE(bob.stream, 1), EDQUOT);
+	CHECK_ERR(TRY_TAKE(bob.stream, 1), ENOSPC);
 	TAKE(alice.stream, SIZE / 8);
 }
 

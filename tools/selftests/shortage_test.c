@@ -202,7 +202,7 @@ TEST(a_waiter_is_served_by_a_completion)
 
 		context("asker %zu", i);
 		finish(a.stream, point);
-		CHECK_OK(waiter_join(waiter));
+		check_woken(waiter);
 		drop(waiter->block);
 	}
 }
@@ -215,10 +215,10 @@ TEST(a_waiter_is_served_by_a_free_or_a_close)
 	struct waiter *waiter = wait_for_memory(b.stream, SIZE);
 
 	drop(block);
-	CHECK_OK(waiter_join(waiter));
+	check_woken(waiter);
 	waiter = wait_for_memory(a.stream, SIZE);
 	dmp_close(b.pool);
-	CHECK_OK(waiter_join(waiter));
+	check_woken(waiter);
 }
 
 TEST(a_wait_for_memory_ends_at_its_deadline_with_the_reason)
@@ -266,7 +266,7 @@ TEST(a_stream_with_a_waiter_cannot_be_destroyed)
 
 	CHECK_ERR(dmp_stream_destroy(a.stream), EBUSY);
 	drop(block);
-	CHECK_OK(waiter_join(waiter));
+	check_woken(waiter);
 }
 
 TEST(a_waiter_holds_no_lock)
@@ -303,7 +303,7 @@ TEST(freed_memory_goes_to_the_waiter_first)
 		CHECK_SYS(sched_setscheduler(waiter->id, SCHED_IDLE, &(struct sched_param){ 0 }));
 		drop(block);
 		CHECK(TRY_TAKE(a.stream, SIZE) && dmp_last_failure()->reason);
-		CHECK_OK(waiter_join(waiter));
+		check_woken(waiter);
 		drop(waiter->block);
 	}
 }
@@ -318,31 +318,30 @@ TEST(waiters_are_served_in_the_order_they_came)
 		waiters[i] = wait_for_memory(client_start(node).stream, SIZE);
 	for (int i = 0; i < 4; i++) {
 		drop(block);
-		CHECK_OK(waiter_join(waiters[i]));
+		check_woken(waiters[i]);
 		block = waiters[i]->block;
 	}
 }
 
-/*
- * The busy stream takes its next block before it lets go of the one before, so
- * the region is never free by luck. It lets go when it is refused.
- */
-static void check_served_beside(struct dmp_stream *busy, struct dmp_stream *asker, bool submits)
+/* With a lag, the busy stream always has work queued, so the region is never free by luck. */
+static void check_served_beside(struct dmp_stream *busy, struct dmp_stream *asker, uint64_t lag,
+				unsigned int flags)
 {
-	struct dmp_block old = TAKE(busy, SIZE / 4), next;
+	struct dmp_block block = TAKE(busy, SIZE / 4);
 	struct waiter *waiter = wait_for_memory(asker, SIZE);
-	uint64_t give_up = now() + PATIENCE;
-	bool has_old = true;
+	uint64_t give_up = now() + PATIENCE, point = 0;
+	bool served = true;
 
 	while (!waiter_done(waiter)) {
-		bool has_next = !dmp_alloc(busy, SIZE / 4, 0, &next);
+		uint64_t completed;
 
-		if (has_old && submits)
-			finish(busy, drop_pending(busy, old));
-		else if (has_old)
-			drop(old);
-		old = next;
-		has_old = has_next;
+		CHECK_OK(dmp_get_timeline(busy, NULL, &completed));
+		if (served)
+			point = drop_pending(busy, block);
+		/* The device works through its queue, whether or not more is added. */
+		if (completed < point && (!served || point - completed > lag))
+			finish(busy, completed + 1);
+		served = !dmp_alloc(busy, SIZE / 4, flags, &block);
 		if (now() > give_up)
 			FAIL("the waiter was starved");
 	}
@@ -352,14 +351,14 @@ static void check_served_beside(struct dmp_stream *busy, struct dmp_stream *aske
 
 TEST(a_busy_stream_does_not_starve_a_waiter)
 {
-	const char *node = system_region(SIZE);
-	struct client a = client_start(node), b = client_start(node);
+	for (int variant = 0; variant < 8; variant++) {
+		const char *node = system_region(SIZE);
+		struct client a = client_start(node);
 
-	for (int submits = 0; submits < 2; submits++) {
-		context("a sibling stream, submits=%d", submits);
-		check_served_beside(a.stream, stream_add(&a), submits);
-		context("another client, submits=%d", submits);
-		check_served_beside(a.stream, b.stream, submits);
+		context("variant %d", variant);
+		check_served_beside(a.stream,
+				    variant & 1 ? stream_add(&a) : client_start(node).stream,
+				    variant & 2, variant & 4 ? DMP_DEVICE_ONLY : 0);
 	}
 }
 
@@ -378,7 +377,7 @@ TEST(a_stuck_stream_delays_only_those_who_need_its_memory)
 	}
 	check_waiting(needy);
 	finish(stuck.stream, point);
-	CHECK_OK(waiter_join(needy));
+	check_woken(needy);
 }
 
 static pid_t start_waiting_process(const char *node)

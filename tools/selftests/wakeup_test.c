@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
- * Frees and completions race a thread that is on its way into a wait. Each
- * round's waiter has no deadline, and nobody enters the module until it has
- * woken, so a lost wake-up is never made good.
+ * Frees and completions race a thread that is on its way into a wait. Once they
+ * have returned, nobody enters the module, and the thread must not be found asleep.
  */
 #include <sched.h>
 #include <semaphore.h>
@@ -18,6 +17,7 @@ struct race {
 	struct dmp_stream *holder, *asker;
 	uint64_t point;
 	int loop;
+	pid_t waiter;
 	sem_t start, woken;
 };
 
@@ -25,6 +25,8 @@ static void *waiter_run(void *argument)
 {
 	struct race *race = argument;
 
+	race->waiter = gettid();
+	CHECK_SYS(sem_post(&race->woken));
 	for (;;) {
 		CHECK_SYS(sem_wait(&race->start));
 		race->wait(race);
@@ -40,6 +42,7 @@ static void race_begin(struct race *race)
 	CHECK_SYS(sem_init(&race->start, 0, 0));
 	CHECK_SYS(sem_init(&race->woken, 0, 0));
 	CHECK_OK(-pthread_create(&waiter, NULL, waiter_run, race));
+	CHECK_SYS(sem_wait(&race->woken));
 }
 
 /* Anything from no time at all to long enough for the waiter to fall asleep. */
@@ -53,12 +56,18 @@ static void dawdle(uint64_t *seed)
 		__atomic_signal_fence(__ATOMIC_SEQ_CST);
 }
 
-static void check_woken(struct race *race, int round)
+static void check_round(struct race *race, int round)
 {
-	struct timespec give_up = { .tv_sec = (now() + PATIENCE) / SECOND };
+	uint64_t give_up = now() + PATIENCE, look;
+	bool asleep = false;
 
-	if (sem_clockwait(&race->woken, CLOCK_MONOTONIC, &give_up))
-		FAIL("a wake-up was lost in round %d", round);
+	while (look = now() + 20 * MS,
+	       sem_clockwait(&race->woken, CLOCK_MONOTONIC,
+			     &(struct timespec){ look / SECOND, look % SECOND })) {
+		if (asleep || look > give_up)
+			FAIL("a wake-up was lost in round %d", round);
+		asleep = is_in_ioctl(race->waiter);
+	}
 }
 
 static void wait_for_region(struct race *race)
@@ -85,7 +94,7 @@ static void race_for_memory(struct dmp_stream *holder, struct dmp_stream *asker)
 			else
 				drop(block);
 		}
-		check_woken(&race, round);
+		check_round(&race, round);
 	}
 }
 
@@ -113,7 +122,7 @@ static void race_for_points(struct race *race)
 		CHECK_SYS(sem_post(&race->start));
 		dawdle(&seed);
 		finish(race->holder, race->point);
-		check_woken(race, round);
+		check_round(race, round);
 	}
 }
 

@@ -169,3 +169,10 @@ int waiter_join(struct waiter *waiter)
 	EVENTUALLY(waiter_done(waiter));
 	return waiter->result;
 }
+
+void check_woken(struct waiter *waiter)
+{
+	if (is_in_ioctl(waiter->id) && !waiter_done(waiter))
+		FAIL("the waiter is still asleep");
+	CHECK_OK(waiter_join(waiter));
+}

@@ -76,5 +76,10 @@ void check_waiting(struct waiter *waiter);
 void waiter_interrupt(struct waiter *waiter);
 /* The result of its call. Makes no call to the module, which might wake it. */
 int waiter_join(struct waiter *waiter);
+/*
+ * The caller's last call must have woken it, and it must succeed. A waiter for
+ * memory also looks again by itself now and then, so its success alone shows little.
+ */
+void check_woken(struct waiter *waiter);
 
 #endif
