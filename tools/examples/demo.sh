@@ -13,5 +13,8 @@ show() {
 }
 
 echo "devmempool on Linux $(uname -r), in QEMU with the edu DMA engine"
+# The trace needs 223 MiB at its peak, too near the size of the default region.
+rmmod devmempool
+show insmod "$DEVMEMPOOL_KO" size=512M
 show example-copy
 show devmempoolctl replay --verify "$trace"

@@ -16,7 +16,7 @@ static const struct {
 	[DMP_REASON_NOT_NOW] = { EAGAIN, "not now",
 		"pending frees would be enough: complete their points, or give a deadline" },
 	[DMP_REASON_FRAGMENTED] = { ENOBUFS, "fragmented",
-		"there are enough bytes, but not in one span: allow more extents, or free some" },
+		"enough bytes are idle, but not in one span: accept more extents, or free a block" },
 	[DMP_REASON_OVER_LIMIT] = { EDQUOT, "over the limit",
 		"raise the limit of the stream, the client or the uid, or free something" },
 	[DMP_REASON_FULL] = { ENOSPC, "full", "free something, or use a larger region" },

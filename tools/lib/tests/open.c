@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Opening and closing, and what is said when that fails. */
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 #include "shim.h"
 
@@ -62,7 +63,8 @@ TEST(no_permission_says_what_to_do)
 {
 	const char *node = system_region(MIB);
 
-	CHECK_OK(shell("chgrp 77 %s && chmod 660 %s", node, node));
+	CHECK_SYS(chown(node, 0, 77));
+	CHECK_SYS(chmod(node, 0660));
 	become_user(ALICE);
 	CHECK_NULL(dmp_open(NULL), EACCES, "run as root, or give the node to a group");
 	CHECK_NULL(dmp_open(node), EACCES, "join its group (gid 77)");
