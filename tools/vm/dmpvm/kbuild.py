@@ -4,22 +4,41 @@
 import argparse
 import hashlib
 import os
+import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from . import kernels
-from .host import BUILD, CPUS, REPO, Failure, ensure, need, stamp_of
+from .host import BUILD, CACHE, CPUS, REPO, Failure, ensure, need, stamp_of
 from .kernels import KERNELS, Kernel
 
-SOURCES = ("Makefile", "Kbuild", "drivers", "include", "uapi", "kunit")
+SOURCES = ("Kbuild", "drivers", "include", "uapi")
+KEPT_MODULES = 64
 
 
 def fingerprint(kernel: Kernel, roots: list[Path]) -> str:
     """Changes with any source. Kbuild takes seconds to find that nothing has."""
-    files = [path for root in roots for path in (root, *root.rglob("*")) if path.is_file()]
-    state = [(str(path), path.stat().st_mtime_ns) for path in (stamp_of(kernel.folder), *files)]
-    return hashlib.sha256(repr(sorted(state)).encode()).hexdigest()
+    digest = hashlib.sha256(str(stamp_of(kernel.folder).stat().st_mtime_ns).encode())
+    for path in sorted(path for root in roots for path in (root, *root.rglob("*"))):
+        if path.is_file():
+            digest.update(os.fsencode(path.relative_to(REPO)) + path.read_bytes())
+    return digest.hexdigest()
+
+
+def shared_module(key: str, make: Callable[[], list[Path]]) -> Path:
+    """Build a module once for all clones and branches that have the same source."""
+    folder = CACHE / "modules" / key[:20]
+
+    def fill() -> None:
+        shutil.copy(make()[0], folder)
+        stamps = sorted(folder.parent.glob(f"*/{stamp_of(folder).name}"), key=os.path.getmtime)
+        for stamp in stamps[:-KEPT_MODULES]:
+            shutil.rmtree(stamp.parent, ignore_errors=True)
+            Path(f"{stamp.parent}.lock").unlink(missing_ok=True)
+
+    ensure(folder, key, fill)
+    return folder / "devmempool.ko"
 
 
 def with_usr(root: Path | None) -> list[str]:
@@ -57,9 +76,15 @@ def build_module(kernel: Kernel, variables: Sequence[str] = (), folder: Path = R
                           stdout=2, check=False).returncode:
             raise Failure(f"the module does not build for kernel {kernel.name}")
 
-    roots = [REPO / name for name in SOURCES] + ([folder] if relative.parts else [])
-    ensure(output, fingerprint(kernel, roots), build, incremental=True)
-    return sorted(output.rglob("*.ko"))
+    roots = [REPO / name for name in SOURCES]
+    roots += [folder] if relative.parts else [REPO / "kunit"] * ("DMP_KUNIT=1" in variables)
+    key = fingerprint(kernel, roots)
+
+    def build_here() -> list[Path]:
+        ensure(output, key, build, incremental=True)
+        return sorted(output.rglob("*.ko"))
+
+    return build_here() if variables or relative.parts else [shared_module(key, build_here)]
 
 
 def main() -> int:
