@@ -43,7 +43,7 @@ static void note_leaks(struct leaks *leaks, const struct dmp_stream *stream)
 		if (*label)
 			snprintf(leaks->labels + used, sizeof(leaks->labels) - used,
 				 "%s \"" DMP_TEXT_FORMAT "\"", leaks->nr_labels++ ? "," : ":",
-				 DMP_TEXT(label));
+				 (int)strlen(label), label);
 	}
 }
 
@@ -65,8 +65,8 @@ static void free_leaks(struct dmp_client *client)
 	client->past.leaked = leaks.blocks;
 	mutex_unlock(&l1->lock);
 	pr_info_ratelimited("region %s: client %llu (" DMP_TEXT_FORMAT ", pid %d) leaked %llu blocks of %llu bytes%s\n",
-			    client->region->name, who->client, DMP_TEXT(who->comm),
-			    pid_nr(who->pid), leaks.blocks, leaks.bytes, leaks.labels);
+			    client->region->name, who->client, (int)strlen(who->comm),
+			    who->comm, pid_nr(who->pid), leaks.blocks, leaks.bytes, leaks.labels);
 }
 
 static void set_aside(struct dmp_client *client, enum devmempool_state state)

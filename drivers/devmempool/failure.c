@@ -127,9 +127,9 @@ void dmp_failure_capture(const struct dmp_survey *later, const struct dmp_need *
 	struct dmp_failure *failure;
 
 	pr_info_ratelimited("region %s: client %llu (" DMP_TEXT_FORMAT ", pid %d) failed to get %llu bytes for \"" DMP_TEXT_FORMAT "\": %s, largest span %llu; see devmempoolctl why\n",
-			    region->name, who->client, DMP_TEXT(who->comm), pid_nr(who->pid),
-			    need->shape.len, DMP_TEXT(label), reason_text(shortage->reason),
-			    shortage->largest);
+			    region->name, who->client, (int)strlen(who->comm), who->comm,
+			    pid_nr(who->pid), need->shape.len, (int)strlen(label), label,
+			    reason_text(shortage->reason), shortage->largest);
 	failure = kzalloc(sizeof(*failure), GFP_KERNEL | __GFP_NOWARN);
 	if (!failure)
 		return;

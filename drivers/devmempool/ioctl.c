@@ -79,7 +79,8 @@ static int ioctl_hold(struct dmp_call *call)
 #define ALL_SETTINGS	(DEVMEMPOOL_SET_UNIT | DEVMEMPOOL_SET_LIMIT | DEVMEMPOOL_SET_KEEP_IDLE | \
 			 DEVMEMPOOL_SET_LAYER_SPANS | DEVMEMPOOL_SET_DIRECT_FROM)
 #define REPORTS		(DMP_REPLIES | DMP_OBSERVERS)
-#define COMMAND(name, ...)	[_IOC_NR(DEVMEMPOOL_IOC_##name)] = DMP_COMMAND(__VA_ARGS__)
+#define COMMAND(name, ...) \
+	[_IOC_NR(DEVMEMPOOL_IOC_##name)] = DMP_COMMAND(__VA_ARGS__)
 
 static const struct dmp_command commands[] = {
 	COMMAND(INFO, dmp_ioctl_info, info, out_device, 0, REPORTS),

@@ -53,7 +53,7 @@ static noinline int alloc_many(struct dmp_client *client, struct dmp_request *re
 	}
 	if (err)
 		return err;
-	out = kvmalloc_array(args->count, size, GFP_KERNEL | __GFP_NOWARN);
+	out = kvmalloc_array(args->count, size, GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
 	if (!out)
 		return -ENOMEM;
 	if (args->lengths) {
@@ -119,6 +119,7 @@ int dmp_ioctl_free(struct dmp_call *call)
 			err = dmp_free(call->client, handles[i], point);
 			args->out_freed += !err;
 		}
+		cond_resched();
 	}
 	return err;
 }

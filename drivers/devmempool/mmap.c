@@ -35,8 +35,9 @@ static vm_fault_t memory_fault(struct vm_fault *vmf)
 	vm_fault_t result = VM_FAULT_SIGBUS;
 	u64 address, len;
 
+	/* The task is dying. A retry would spin, were the fault the kernel's own. */
 	if (mutex_lock_killable(&l1->lock))
-		return VM_FAULT_NOPAGE;
+		return VM_FAULT_SIGBUS;
 	len = dmp_l1_resolve(l1, (u64)vmf->pgoff << PAGE_SHIFT, &address);
 	if (len) {
 		len = min_t(u64, len, min(vma->vm_end - at, FAULT_AROUND));

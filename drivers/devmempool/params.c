@@ -82,7 +82,7 @@ static int read_size(const char *name, const char *text, u64 *value)
 	if (!err)
 		return 0;
 	pr_err("%s=" DMP_TEXT_FORMAT " is %s: give a whole number of bytes, or one with K, M, G or T\n",
-	       name, DMP_TEXT(text), err == -ERANGE ? "too large" : "not a size");
+	       name, (int)strlen(text), text, err == -ERANGE ? "too large" : "not a size");
 	return err == -ERANGE ? -EOVERFLOW : -EINVAL;
 }
 

@@ -20,14 +20,25 @@ static void delete_record(struct dmp_stream *stream, struct dmp_block *block)
 	dmp_stock_put(&stream->stock, &stream->commons->handles, block);
 }
 
+static void free_extents(struct dmp_stream *stream, const struct dmp_block *block)
+{
+	u32 i;
+
+	for (i = 0; i < dmp_block_nr_spans(block); i++) {
+		dmp_l2_free(stream, dmp_block_span(block, i));
+		cond_resched();
+	}
+}
+
 static void make_idle(struct dmp_stream *stream, struct dmp_block *block)
 {
-	u32 count = dmp_block_nr_spans(block), i;
 	/* A few bytes may complete a page on either side, which others can then have. */
-	u64 gain = dmp_block_len(block) + 2 * PAGE_SIZE * (u64)count;
+	u64 gain = dmp_block_len(block) + 2 * PAGE_SIZE * (u64)dmp_block_nr_spans(block);
 
-	for (i = 0; i < count; i++)
-		dmp_l2_free(stream, dmp_block_span(block, i));
+	if (likely(block->span))
+		dmp_l2_free(stream, block->span);
+	else
+		free_extents(stream, block);
 	/* A waiter that undoes its own attempt must not wake itself. */
 	if (block->state != DMP_BLOCK_BUILDING)
 		dmp_waiters_notify(&stream->region->waiters, gain);

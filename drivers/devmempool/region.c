@@ -214,6 +214,7 @@ struct dmp_span *dmp_region_lend(struct dmp_region *region, struct dmp_account *
 		return ERR_PTR(-ENOMEM);
 	dmp_account_charge(&region->accounts, account, len);
 	dmp_gauge_add(&region->lent, len);
+	WRITE_ONCE(region->nr_loans, region->nr_loans + 1);
 	return span;
 }
 

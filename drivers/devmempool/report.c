@@ -167,10 +167,11 @@ static void describe_stream(struct dmp_stream *stream, struct devmempool_stream_
 
 static int list_streams(struct dmp_listing *listing)
 {
+	struct xarray *streams = &listing->client->streams;
 	struct dmp_stream *stream;
 
-	while (listing->cursor <= DMP_MAX_STREAMS &&
-	       (stream = xa_load(&listing->client->streams, listing->cursor)) && has_room(listing)) {
+	while ((stream = xa_load(streams, min_t(u64, listing->cursor, ULONG_MAX))) &&
+	       has_room(listing)) {
 		listing->cursor++;
 		if (dmp_stream_lock_live(stream)) {
 			describe_stream(stream, add_entry(listing, devmempool_stream_entry));
@@ -214,7 +215,7 @@ static int list_blocks(struct dmp_listing *listing)
 	struct dmp_handles *handles = &listing->client->commons.handles;
 	u64 slots = READ_ONCE(handles->nr_chunks) * DMP_CHUNK_SLOTS, slot;
 
-	static_assert(DMP_MAX_EXTENTS < BIT(EXTENT_BITS));
+	static_assert(!(DMP_MAX_EXTENTS >> EXTENT_BITS));
 	for (slot = listing->cursor >> EXTENT_BITS; slot < slots; slot++) {
 		struct dmp_block *block = dmp_handles_find(handles, slot);
 		struct dmp_stream *stream = block ? dmp_block_lock_stream(block) : NULL;

@@ -157,8 +157,10 @@ static struct dmp_block *take_growth(struct dmp_ladder *ladder, const struct gro
 static int check_unchanged(const struct dmp_stream *stream, const struct dmp_block *block,
 			   u64 handle, u64 len)
 {
-	if (READ_ONCE(block->stream) != stream)
-		return -EBUSY;
+	const struct dmp_stream *now = READ_ONCE(block->stream);
+
+	if (now != stream)
+		return now ? -EBUSY : -ENOENT;
 	if (block->handle != handle || block->state != DMP_BLOCK_LIVE)
 		return -ENOENT;
 	return dmp_block_len(block) != len || dmp_block_is_exported(block) ? -EBUSY : 0;

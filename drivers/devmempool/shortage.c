@@ -2,21 +2,21 @@
 /* From two surveys, of now and of later, to one of the four reasons. */
 #include <devmempool/shortage.h>
 
-static int reason_for(struct dmp_shortage *shortage, const struct dmp_survey *later, u64 bytes,
-		      bool denied, bool fits)
+static int error_for(struct dmp_shortage *shortage, const struct dmp_survey *later, u64 bytes,
+		     bool denied, bool fits)
 {
 	/* Limits count whole pages, so one can be met although the bytes would fit under it. */
 	if (later->quota.room < bytes || (denied && later->quota.room < later->share.room)) {
 		shortage->quota = later->quota;
-		return EDQUOT;
+		return -EDQUOT;
 	}
 	if (later->bytes < bytes)
-		return ENOSPC;
+		return -ENOSPC;
 	if (later->share.room < bytes || (denied && later->share.bound)) {
 		shortage->quota = later->share;
-		return ENOSPC;
+		return -ENOSPC;
 	}
-	return fits ? EAGAIN : ENOBUFS;
+	return fits ? -EAGAIN : -ENOBUFS;
 }
 
 /**
@@ -56,7 +56,7 @@ int dmp_shortage_explain(struct dmp_shortage *shortage, struct dmp_survey *surve
 		return err;
 	gains = survey->bytes > bytes_now;
 	fits = !err || (survey->incomplete && gains);
-	shortage->reason = reason_for(shortage, survey, bytes, denied && !gains, fits);
+	shortage->reason = -error_for(shortage, survey, bytes, denied && !gains, fits);
 	shortage->hopeless = bytes > min(memory->size, survey->quota.limit) ||
 			     (!need->granule && need->shape.len > memory->largest_segment);
 	return 0;

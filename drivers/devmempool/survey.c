@@ -9,6 +9,7 @@
 
 /* The most spans to copy from one pool, and from all other clients together. */
 #define MAX_SPANS	32768
+#define MAX_TRIES	3
 
 struct dmp_survey *dmp_survey_new(struct dmp_client *client, struct dmp_stream *stream, bool reuse)
 {
@@ -246,21 +247,11 @@ static void visit_region(struct dmp_survey *survey)
 	mutex_unlock(&region->lock);
 }
 
-/**
- * dmp_survey_take() - make the survey afresh
- * @survey: the survey
- * @horizon: what counts
- *
- * On the way, every stream's cache goes to its client's L1.
- *
- * Return: 0, -ENOMEM, or -EINTR after a fatal signal.
- */
-int dmp_survey_take(struct dmp_survey *survey, enum dmp_horizon horizon)
+static int visit_all(struct dmp_survey *survey)
 {
 	static const struct dmp_quota none = { .limit = U64_MAX, .room = U64_MAX };
 
 	dmp_spanset_clear(&survey->spans);
-	survey->horizon = horizon;
 	survey->incomplete = false;
 	survey->bytes = 0;
 	survey->own_bytes = 0;
@@ -279,4 +270,29 @@ int dmp_survey_take(struct dmp_survey *survey, enum dmp_horizon horizon)
 	if (!survey->incomplete)
 		survey->bytes = survey->spans.tally.bytes;
 	return fatal_signal_pending(current) ? -EINTR : survey->err;
+}
+
+/**
+ * dmp_survey_take() - make the survey afresh
+ * @survey: the survey
+ * @horizon: what counts
+ *
+ * On the way, every stream's cache goes to its client's L1.
+ *
+ * Return: 0, -ENOMEM, or -EINTR after a fatal signal.
+ */
+int dmp_survey_take(struct dmp_survey *survey, enum dmp_horizon horizon)
+{
+	const struct dmp_region *region = survey->client->region;
+	unsigned int tries = MAX_TRIES;
+	unsigned long nr_loans;
+	int err;
+
+	survey->horizon = horizon;
+	/* Pages that the region lends meanwhile, to a client that has been visited, are missed. */
+	do {
+		nr_loans = READ_ONCE(region->nr_loans);
+		err = visit_all(survey);
+	} while (!err && nr_loans != READ_ONCE(region->nr_loans) && --tries);
+	return err;
 }

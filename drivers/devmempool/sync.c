@@ -65,10 +65,10 @@ int dmp_sync(struct dmp_client *client, const struct devmempool_sync_range *rang
 		if (!block)
 			return -ENOENT;
 		import = block->detail ? block->detail->import : NULL;
-		if (end > (import ? import->len : dmp_block_len(block)))
-			err = -ERANGE;
-		else if (import)
+		if (import && end <= import->len)
 			return sync_import(block, range->direction);
+		if (end > dmp_block_len(block))
+			err = -ERANGE;
 		else
 			err = sync_step(block, &client->region->memory, &offset, end,
 					range->direction);

@@ -6,6 +6,39 @@
 #include <devmempool/file.h>
 #include <devmempool/user.h>
 
+/* The argument of any command. */
+union dmp_args {
+	struct {
+		u32 size;
+		u32 flags;
+	} head;
+	struct devmempool_info info;
+	struct devmempool_free free;
+	struct devmempool_handle handle;
+	struct devmempool_use use;
+	struct devmempool_resize resize;
+	struct devmempool_query query;
+	struct devmempool_sync sync;
+	struct devmempool_export export;
+	struct devmempool_import import;
+	struct devmempool_session_free session_free;
+	struct devmempool_stream_create stream_create;
+	struct devmempool_stream_destroy stream_destroy;
+	struct devmempool_point point;
+	struct devmempool_fence fence;
+	struct devmempool_configure configure;
+	struct devmempool_fix fix;
+	struct devmempool_recycle recycle;
+	struct devmempool_hold hold;
+	struct devmempool_stats stats;
+	struct devmempool_list list;
+	struct devmempool_record record;
+	struct devmempool_limit limit;
+	struct devmempool_clients clients;
+	struct devmempool_region_create region_create;
+	struct devmempool_region_destroy region_destroy;
+};
+
 /**
  * struct dmp_call - an ioctl in progress
  * @file: the descriptor; NULL on the control node
@@ -19,38 +52,7 @@ struct dmp_call {
 	struct dmp_client *client;
 	void __user *user;
 	u32 unsent;
-	union {
-		/* private: one member for each struct */
-		struct {
-			u32 size;
-			u32 flags;
-		} head;
-		struct devmempool_info info;
-		struct devmempool_free free;
-		struct devmempool_handle handle;
-		struct devmempool_use use;
-		struct devmempool_resize resize;
-		struct devmempool_query query;
-		struct devmempool_sync sync;
-		struct devmempool_export export;
-		struct devmempool_import import;
-		struct devmempool_session_free session_free;
-		struct devmempool_stream_create stream_create;
-		struct devmempool_stream_destroy stream_destroy;
-		struct devmempool_point point;
-		struct devmempool_fence fence;
-		struct devmempool_configure configure;
-		struct devmempool_fix fix;
-		struct devmempool_recycle recycle;
-		struct devmempool_hold hold;
-		struct devmempool_stats stats;
-		struct devmempool_list list;
-		struct devmempool_record record;
-		struct devmempool_limit limit;
-		struct devmempool_clients clients;
-		struct devmempool_region_create region_create;
-		struct devmempool_region_destroy region_destroy;
-	} args;
+	union dmp_args args;
 };
 
 /**

@@ -8,9 +8,8 @@
 
 struct pid;
 
-/* Prints text from userspace so that it stays text, and on one line. */
+/* Prints text from userspace so that it stays text, and on one line. Its length comes first. */
 #define DMP_TEXT_FORMAT	"%*pEhp"
-#define DMP_TEXT(text)	(int)strlen(text), text
 
 /**
  * struct dmp_identity - who opened a client

@@ -41,6 +41,7 @@ struct dmp_failure;
  * @vacated: woken when a client leaves
  * @accounts: of the uids
  * @lent: bytes that clients hold
+ * @nr_loans: how often it has lent any
  * @past: the counts and peaks of clients that have left
  * @nr_failures: allocations that have found no memory
  * @failures: the latest of them, by their number
@@ -71,6 +72,7 @@ struct dmp_region {
 	wait_queue_head_t vacated;
 	struct dmp_accounts accounts;
 	struct dmp_gauge lent;
+	unsigned long nr_loans;
 	struct devmempool_figures past;
 	u64 nr_failures;
 	struct dmp_failure *failures[DMP_KEPT_FAILURES];
