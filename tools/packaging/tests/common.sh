@@ -49,10 +49,11 @@ absent() {
 }
 
 # Away from the checkout, and from /tmp, which systemd empties. Any user may read it.
+# DMP_KEEP=1 leaves it behind.
 make_scratch() {
 	scratch=$(mktemp -d /var/tmp/devmempool-XXXXXX)
 	chmod 755 "$scratch"
-	trap 'rm -rf "$scratch"' EXIT
+	[[ ${DMP_KEEP-} ]] || trap 'rm -rf "$scratch"' EXIT
 }
 
 # Fail whatever asks for the running kernel's release.
