@@ -10,14 +10,14 @@
 static int sync_import(struct dmp_block *block, enum devmempool_direction direction)
 {
 	struct dma_buf *dmabuf = block->detail->import->dmabuf;
+	enum dma_data_direction way = direction == DEVMEMPOOL_SYNC_TO_DEVICE ?
+				      DMA_TO_DEVICE : DMA_FROM_DEVICE;
 	int err;
 
 	get_dma_buf(dmabuf);
 	dmp_stream_unlock(block->stream);
-	if (direction == DEVMEMPOOL_SYNC_TO_DEVICE)
-		err = dma_buf_end_cpu_access(dmabuf, DMA_TO_DEVICE);
-	else
-		err = dma_buf_begin_cpu_access(dmabuf, DMA_FROM_DEVICE);
+	/* Exporters want the two in pairs; the direction says which of them has work to do. */
+	err = dma_buf_begin_cpu_access(dmabuf, way) ?: dma_buf_end_cpu_access(dmabuf, way);
 	dma_buf_put(dmabuf);
 	if (err == -ERESTARTSYS || err == -EINTR)
 		return -EINTR;
