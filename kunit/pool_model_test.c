@@ -131,7 +131,7 @@ static void random_steps(struct kunit *test)
 	struct run run = {};
 	unsigned int i;
 
-	prandom_seed_state(&run.random, round->seed);
+	random_start(&run.random, round->seed);
 	run.unit = 64 << random_below(&run.random, 11);
 	run.base = one_in(&run.random, 2) ? 0 : DMP_ADDRESS_END - SPACE;
 	run.twin = twin_create(test, run.unit);
@@ -141,7 +141,7 @@ static void random_steps(struct kunit *test)
 }
 
 static struct kunit_case cases[] = {
-	KUNIT_CASE_PARAM(random_steps, dmp_next_round),
+	KUNIT_CASE_PARAM_ATTR(random_steps, dmp_next_round, { .speed = KUNIT_SPEED_SLOW }),
 	{}
 };
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The parameters of the seeded runs, and their rounds. */
+#include <linux/hash.h>
 #include <linux/moduleparam.h>
 #include <linux/random.h>
 
@@ -34,4 +35,14 @@ const void *dmp_next_round(const void *previous, char *description)
 	snprintf(description, KUNIT_PARAM_DESC_SIZE, "model_seed=%llu model_ops=%u", round.seed,
 		 round.steps);
 	return &round;
+}
+
+/* Straight after seeding, small seeds all give much the same numbers. */
+void random_start(struct rnd_state *random, u64 seed)
+{
+	unsigned int i;
+
+	prandom_seed_state(random, seed * GOLDEN_RATIO_64);
+	for (i = 0; i < 32; i++)
+		prandom_u32_state(random);
 }

@@ -21,6 +21,7 @@ struct dmp_round {
 };
 
 const void *dmp_next_round(const void *previous, char *description);
+void random_start(struct rnd_state *random, u64 seed);
 
 static inline u64 random_below(struct rnd_state *random, u64 bound)
 {
