@@ -176,25 +176,19 @@ static void on_every_command(void (*test)(struct attempt *try))
 	TEST(id) { on_every_command(id); }				\
 	static void id(struct attempt *try)
 
-EVERY_COMMAND(a_size_without_room_for_the_flags_is_refused)
+EVERY_COMMAND(a_struct_shorter_than_any_releases_is_refused)
 {
-	for (try->arg.size = 0; try->arg.size < 8; try->arg.size += 7)
+	bool is_alloc = try->command->number == DEVMEMPOOL_IOC_ALLOC;
+	uint32_t least = is_alloc ? DEVMEMPOOL_ALLOC_SIZE_MIN : try->command->size;
+
+	for (try->arg.size = 0; try->arg.size < least; try->arg.size += least - 1)
 		CHECK_REFUSED(try->client, call(try), EINVAL);
-	try->arg.size = try->command->size;
-	succeed(try);
-}
 
-EVERY_COMMAND(a_shorter_struct_ends_in_zeroes_and_is_not_overrun)
-{
-	size_t least = try->command->number == DEVMEMPOOL_IOC_ALLOC ? DEVMEMPOOL_ALLOC_SIZE_MIN : 8;
-	size_t size = try->command->size;
-
-	while (size > least && !memcmp(try->arg.bytes + size - 8, &(uint64_t){ 0 }, 8))
-		size -= 8;
-	try->arg.size = size;
-	memset(try->arg.bytes + size, 0xff, sizeof(try->arg) - size);
+	/* What follows the shortest is neither read nor written. */
+	try->arg.size = least;
+	memset(try->arg.bytes + least, 0xff, sizeof(try->arg) - least);
 	succeed(try);
-	CHECK_FILLED(try->arg.bytes + size, sizeof(try->arg) - size, 0xff);
+	CHECK_FILLED(try->arg.bytes + least, sizeof(try->arg) - least, 0xff);
 }
 
 EVERY_COMMAND(a_longer_struct_needs_a_zero_tail)
@@ -358,17 +352,37 @@ TEST(entries_that_the_module_writes_may_be_longer)
 	}
 }
 
-TEST(entries_that_the_module_writes_may_be_shorter)
+TEST(a_shorter_request_ends_in_zeroes)
 {
 	int fd = client_open(device_region(SIZE));
-	uint64_t words[3] = { 0, 0, 7 };
+	struct devmempool_block block;
+	struct devmempool_alloc alloc = ARG(ALLOC, .length = 512, .blocks = PTR(&block), .count = 1,
+					    .block_size = sizeof(block), .alignment = SIZE / 2,
+					    .session = 7);
 
-	MUST(fd, ALLOC, .length = 512, .blocks = PTR(words), .count = 2, .block_size = 8);
-	block_free(fd, words[0]);
-	block_free(fd, words[1]);
-	MUST(fd, LIST, OF_REGION, .entries = PTR(&words[1]), .capacity = 1, .entry_size = 8);
-	CHECK_EQ(words[1], DEVICE_BASE);
-	CHECK_EQ(words[2], 7);
+	alloc.size = offsetof(struct devmempool_alloc, session);
+	for (int i = 0; i < 2; i++) {
+		CHECK_OK(CALL(fd, ALLOC, &alloc));
+		CHECK_EQ(block.address % (SIZE / 2), 0);
+		CHECK_EQ(MUST(fd, QUERY, .handle = block.handle).out_session, 0);
+	}
+}
+
+TEST(entries_shorter_than_any_releases_are_refused)
+{
+	int fd = client_open(device_region(SIZE));
+	struct devmempool_block block = ALLOC(fd, .length = 512);
+	struct devmempool_sync_range range = { block.handle, 0, 1, DEVMEMPOOL_SYNC_TO_DEVICE };
+	struct devmempool_extent extent;
+
+	CHECK_ERR(TRY(fd, ALLOC, .length = 512, .blocks = PTR(&block), .count = 1,
+		      .block_size = sizeof(block) - 1), EINVAL);
+	CHECK_ERR(TRY(fd, SYNC, .ranges = PTR(&range), .count = 1,
+		      .range_size = sizeof(range) - 1), EINVAL);
+	CHECK_ERR(TRY(fd, QUERY, .handle = block.handle, .extents = PTR(&extent), .capacity = 1,
+		      .extent_size = sizeof(extent) - 1), EINVAL);
+	CHECK_ERR(TRY(fd, LIST, OF_REGION, .entries = PTR(&extent), .capacity = 1,
+		      .entry_size = sizeof(extent) - 1), EINVAL);
 }
 
 TEST(entries_that_the_module_reads_need_a_zero_tail)

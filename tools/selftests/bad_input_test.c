@@ -84,6 +84,7 @@ TEST(a_field_of_another_kind)
 	ALLOC_REFUSED(fd, EINVAL, .length = 512, .granule = PAGE);
 	ALLOC_REFUSED(fd, EINVAL, .length = 512, .max_extents = 2);
 	ALLOC_REFUSED(fd, EINVAL, ARENA, .reserve = SIZE);
+	ALLOC_REFUSED(fd, EINVAL, ARENA, .flags = DEVMEMPOOL_ALLOC_EXPORTABLE);
 	ALLOC_REFUSED(fd, EINVAL, EXPANDABLE, .reserve = SIZE, .slots = 1);
 	ALLOC_REFUSED(fd, EINVAL, WINDOWED, .length = 512, .slots = 2,
 		      .flags = DEVMEMPOOL_ALLOC_SCATTER);
@@ -155,6 +156,8 @@ TEST(a_bad_pointer)
 
 	ALLOC_REFUSED(fd, EFAULT, .length = 512, .label = BAD_POINTER);
 	ALLOC_REFUSED(fd, EFAULT, .lengths = BAD_POINTER);
+	REFUSED(fd, EFAULT, ALLOC, .length = 512, .blocks = BAD_POINTER, .count = 1,
+		.block_size = sizeof(block));
 	REFUSED(fd, EFAULT, FREE, .handles = BAD_POINTER, .count = 1);
 	REFUSED(fd, EFAULT, SYNC, .ranges = BAD_POINTER, .count = 1,
 		.range_size = sizeof(struct devmempool_sync_range));
@@ -413,13 +416,17 @@ TEST(a_block_that_cannot_be_resized)
 TEST(a_block_that_cannot_be_exported)
 {
 	int fd = start();
-	uint64_t part = ALLOC(fd, .length = 512).handle, askew = ALLOC(fd, .length = PAGE).handle;
 	uint64_t arena = ALLOC(fd, ARENA, .length = PAGE, .alignment = PAGE).handle;
+	struct devmempool_block askew;
 
-	REFUSED(fd, EINVAL, EXPORT, .handle = part);
-	CHECK_NE(MUST(fd, QUERY, .handle = askew).out_block.offset % PAGE, 0);
-	REFUSED(fd, EINVAL, EXPORT, .handle = askew);
 	REFUSED(fd, EINVAL, EXPORT, .handle = arena);
+	do {
+		uint64_t part = ALLOC(fd, .length = 512).handle;
+
+		REFUSED(fd, EINVAL, EXPORT, .handle = part);
+		askew = ALLOC(fd, .length = PAGE);
+	} while (askew.offset % PAGE == 0);
+	REFUSED(fd, EINVAL, EXPORT, .handle = askew.handle);
 }
 
 static int try_sync(int fd, struct devmempool_sync_range range)
@@ -498,4 +505,9 @@ TEST(a_mapping_of_nothing)
 	CHECK_REFUSED(fd, TRY_MAP(fd, 2 * PAGE, MAP_SHARED, page), EINVAL);
 	CHECK_REFUSED(fd, TRY_MAP(fd, 2 * PAGE, MAP_SHARED, DEVMEMPOOL_REGION_PAGE_OFFSET), EINVAL);
 	CHECK_ERR(TRY_MAP(observer_open(node), PAGE, MAP_SHARED, 0), EBADF);
+}
+
+TEST(opening_for_writing_alone)
+{
+	CHECK_SYS_ERR(open(DEFAULT_NODE, O_WRONLY), EINVAL);
 }

@@ -20,9 +20,8 @@ static void cut_up(struct dmp_stream *stream, uint64_t piece)
 	struct dmp_block blocks[256];
 	size_t count = take_all(stream, piece, blocks, ARRAY_SIZE(blocks));
 
-	for (size_t i = 0; i < count; i++)
-		if (blocks[i].offset / piece % 2)
-			drop(blocks[i]);
+	for (size_t i = 0; i < count; i += 2)
+		drop(blocks[i]);
 }
 
 /* Numbers the pages through the block's pointer, and finds each where its extent says. */
@@ -50,6 +49,7 @@ TEST(a_thousand_grows_keep_the_pointer_the_contents_and_the_extents)
 	uint8_t *pointer = block.cpu;
 	int had = 0;
 
+	cut_up(a.stream, 16 * PAGE);
 	for (int i = 0; i < 1000; i++) {
 		int has;
 
@@ -67,8 +67,6 @@ TEST(a_thousand_grows_keep_the_pointer_the_contents_and_the_extents)
 		}
 		memcpy(before, after, has * sizeof(*after));
 		had = has;
-		if (i % 16 == 0)
-			TAKE(a.stream, PAGE);
 	}
 	CHECK_GT(had, 1);
 	for (int i = 0; i < 1000; i++)
@@ -150,9 +148,11 @@ TEST(a_failed_grow_leaves_the_block_as_it_was)
 	struct client a = client_start(system_region(SIZE));
 	struct dmp_block block = expandable(a.stream, SIZE / 16, SIZE, (struct dmp_options){ 0 });
 	struct devmempool_query before = MUST(a.fd, QUERY, .handle = block.handle), after;
+	uint64_t idle;
 
 	memset(block.cpu, 0xa1, SIZE / 16);
 	cut_up(a.stream, SIZE / 16);
+	idle = SIZE - REGION_BYTES(a.fd, LIVE);
 	CHECK_ERR(dmp_resize(&block, SIZE, 0, 0), ENOSPC);
 	CHECK_ERR(dmp_resize(&block, SIZE + 1, 0, 0), ERANGE);
 	after = MUST(a.fd, QUERY, .handle = block.handle);
@@ -160,7 +160,7 @@ TEST(a_failed_grow_leaves_the_block_as_it_was)
 	CHECK_FILLED(block.cpu, SIZE / 16, 0xa1);
 	CHECK(gives_sigbus(block.cpu + SIZE / 16));
 	/* Whatever it gathered on the way is free again. */
-	CHECK_OK(dmp_resize(&block, SIZE / 16 + SIZE / 2, 0, 0));
+	CHECK_OK(dmp_resize(&block, SIZE / 16 + idle, 0, 0));
 }
 
 TEST(no_block_gets_more_extents_than_it_allows)
@@ -222,18 +222,21 @@ TEST(scatter_is_the_last_resort)
 
 TEST(scatter_takes_as_few_extents_as_it_can)
 {
-	static const int holes[] = { 1, 8, 2, 1, 6, 1, 3 };
-	const char *node = system_region(29 * PAGE);
+	/* The small holes are close at hand, and the large ones in another client's cache. */
+	static const char layout[] = "s#LLLLLLLL#ss#s#LLLLLL#s#sss#";
+	const char *node = device_region(strlen(layout) * PAGE);
 	struct client a = client_start(node), b = client_start(node);
-	struct dmp_block blocks[ARRAY_SIZE(holes)];
+	struct dmp_block pages[sizeof(layout)], others[14];
 
-	/* The large holes are elsewhere, and the small ones close at hand. */
-	for (size_t i = 0; i < ARRAY_SIZE(holes); i++) {
-		blocks[i] = TAKE(holes[i] > 3 ? b.stream : a.stream, holes[i] * PAGE);
-		TAKE(a.stream, PAGE);
-	}
-	for (size_t i = 0; i < ARRAY_SIZE(holes); i++)
-		drop(blocks[i]);
+	CHECK_EQ(take_all(a.stream, PAGE, pages, ARRAY_SIZE(pages)), strlen(layout));
+	for (size_t i = 0; layout[i]; i++)
+		if (layout[i] == 'L')
+			drop(pages[i]);
+	CHECK_EQ(take_all(b.stream, PAGE, others, 14), 14);
+	CHECK_OK(dmp_free_batch(b.stream, others, 14, NULL));
+	for (size_t i = 0; layout[i]; i++)
+		if (layout[i] == 's')
+			drop(pages[i]);
 	CHECK_EQ(TAKE(a.stream, 14 * PAGE, DMP_SCATTER).extents, 2);
 }
 

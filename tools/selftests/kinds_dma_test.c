@@ -106,9 +106,8 @@ static struct client start_with_two_holes(void)
 	struct dmp_block quarters[4];
 
 	CHECK_EQ(take_all(a.stream, SIZE / 4, quarters, 4), 4);
-	for (int i = 0; i < 4; i++)
-		if (quarters[i].offset / (SIZE / 4) % 2 == 0)
-			drop(quarters[i]);
+	drop(quarters[0]);
+	drop(quarters[2]);
 	return a;
 }
 

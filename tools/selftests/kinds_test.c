@@ -101,17 +101,20 @@ TEST(a_failed_batch_leaves_pending_memory_pending)
 TEST(a_plain_block_grows_only_into_idle_memory_behind_it)
 {
 	struct client a = client_start(system_region(SIZE));
-	struct dmp_block block = TAKE(a.stream, SIZE / 4), next = TAKE(a.stream, SIZE / 4);
-	uint64_t dev = block.dev, point;
+	struct dmp_block quarters[4], block;
+	uint64_t point;
 
-	CHECK_EQ(next.dev, dev + SIZE / 4);
+	CHECK_EQ(take_all(a.stream, SIZE / 4, quarters, 4), 4);
+	block = quarters[0];
+	drop(quarters[2]);
+	drop(quarters[3]);
 	memset(block.cpu, 0xa1, SIZE / 2);
 	CHECK_ERR(dmp_resize(&block, SIZE / 2, 0, 0), ENOBUFS);
-	point = drop_pending(a.stream, next);
+	point = drop_pending(a.stream, quarters[1]);
 	CHECK_ERR(dmp_resize(&block, SIZE / 2, 0, 0), ENOBUFS);
 	finish(a.stream, point);
 	CHECK_OK(dmp_resize(&block, SIZE / 2, DMP_ZERO, 0));
-	CHECK_EQ(block.dev, dev);
+	CHECK_EQ(block.dev, quarters[0].dev);
 	CHECK_FILLED(block.cpu, SIZE / 4, 0xa1);
 	CHECK_FILLED(block.cpu + SIZE / 4, SIZE / 4, 0);
 }

@@ -59,6 +59,7 @@ TEST(a_bad_parameter_gets_a_sentence_and_leaves_nothing)
 		{ "size=1M heap=a/b", "heap", EINVAL },
 		{ "backing=device size=1M base=1", "base", EINVAL },
 		{ "grace_ms=soon", "grace_ms", EINVAL },
+		{ "grace_ms=600001", "grace_ms", EINVAL },
 	};
 	int log = kernel_log_open();
 

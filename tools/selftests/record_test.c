@@ -134,6 +134,8 @@ TEST(recording_starts_once_and_ends_with_its_descriptor)
 
 	CHECK(page != MAP_FAILED);
 	CHECK_ERR(TRY(fd, RECORD, .capacity = 1048577), EINVAL);
+	CHECK_ERR(TRY(fd, LIST, OF_REGION, .table = DEVMEMPOOL_LIST_EVENTS, .entries = PTR(events),
+		      .entry_size = sizeof(*events), .capacity = 1), ENOENT);
 	MUST(fd, RECORD);
 	CHECK_ERR(TRY(fd, RECORD), EBUSY);
 	CHECK_NE(page->listeners, 0);

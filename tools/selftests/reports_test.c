@@ -145,7 +145,7 @@ TEST(every_byte_is_in_one_state)
 	struct devmempool_block exported, pending, cached;
 	struct devmempool_figures seen;
 
-	set_grace_ms(PATIENCE / MS * 10);
+	set_grace_ms(ENDLESS_GRACE_MS);
 	end_with_work(node, 8 * PAGE, true);
 	end_with_work(node, 7 * PAGE, false);
 	MUST(fd, FIX, .stream = stream_create(fd), .length = 6 * PAGE);
@@ -495,13 +495,22 @@ TEST(a_limit_is_reported_with_its_use)
 	CHECK_EQ(failure.bound_used, SIZE / 4);
 }
 
-/* Leaves one page of Bob's, with a quarter of the region before it and the rest behind. */
-static struct devmempool_block split_the_region(int bob)
+/* Leaves a live page a quarter of the way in and, if asked, a pending page just before it. */
+static struct devmempool_block split_the_region(int fd, bool pending)
 {
-	uint64_t first = ALLOC(bob, .length = SIZE / 4).handle;
-	struct devmempool_block wedge = ALLOC(bob, .length = PAGE, .label = PTR("wedge"));
+	struct devmempool_block pages[SIZE / (4 * KIB)], wedge = { 0 };
 
-	block_free(bob, first);
+	MUST(fd, ALLOC, .length = PAGE, .blocks = PTR(pages), .count = SIZE / PAGE,
+	     .block_size = sizeof(*pages), .label = PTR("wedge"));
+	submit(fd, 0);
+	for (size_t i = 0; i < SIZE / PAGE; i++) {
+		if (pages[i].offset == SIZE / 4)
+			wedge = pages[i];
+		else
+			MUST(fd, FREE, .handles = PTR(&pages[i].handle), .count = 1,
+			     .flags = DEVMEMPOOL_FREE_AT_POINT,
+			     .point = pending && pages[i].offset == SIZE / 4 - PAGE);
+	}
 	return wedge;
 }
 
@@ -509,7 +518,7 @@ TEST(fragmentation_is_reported_with_the_block_in_the_way)
 {
 	const char *node = device_region(SIZE);
 	int bob = client_open_as(node, BOB);
-	struct devmempool_block wedge = split_the_region(bob);
+	struct devmempool_block wedge = split_the_region(bob, false);
 	struct devmempool_failure_entry failure;
 	struct devmempool_splitter *splitter;
 
@@ -525,11 +534,9 @@ TEST(a_failure_tells_a_user_nothing_of_other_users)
 {
 	const char *node = device_region(SIZE);
 	int bob = client_open_as(node, BOB), alice = client_open_as(node, ALICE);
-	struct devmempool_block wedge = split_the_region(bob), block;
+	struct devmempool_block wedge = split_the_region(bob, true), block;
 	struct devmempool_failure_entry seen[3];
 
-	submit(bob, 0);
-	block_free(bob, ALLOC(bob, .length = PAGE).handle);
 	CHECK_ERR(TRY_ALLOC(bob, &block, .length = SIZE), ENOSPC);
 	become_user(ALICE);
 	CHECK_ERR(TRY_ALLOC(alice, &block, .length = SIZE - PAGE), ENOBUFS);

@@ -128,7 +128,7 @@ TEST(the_page_is_read_when_its_client_ends)
 	const char *node = system_region(SIZE);
 	int observer = observer_open(node);
 
-	set_grace_ms(PATIENCE / MS * 10);
+	set_grace_ms(ENDLESS_GRACE_MS);
 	for (int completed = 1; completed >= 0; completed--) {
 		struct sharer a = sharer_start(node);
 

@@ -73,17 +73,18 @@ static void *complete_later(void *stream)
 
 TEST(false_out_of_memory)
 {
-	struct client a = client_start(REGION(.length = 256 * MIB, .min_segment = 192 * MIB));
-	struct dmp_block block = TAKE(a.stream, 192 * MIB);
-	uint64_t point = drop_pending(a.stream, block), deadline;
+	struct client a = client_start(REGION(.length = 256 * MIB));
+	/* The kernel may not have had that much in one piece. */
+	unsigned int flags = MUST(a.fd, INFO).out_largest_segment < 192 * MIB ? DMP_SCATTER : 0;
+	uint64_t point = drop_pending(a.stream, TAKE(a.stream, 192 * MIB, flags)), deadline;
 	pthread_t device;
 
-	CHECK_ERR(TRY_TAKE(a.stream, 128 * MIB), EAGAIN);
+	CHECK_ERR(TRY_TAKE(a.stream, 128 * MIB, flags), EAGAIN);
 	CHECK_EQ(dmp_last_failure()->reason, DMP_REASON_NOT_NOW);
 
 	deadline = now() + PATIENCE;
 	CHECK_OK(-pthread_create(&device, NULL, complete_later, a.stream));
-	TAKE(a.stream, 128 * MIB, 0, { .deadline = deadline });
+	TAKE(a.stream, 128 * MIB, flags, { .deadline = deadline });
 	CHECK_LT(now(), deadline);
 	CHECK_OK(dmp_wait(a.stream, point, 0));
 }
@@ -155,39 +156,45 @@ TEST(a_stopped_client_hides_no_memory)
 	child_join(sleeper);
 }
 
+/* Leaves a client holding the whole region, with a live block only at its start, or both ends. */
+static const struct dmp_block *keep_the_ends(struct dmp_stream *stream, bool both)
+{
+	static struct dmp_block blocks[SIZE / 512];
+
+	drop(TAKE(stream, SIZE));
+	CHECK_EQ(take_all(stream, 512, blocks, SIZE / 512), SIZE / 512);
+	for (size_t i = 1; i < SIZE / 512 - both; i++)
+		drop(blocks[i]);
+	return blocks;
+}
+
 TEST(a_client_gives_back_the_middle_of_a_piece_in_use)
 {
 	const char *node = system_region(SIZE);
 	struct client a = client_start(node), b = client_start(node);
-	struct dmp_block first, middle, last;
+	const struct dmp_block *first = keep_the_ends(a.stream, true);
+	const struct dmp_block *last = first + SIZE / 512 - 1;
 
-	drop(TAKE(a.stream, SIZE));
-	first = TAKE(a.stream, 512);
-	middle = TAKE(a.stream, SIZE - 1024);
-	last = TAKE(a.stream, 512);
-	memset(first.cpu, 0xa1, 512);
-	memset(last.cpu, 0xa2, 512);
-	drop(middle);
-
+	memset(first->cpu, 0xa1, 512);
+	memset(last->cpu, 0xa2, 512);
 	CHECK_ERR(TRY_TAKE(b.stream, SIZE - PAGE), ENOSPC);
 	TAKE(b.stream, SIZE - 2 * PAGE);
-	CHECK_FILLED(first.cpu, 512, 0xa1);
-	CHECK_FILLED(last.cpu, 512, 0xa2);
+	CHECK_FILLED(first->cpu, 512, 0xa1);
+	CHECK_FILLED(last->cpu, 512, 0xa2);
 }
 
 TEST(a_block_may_span_what_several_pools_hold_idle)
 {
 	const char *node = system_region(SIZE);
 	struct client a = client_start(node), b = client_start(node);
-	struct dmp_block pinned = TAKE(a.stream, 512), own = TAKE(a.stream, SIZE / 4);
-	struct dmp_block sibling = TAKE(stream_add(&a), SIZE / 4);
+	const struct dmp_block *first = keep_the_ends(a.stream, false);
+	struct dmp_block own = TAKE(a.stream, SIZE / 4), sibling = TAKE(stream_add(&a), SIZE / 4);
 	struct dmp_block foreign = TAKE(b.stream, SIZE / 4);
 
 	drop(own);
 	drop(sibling);
 	drop(foreign);
-	own = TAKE(a.stream, SIZE - 512);
-	CHECK(!overlap(&own, &pinned));
+	CHECK_EQ(TAKE(a.stream, SIZE - 512).dev, first->dev + 512);
 }
 
 TEST(a_waiter_is_served_by_a_completion)

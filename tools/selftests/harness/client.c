@@ -74,6 +74,13 @@ void finish(struct dmp_stream *stream, uint64_t point)
 	CHECK_OK(dmp_complete(stream, point));
 }
 
+static int compare_addresses(const void *left, const void *right)
+{
+	const struct dmp_block *a = left, *b = right;
+
+	return (a->dev > b->dev) - (a->dev < b->dev);
+}
+
 size_t take_all(struct dmp_stream *stream, uint64_t size, struct dmp_block *blocks, size_t room)
 {
 	struct dmp_block block;
@@ -85,6 +92,7 @@ size_t take_all(struct dmp_stream *stream, uint64_t size, struct dmp_block *bloc
 	}
 	if (!dmp_last_failure()->reason)
 		FAIL("%s", dmp_last_error());
+	qsort(blocks, count, sizeof(*blocks), compare_addresses);
 	return count;
 }
 

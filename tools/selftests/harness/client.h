@@ -8,9 +8,6 @@
 
 #include "harness.h"
 
-/* Long enough that no test outlasts it. */
-#define ENDLESS_GRACE_MS	(3600 * 1000)
-
 /* A pool with one stream. */
 struct client {
 	struct dmp_pool *pool;
@@ -48,7 +45,7 @@ void drop(struct dmp_block block);
 uint64_t drop_pending(struct dmp_stream *stream, struct dmp_block block);
 uint64_t next_point(struct dmp_stream *stream);
 void finish(struct dmp_stream *stream, uint64_t point);
-/* Takes blocks of @size until there are none, and returns how many there were. */
+/* Takes blocks of @size until there are none, sorts them by address, and returns their count. */
 size_t take_all(struct dmp_stream *stream, uint64_t size, struct dmp_block *blocks, size_t room);
 /* Whether two contiguous blocks share a device address. */
 bool overlap(const struct dmp_block *a, const struct dmp_block *b);

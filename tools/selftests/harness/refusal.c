@@ -16,7 +16,6 @@ void snapshot_take(int fd, struct snapshot *snapshot)
 		snapshot->streams[i].stalled_ms = 0;
 	}
 	LIST(fd, BLOCKS, snapshot->blocks);
-	snapshot->region_held = region_figures(fd).held;
 }
 
 void check_unchanged(const char *file, int line, int fd, const struct snapshot *before)

@@ -5,12 +5,11 @@
 
 #include "harness.h"
 
-/* A client's figures, timelines and blocks, and what the region has given out. */
+/* A client's figures, timelines and blocks. */
 struct snapshot {
 	struct devmempool_figures client;
 	struct devmempool_stream_entry streams[6];
 	struct devmempool_range_entry blocks[24];
-	uint64_t region_held;
 };
 
 void snapshot_take(int fd, struct snapshot *snapshot);

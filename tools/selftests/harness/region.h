@@ -35,6 +35,8 @@ int client_open_as(const char *node, uid_t uid);
 /* Waits until every byte is idle and the spans have merged. */
 void check_region_whole(const char *node);
 void set_grace_ms(unsigned int ms);
+/* The longest there is. No test outlasts it. */
+#define ENDLESS_GRACE_MS	(600 * 1000)
 
 /* For the runner. */
 void regions_set_up(void);

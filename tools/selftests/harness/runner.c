@@ -80,7 +80,8 @@ static bool run_one(const struct test *test, int number)
 	passed &= !verdict->failed;
 	if (getenv("TIMES"))
 		note("%llu ms", (now() - start) / MS);
-	dprintf(STDOUT_FILENO, "%sok %d %s%s%s\n", passed ? "" : "not ", number, test->name,
+	dprintf(STDOUT_FILENO, "%sok %d %s%s%s%s\n", passed ? "" : "not ", number,
+		getenv("LABEL") ?: "", test->name,
 		passed && *verdict->skipped ? " # SKIP " : "", passed ? verdict->skipped : "");
 	return passed;
 }
@@ -94,7 +95,8 @@ int run_tests(int argc, char **argv)
 	if (*patterns && !strncmp(*patterns, "--", 2)) {
 		printf("Usage: %s [--list] [PATTERN | -PATTERN]...\n"
 		       "Runs the tests whose names match a shell PATTERN and no -PATTERN.\n"
-		       "SEED=N replays a random test; TIMES=1 prints how long each took.\n", *argv);
+		       "SEED=N replays a random test; TIMES=1 prints how long each took;\n"
+		       "LABEL=TEXT goes before each name.\n", *argv);
 		return strcmp(*patterns, "--help") ? 2 : 0;
 	}
 	for (struct test *test = tests; test; test = test->next) {
