@@ -54,7 +54,8 @@ with_no_warning_and_no_uname() {
 }
 
 the_module_loads_and_passes() {
-	tools/vm/run --kernel "$kernel" --ko "$module" --timeout 3000 -- SELFTESTS
+	tools/vm/run --kernel "$kernel" --ko "$module" --timeout 3000 -- \
+		tools/selftests/run abi_rules ordering trust kinds kinds_dma
 }
 
 module=$scratch/modules/$release/updates/dkms/devmempool.ko

@@ -294,10 +294,11 @@ class Timelines(Case):
         self.stream.submit()
         ticks = []
 
-        def handler(number, _):
-            ticks.append(number)
-            if len(ticks) == 3:
-                raise KeyboardInterrupt
+        def handler(number, frame):
+            if frame.f_locals.get("name") == "dmp_wait" and frame.f_code.co_name == "call":
+                ticks.append(number)
+                if len(ticks) == 3:
+                    raise KeyboardInterrupt
 
         self.addCleanup(signal.signal, signal.SIGALRM, signal.signal(signal.SIGALRM, handler))
         self.addCleanup(signal.setitimer, signal.ITIMER_REAL, 0)
