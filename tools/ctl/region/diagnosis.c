@@ -104,7 +104,7 @@ static void explain_fragmented(struct diagnosis *diagnosis,
 			  human_size(range->length), state_name(range->state),
 			  *range->label ? " \"" : "", range->label, *range->label ? "\"" : "",
 			  range->address, human_size(splitter->joined)));
-	if (splitter->joined >= failure->length)
+	if (splitter->joined >= failure->length && range->state == DEVMEMPOOL_STATE_LIVE)
 		advise(diagnosis, "Freeing the block at 0x%llx first.", range->address);
 	advise(diagnosis, "Allocating long-lived blocks first, and small ones from an arena.");
 }
@@ -189,17 +189,19 @@ static void advise_on_states(struct diagnosis *diagnosis, const __u64 *bytes)
 struct diagnosis diagnose(const struct devmempool_failure_entry *failure,
 			  const struct devmempool_info *region)
 {
+	/* Memory that others are guaranteed makes a region full, but the remedy is a limit's. */
+	bool bounded = failure->reason == EDQUOT || failure->bound == DEVMEMPOOL_BOUND_GUARANTEES;
 	struct diagnosis diagnosis = { 0 };
 
 	if (failure->reason == EAGAIN)
 		explain_not_now(&diagnosis, failure);
 	else if (failure->reason == ENOBUFS)
 		explain_fragmented(&diagnosis, failure, region);
-	else if (failure->reason == EDQUOT)
+	else if (bounded)
 		explain_limit(&diagnosis, failure, region);
 	else
 		explain_full(&diagnosis, failure, region);
-	if (failure->reason != EDQUOT)
+	if (!bounded)
 		advise_on_states(&diagnosis, failure->bytes);
 	return diagnosis;
 }

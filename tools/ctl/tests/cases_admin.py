@@ -24,7 +24,7 @@ def limits():
 
 
 def test_create_and_destroy():
-    edu = os.environ["DEVMEMPOOL_EDU"]
+    edu = "pci/" + os.environ["DEVMEMPOOL_EDU"]
     stage("8M", "--bind", edu, "--dma-bits", 32, "--heap", "frames", "--min-segment", "1M")
     same(report("info"), {"size": 8 * M, "device": edu, "dma_bits": 32, "heap": "frames"})
     refused(["create", "stage", "--size", "1M"], 3, "cannot create region stage: ")

@@ -13,12 +13,9 @@ from actor import ALICE, Actor, line, stage, status, until
 from harness import K, M, has, refused, report, run, same, saved, text
 
 CHURN = "".join(f"a {i} 1M 0\nf {i} 0\n" for i in range(50))
-
-
-def comb():
-    """Fills 8 MiB, frees every other block, and asks for half of the whole."""
-    return ("".join(f"a {i} 1M 0\n" for i in range(8))
-            + "".join(f"f {i} 0\n" for i in range(0, 8, 2)) + "a 8 4M 0\n")
+FILL = "".join(f"a {i} 1M 0\n" for i in range(16))
+# Frees half of 16 MiB, in no pattern that a placement could foresee, and asks for it in one piece.
+COMB = FILL + "".join(f"f {i} 0\n" for i in (0, 3, 4, 6, 9, 10, 11, 14)) + "a 16 8M 0\n"
 
 
 def test_replay_serves_size_0_other_streams_and_blocks_left_live():
@@ -56,7 +53,7 @@ def test_replay_counts_system_calls_and_faults():
     shared, plain = (report("replay", trace, env={**os.environ, "DEVMEMPOOL_NO_SHARED_PAGE": flag})
                      for flag in "01")
     assert 50 <= shared["system_calls"] < 60 and plain["system_calls"] >= 100, (shared, plain)
-    assert report("replay", "--batch", saved(comb()[:72]), "--scatter")["system_calls"] < 4
+    assert report("replay", "--batch", saved(FILL.replace("1M", "4K")))["system_calls"] < 4
     result = report("replay", "--touch", "--repeat", 3, saved(CHURN))
     assert result["faults"] > 0 == shared["faults"], result
     same(result["warm"], {"events": 200, "faults": 0, "zeroed": 0})
@@ -73,11 +70,11 @@ def test_replay_runs_traces_as_clients_at_once():
 
 
 def test_fit_finds_a_size_that_serves_and_leaves_no_region():
-    trace = saved(comb())
+    trace = saved(COMB)
     scattered = report("fit", "--scatter", trace)
-    same(scattered, {"smallest_region": 8 * M, "tightest_fit": 100})
+    same(scattered, {"smallest_region": 16 * M, "tightest_fit": 100})
     size = report("fit", trace)["smallest_region"]
-    assert size > 8 * M and scattered["extents_max"] > 1, (size, scattered)
+    assert size > 16 * M and scattered["extents_max"] > 1, (size, scattered)
     stage(size)
     run("replay", trace)
     same(report("fit", saved("a 0 3T 0\n"))["smallest_region"], 3 << 40)

@@ -2,7 +2,6 @@
 """Each reason for a failure is caused, and why must name it and its culprit."""
 
 import errno
-import time
 
 from actor import ALICE, BOB, Actor, stage, status, until
 from harness import K, M, has, report, run, same, text
@@ -41,12 +40,11 @@ def test_why_not_now_names_the_stuck_stream():
     block = stuck.take(24 * M)
     stuck.do("submit", 1)
     stuck.do("free", block)
+    until(lambda: any(stream["stalled_ms"] >= 200 for stream in status()["streams"]))
     asker.fail(16 * M, errno.EAGAIN)
-    time.sleep(0.3)
-    until(lambda: asker.fail(16 * M, errno.EAGAIN)
-          or report("why")["failures"][-1]["laggards"][0]["stalled_ms"] >= 200)
     failure = explained("not now", stuck, f"stream {stuck.stream} had 24 MiB pending", "deadline")
     same(failure["laggards"][0], {"stream": stuck.stream, "submitted": 1, "completed": 0})
+    assert failure["laggards"][0]["stalled_ms"] >= 200
 
 
 def test_why_fragmented_names_the_block_in_the_way():
@@ -83,7 +81,7 @@ def test_why_names_a_streams_limit_and_a_guarantee():
     asker.fail(M, errno.EDQUOT)
     explained("over the limit", asker, "the stream may hold 64 KiB")
     run("limit", ALICE, "--guarantee", "60M")
-    Actor("bob", BOB).fail(8 * M, errno.EDQUOT)
+    Actor("bob", BOB).fail(8 * M, errno.ENOSPC)
     has(text("why", "-n", 1), "guaranteed to other users")
 
 

@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 import traceback
 from pathlib import Path
 
@@ -55,7 +56,7 @@ def main(names, after_each=lambda: None):
     failed = False
     print(f"1..{len(tests)}")
     for number, test in enumerate(tests, 1):
-        result = "ok"
+        result, started = "ok", time.monotonic()
         with tempfile.TemporaryDirectory() as folder:
             os.chmod(folder, 0o777)
             os.chdir(folder)
@@ -66,5 +67,6 @@ def main(names, after_each=lambda: None):
                     result, failed = "not ok", True
                     print("# " + "\n# ".join(traceback.format_exc().splitlines()))
             os.chdir("/")
+        print(f"# {time.monotonic() - started:.1f} s")
         print(result, number, test.__name__[5:].replace("_", " "), flush=True)
     sys.exit(failed)

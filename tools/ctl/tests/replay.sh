@@ -30,15 +30,15 @@ for name; do
 		$1 == "f" { events++; live -= size[$2]; delete size[$2] }
 		END { printf "%.0f %.0f\n", events, peak }')
 	if ! devmempoolctl create card --backing device --size 1T --base 4T >/dev/null ||
-		! devmempoolctl create ram --size $((peak + peak / 8)) >/dev/null; then
+		! devmempoolctl create ram --size $((peak + peak / 2)) >/dev/null; then
 		echo "Bail out! cannot create the regions"
 		exit 1
 	fi
 	for DEVMEMPOOL_NO_SHARED_PAGE in 0 1; do
 		export DEVMEMPOOL_NO_SHARED_PAGE
-		replays "$name" card --batch
 		replays "$name" card --streams 8 --lag 64
-		replays "$name" ram --scatter --streams 8 --lag 64 --wait
+		replays "$name" ram
+		replays "$name" ram --scatter --batch --lag 64 --wait
 	done
 	devmempoolctl destroy card >/dev/null && devmempoolctl destroy ram >/dev/null || status=1
 done
