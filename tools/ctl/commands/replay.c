@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* devmempoolctl replay */
+#include <errno.h>
 #include <stdlib.h>
 
 #include "cli/report.h"
@@ -96,6 +97,8 @@ static int run(int argc, char **argv)
 	report_result(&plan, &result);
 	if (result.status != EXIT_OK)
 		replay_warn(&result.failure);
+	if (result.failure.error == EAGAIN && plan.lag && !plan.wait)
+		warn("--lag keeps freed memory pending; with --wait, the replay waits for it");
 	free(result.clients);
 	plan_release(&plan);
 	return result.status;

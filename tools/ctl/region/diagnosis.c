@@ -40,6 +40,11 @@ static void blame_holder(struct diagnosis *diagnosis,
 							     state_name(holder->state)));
 }
 
+static const char *counting(const struct devmempool_failure_entry *failure)
+{
+	return failure->available_later > failure->available ? " counting pending frees" : "";
+}
+
 static void explain_not_now(struct diagnosis *diagnosis,
 			    const struct devmempool_failure_entry *failure)
 {
@@ -75,13 +80,14 @@ static void explain_fragmented(struct diagnosis *diagnosis,
 	const struct devmempool_splitter *splitter = failure->splitters;
 	const struct devmempool_range_entry *range;
 
-	diagnosis->cause = must_format("%s could be had, but the largest span was %s",
-				       human_size(failure->available),
-				       human_size(failure->largest));
+	diagnosis->cause = must_format("%s could be had%s, but the largest span was %s",
+				       human_size(failure->available_later), counting(failure),
+				       human_size(failure->largest_later));
 	if (failure->flags & DEVMEMPOOL_ALLOC_SCATTER)
 		advise(diagnosis, "Allowing more extents, or a smaller granule or alignment.");
 	else
-		advise(diagnosis, "DMP_SCATTER, if the device takes a list of extents.");
+		advise(diagnosis, "DMP_SCATTER%s, if the device takes a list of extents.",
+		       failure->available < failure->length ? " and a deadline" : "");
 	if (failure->length > region->out_largest_segment) {
 		diagnosis->culprit = must_format("the region, whose largest segment is %s",
 						 human_size(region->out_largest_segment));
@@ -152,21 +158,22 @@ static void explain_full(struct diagnosis *diagnosis,
 			 const struct devmempool_failure_entry *failure,
 			 const struct devmempool_info *region)
 {
-	u64 available = min_u64(max_u64(failure->available, failure->available_later),
-				failure->length);
+	u64 available = failure->available_later;
+	/* The length is that of one block, and the rest of its batch is not known. */
+	u64 lacking = failure->length > available ? failure->length - available : failure->length;
 
-	diagnosis->cause = must_format("only %s of the region's %s could be had",
-				       human_size(failure->available),
-				       human_size(region->out_region_size));
+	diagnosis->cause = must_format("only %s of the region's %s could be had%s",
+				       human_size(available), human_size(region->out_region_size),
+				       counting(failure));
 	if (failure->length > region->out_region_size) {
 		blame(diagnosis, &failure->owner,
 		      must_format("asked for more than the whole region"));
 	} else {
 		blame_holder(diagnosis, failure, DEVMEMPOOL_STATES);
-		advise(diagnosis, "Freeing at least %s.", human_size(failure->length - available));
+		advise(diagnosis, "Freeing at least %s.", human_size(lacking));
 	}
 	advise(diagnosis, "A region of at least %s; 'devmempoolctl fit' sizes one from a trace.",
-	       human_size(region->out_region_size + failure->length - available));
+	       human_size(region->out_region_size + lacking));
 }
 
 /* Memory that looks free to its former owner, and is not. */

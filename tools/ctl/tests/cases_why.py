@@ -63,6 +63,17 @@ def test_why_fragmented_names_the_block_in_the_way():
     same(failure["splitters"][0], {"label": "doorstop", "joined": 64 * M})
 
 
+def test_why_counts_pending_frees_when_even_they_would_not_do():
+    stage()
+    hog = Actor("hog")
+    hog.take(40 * M)
+    block = hog.take(20 * M)
+    hog.do("submit", 1)
+    hog.do("free", block)
+    hog.fail(30 * M, errno.ENOSPC)
+    explained("full", hog, "only 24 MiB", "counting pending frees", "Freeing at least 6 MiB")
+
+
 def test_why_over_the_limit_names_the_limit_and_who_used_it():
     stage()
     run("limit", ALICE, "--max", "16M")
