@@ -17,17 +17,33 @@
 #define MODEL_EXTENTS	6
 
 /* What has to happen at least once for a run to have shown anything. */
-#define MODEL_OUTCOMES(X)								\
-	X(plain) X(windowed) X(arena) X(expandable) X(scattered) X(imported) X(exported)	\
-	X(session_freed) X(fixed_stream) X(fixed_client) X(promoted) X(grown) X(shrunk)	\
-	X(freed_by_page) X(reused_pending) X(changed_owner) X(waited_for_user)		\
-	X(completed_by_fence) X(set_aside) X(held) X(not_now) X(fragmented) X(over_limit)	\
-	X(full) X(refusal_judged) X(no_metadata)
-
-#define MODEL_OUTCOME_FIELD(name) u64 name;
-
 struct model_outcomes {
-	MODEL_OUTCOMES(MODEL_OUTCOME_FIELD)
+	u64 plain;
+	u64 windowed;
+	u64 arena;
+	u64 expandable;
+	u64 scattered;
+	u64 imported;
+	u64 exported;
+	u64 session_freed;
+	u64 fixed_stream;
+	u64 fixed_client;
+	u64 promoted;
+	u64 grown;
+	u64 shrunk;
+	u64 freed_by_page;
+	u64 reused_pending;
+	u64 changed_owner;
+	u64 waited_for_user;
+	u64 completed_by_fence;
+	u64 set_aside;
+	u64 held;
+	u64 not_now;
+	u64 fragmented;
+	u64 over_limit;
+	u64 full;
+	u64 refusal_judged;
+	u64 no_metadata;
 };
 
 struct model_range {
@@ -155,16 +171,18 @@ struct model {
 
 #define for_each_in(item, array) for (item = (array); item < (array) + ARRAY_SIZE(array); item++)
 
-#define model_for_each_client(client, model) \
-	for_each_in(client, (model)->clients) for_each_if((client)->real)
-#define model_for_each_stream(stream, owner) \
-	for_each_in(stream, (owner)->streams) for_each_if((stream)->client)
-#define model_for_each_block(block, model) \
-	for_each_in(block, (model)->blocks) for_each_if((block)->stream)
+/* Visits the items whose @member is set. */
+#define for_each_with(item, array, member)						\
+	for (item = (array); ({								\
+		while (item < (array) + ARRAY_SIZE(array) && !item->member)		\
+			item++;								\
+		item < (array) + ARRAY_SIZE(array); }); item++)
+
+#define model_for_each_client(client, model)	for_each_with(client, (model)->clients, real)
+#define model_for_each_stream(item, owner)	for_each_with(item, (owner)->streams, client)
+#define model_for_each_block(block, model)	for_each_with(block, (model)->blocks, stream)
 #define model_for_each_extent(extent, block) \
 	for (extent = (block)->extents; extent < (block)->extents + (block)->nr_extents; extent++)
-
-#define for_each_if(condition) if (!(condition)) {} else
 
 static inline u64 model_end(const struct model_range *range)
 {

@@ -184,17 +184,45 @@ static void random_steps(struct kunit *test)
 	wind_down(model);
 }
 
-#define EXPECT_SEEN(name) do {					\
-	kunit_info(test, "%12llu " #name "\n", seen.name);	\
-	KUNIT_EXPECT_GT(test, seen.name, 0);			\
-} while (0);
+static void expect_seen(struct kunit *test, u64 count, const char *name)
+{
+	kunit_info(test, "%12llu %s\n", count, name);
+	KUNIT_EXPECT_GT_MSG(test, count, 0, "%s", name);
+}
+
+#define EXPECT_SEEN(name) expect_seen(test, seen.name, #name)
 
 static void came_to_every_outcome(struct kunit *test)
 {
 	if (steps_taken < THOROUGH_STEPS)
 		kunit_skip(test, "only %llu steps were taken", steps_taken);
 	kunit_info(test, "%12llu steps\n", steps_taken);
-	MODEL_OUTCOMES(EXPECT_SEEN)
+	EXPECT_SEEN(plain);
+	EXPECT_SEEN(windowed);
+	EXPECT_SEEN(arena);
+	EXPECT_SEEN(expandable);
+	EXPECT_SEEN(scattered);
+	EXPECT_SEEN(imported);
+	EXPECT_SEEN(exported);
+	EXPECT_SEEN(session_freed);
+	EXPECT_SEEN(fixed_stream);
+	EXPECT_SEEN(fixed_client);
+	EXPECT_SEEN(promoted);
+	EXPECT_SEEN(grown);
+	EXPECT_SEEN(shrunk);
+	EXPECT_SEEN(freed_by_page);
+	EXPECT_SEEN(reused_pending);
+	EXPECT_SEEN(changed_owner);
+	EXPECT_SEEN(waited_for_user);
+	EXPECT_SEEN(completed_by_fence);
+	EXPECT_SEEN(set_aside);
+	EXPECT_SEEN(held);
+	EXPECT_SEEN(not_now);
+	EXPECT_SEEN(fragmented);
+	EXPECT_SEEN(over_limit);
+	EXPECT_SEEN(full);
+	EXPECT_SEEN(refusal_judged);
+	EXPECT_SEEN(no_metadata);
 }
 
 static struct kunit_case cases[] = {
