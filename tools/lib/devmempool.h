@@ -56,7 +56,7 @@ extern "C" {
  *
  * Any thread may make any call at any time, on the same stream too, except that
  * nothing may use a stream during or after dmp_stream_destroy(), or a pool
- * during or after dmp_close(). No call is safe in a signal handler.
+ * during or after dmp_close(). No call is safe in a signal handler, or to cancel.
  *
  * A child of fork inherits the CPU pointers of its parent's blocks, as shared
  * memory, and nothing else: every call on an inherited pool fails with ECHILD,

@@ -128,7 +128,7 @@ TEST(an_export_can_be_imported)
 	struct dmp_extent extent;
 
 	CHECK_FAILS(dmp_export(&small, 0), EINVAL, "DMP_EXPORTABLE");
-	CHECK_FAILS(dmp_resize(&block, 2 * PAGE, 0, 0), EBUSY, "exported");
+	CHECK_FAILS(dmp_resize(&block, 200, 0, 0), EBUSY, "exported");
 	CHECK_FAILS(dmp_import(other.stream, client.fd, 0, NULL, &imported), EBADF,
 		    "not a dma-buf");
 	CHECK_FAILS(dmp_import(other.stream, dmabuf, 0, NULL, &imported), EBADF, "DMP_READ_ONLY");

@@ -132,6 +132,20 @@ TEST(closing_leaves_no_mapping_and_no_descriptor)
 	check_region_whole(DEFAULT_NODE);
 }
 
+TEST(only_a_block_that_was_not_freed_counts_as_leaked)
+{
+	const char *node = system_region(MIB);
+	struct client client = client_start(node);
+	struct dmp_block freed = TAKE(client.stream, 100);
+
+	TAKE(client.stream, 100);
+	/* The module has yet to read this free when the pool closes. */
+	drop(freed);
+	dmp_close(client.pool);
+	check_region_whole(node);
+	CHECK_EQ(region_figures(observer_open(node)).leaked, 1);
+}
+
 TEST(an_unmapped_pool_has_addresses_and_no_pointers)
 {
 	struct dmp_pool *pools[] = {
