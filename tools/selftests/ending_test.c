@@ -127,8 +127,10 @@ TEST(fenced_work_needs_no_grace_period)
 
 	set_grace_ms(ENDLESS_GRACE_MS);
 	end_with_fence(node, &fence, false, false);
+	/* Long enough for the module to have settled down to wait. */
+	sleep_ms(50);
 	fence_signal(&fence);
-	check_comes_back_zeroed(client_start(node).stream);
+	check_region_whole(node);
 }
 
 TEST(work_after_the_last_fence_gets_the_grace_period)

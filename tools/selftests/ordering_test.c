@@ -190,6 +190,20 @@ TEST(the_module_never_writes_to_pending_memory)
 	CHECK_FILLED(block.cpu, SIZE, 0xa1);
 }
 
+/* An arena is always zeroed. The library cannot ask for this, but the ioctls can. */
+TEST(an_arena_gets_no_pending_memory)
+{
+	int fd = client_open(system_region(SIZE));
+	struct devmempool_block block = ALLOC(fd, .length = SIZE);
+
+	submit(fd, 0);
+	block_free(fd, block.handle);
+	CHECK_ERR(TRY_ALLOC(fd, &block, .kind = DEVMEMPOOL_KIND_ARENA, .length = 512,
+			    .flags = DEVMEMPOOL_ALLOC_DEVICE_ONLY), EAGAIN);
+	CHECK_ERR(TRY(fd, RESIZE, .handle = ALLOC(fd, .kind = DEVMEMPOOL_KIND_ARENA).handle,
+		      .length = 512, .flags = DEVMEMPOOL_ALLOC_DEVICE_ONLY), EAGAIN);
+}
+
 TEST(an_exportable_block_gets_no_pending_memory)
 {
 	struct client a = client_start(system_region(SIZE));

@@ -119,14 +119,13 @@ TEST(a_new_region_holds_nothing_of_the_kernels)
 		CHECK_FILLED(blocks[i].cpu, PAGE, 0);
 }
 
-TEST(recycled_memory_is_zeroed_in_the_background)
+TEST(memory_given_up_is_zeroed_in_the_background)
 {
-	const char *node = system_region(SIZE);
-	struct client a = client_start(node);
-	struct dmp_block block = take_secret(a.stream, SIZE);
+	struct client a = client_start(system_region(SIZE));
+	struct dmp_block block = take_secret(whole_client(&a), SIZE);
 
+	CHECK_OK(dmp_set_setting(whole_client(&a), DMP_SETTING_KEEP_IDLE, 0));
 	drop(block);
-	CHECK_EQ(dmp_recycle(whole_client(&a), 0), SIZE);
 	check_unreachable(block.cpu, SIZE);
 	/* Nobody allocates meanwhile. */
 	EVENTUALLY(REGION_BYTES(a.fd, IDLE) == SIZE);
