@@ -21,10 +21,10 @@ static const struct {
 	int opacity;
 } looks[STATE_HIDDEN + 1] = {
 	[DEVMEMPOOL_STATE_IDLE] = { 100, 12 }, [DEVMEMPOOL_STATE_LIVE] = { 100, 100 },
-	[DEVMEMPOOL_STATE_PENDING] = { 70, 100 }, [DEVMEMPOOL_STATE_EXPORTED] = { 70, 60 },
-	[DEVMEMPOOL_STATE_CACHED] = { 100, 35 }, [DEVMEMPOOL_STATE_FIXED] = { 70, 35 },
+	[DEVMEMPOOL_STATE_PENDING] = { 60, 65 }, [DEVMEMPOOL_STATE_EXPORTED] = { 80, 50 },
+	[DEVMEMPOOL_STATE_CACHED] = { 100, 35 }, [DEVMEMPOOL_STATE_FIXED] = { 60, 30 },
 	[DEVMEMPOOL_STATE_SCRUBBING] = { 20, 35 }, [DEVMEMPOOL_STATE_PINNED] = { 20, 100 },
-	[DEVMEMPOOL_STATE_ASIDE] = { 45, 60 }, [DEVMEMPOOL_STATE_HELD] = { 45, 100 },
+	[DEVMEMPOOL_STATE_ASIDE] = { 40, 50 }, [DEVMEMPOOL_STATE_HELD] = { 40, 100 },
 	[STATE_HIDDEN] = { 100, 60 },
 };
 
@@ -84,6 +84,7 @@ static void draw_cells(const struct strip *strip, FILE *out)
 		const struct piece *piece = strip->cells[first].piece;
 		size_t column = first % strip->columns;
 		int y = TOP + first / strip->columns * ROW;
+		double width;
 
 		for (end = first + 1; end < strip->count && end % strip->columns; end++)
 			if (strip->cells[end].piece != piece)
@@ -91,7 +92,9 @@ static void draw_cells(const struct strip *strip, FILE *out)
 		if (!column)
 			fprintf(out, "<text x=\"%d\" y=\"%d\" text-anchor=\"end\">0x%llx</text>\n",
 				LEFT - 8, y + BAR / 2 + 4, strip->cells[first].address);
-		begin_bar(out, LEFT + column * cell_width, y, (end - first) * cell_width, BAR,
+		width = (end - first) * cell_width;
+		/* Where there is room, a hairline parts one block from the next. */
+		begin_bar(out, LEFT + column * cell_width, y, width > 4 ? width - 0.5 : width, BAR,
 			  colour_of(strip, piece->client), piece_state(piece));
 		write_tooltip(out, piece);
 		fputs("</rect>\n", out);
