@@ -33,8 +33,10 @@ static void dawdle(void)
 		__atomic_signal_fence(__ATOMIC_SEQ_CST);
 }
 
+typedef void lap_function(void);
+
 struct racer {
-	void (*lap)(void);
+	lap_function *lap;
 	uint64_t seed;
 	pthread_t thread;
 };
@@ -52,9 +54,9 @@ static void *run_laps(void *arg)
 }
 
 /* Runs the first function @laps times, and each of the others for as long. */
-#define RACE(laps, ...)	race(laps, (void (*[MAX_RACERS + 1])(void)){ __VA_ARGS__ })
+#define RACE(laps, ...)	race(laps, (lap_function *[MAX_RACERS + 1]){ __VA_ARGS__ })
 
-static void race(unsigned int laps, void (**functions)(void))
+static void race(unsigned int laps, lap_function **functions)
 {
 	struct racer racers[MAX_RACERS];
 	int count;
@@ -81,15 +83,21 @@ static void open_both(const char *region)
 	rival_base = map_region(rival);
 }
 
+static bool ran_short(int result)
+{
+	if (result != -EAGAIN && result != -ENOBUFS && result != -ENOSPC)
+		CHECK_OK(result);
+	return result;
+}
+
 /* Takes whatever has just come back to the region, and minds that it is its own. */
 static void rival_takes_a_page(void)
 {
 	struct devmempool_block block;
 	int result = TRY_ALLOC(rival, &block, .length = PAGE, .alignment = PAGE);
 
-	if (result == -ENOSPC || result == -EAGAIN || result == -ENODEV)
+	if (result == -ENODEV || ran_short(result))
 		return;
-	CHECK_OK(result);
 	mark_check_own(rival_base + block.offset, PAGE, THEIRS);
 	mark_fill(rival_base + block.offset, PAGE, THEIRS, 1);
 	dawdle();
@@ -123,8 +131,9 @@ static void check_target_revoked(void)
 static void hold_and_free(void)
 {
 	struct devmempool_block block;
+	int result = TRY_ALLOC(fd, &block, .length = (1 + below(3)) * PAGE);
 
-	if (TRY_ALLOC(fd, &block, .length = (1 + below(3)) * PAGE))
+	if (ran_short(result))
 		return;
 	dawdle();
 	block_free(fd, block.handle);
@@ -150,7 +159,9 @@ TEST(free_against_fault_by_frame_number)
 
 static void grow_and_shrink(void)
 {
-	if (TRY(fd, RESIZE, .handle = contested, .length = (1 + below(3)) * PAGE))
+	int result = TRY(fd, RESIZE, .handle = contested, .length = (1 + below(3)) * PAGE);
+
+	if (ran_short(result))
 		return;
 	dawdle();
 	MUST(fd, RESIZE, .handle = contested);
@@ -273,8 +284,9 @@ TEST(close_against_everything)
 static void offer_and_free(void)
 {
 	struct devmempool_block block;
+	int result = TRY_ALLOC(fd, &block, .length = PAGE, .flags = DEVMEMPOOL_ALLOC_EXPORTABLE);
 
-	if (TRY_ALLOC(fd, &block, .length = PAGE, .flags = DEVMEMPOOL_ALLOC_EXPORTABLE))
+	if (ran_short(result))
 		return;
 	mark_fill(base + block.offset, PAGE, MINE, block.handle >> DEVMEMPOOL_HANDLE_SLOT_BITS);
 	STORE(contested, block.handle);
@@ -335,9 +347,8 @@ static void allocate_on_the_stream(void)
 	struct devmempool_block block;
 	int result = TRY_ALLOC(fd, &block, .stream = stream, .length = size, .deadline = now() + MS);
 
-	if (result == -ENOENT || result == -EAGAIN || result == -ENOSPC)
+	if (result == -ENOENT || ran_short(result))
 		return;
-	CHECK_OK(result);
 	result = try_free(fd, block.handle);
 	CHECK(!result || result == -ENOENT);
 }

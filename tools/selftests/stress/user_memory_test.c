@@ -88,11 +88,12 @@ static void use_everything(int fd, int neighbour, uint8_t *base)
 	struct devmempool_stream_entry streams[8];
 	struct devmempool_block block;
 	uint64_t stream = stream_create(fd);
+	int result = TRY_ALLOC(neighbour, &block, .length = PAGE);
 
 	LIST(fd, STREAMS, streams);
 	region_figures(neighbour);
 	MUST(neighbour, RECLAIM);
-	if (!TRY_ALLOC(neighbour, &block, .length = PAGE))
+	if (!result)
 		block_free(neighbour, block.handle);
 	try_read(base);
 	CHECK_SYS(munmap(map_region(fd), SAMPLE_REGION));

@@ -49,19 +49,20 @@ struct command {
 #define SIZE_OF(arg, name, entry)	FIELD(arg, name, ENTRY, sizeof(struct devmempool_##entry), 1)
 #define COMMAND(name, weight, ...)	{ DEVMEMPOOL_IOC_##name, sizeof(struct ARG_##name), \
 					  weight, { __VA_ARGS__ } }
-#define ALLOC_FIELDS	BITS(alloc, 15), F(alloc, stream, STREAM), F(alloc, blocks, OUTPUT),	\
-			F(alloc, count, COUNT), SIZE_OF(alloc, block_size, block),		\
-			RARE(alloc, alignment, POWER), F(alloc, deadline, DEADLINE),		\
-			RARE(alloc, label, LABEL), FIELD(alloc, session, SMALL, 4, 2)
-#define POINT_FIELDS	F(point, stream, STREAM), F(point, point, POINT)
+#define ALLOC_WITH(weight, ...)								\
+	COMMAND(ALLOC, weight, BITS(alloc, 15), F(alloc, stream, STREAM),		\
+		F(alloc, blocks, OUTPUT), F(alloc, count, COUNT),			\
+		SIZE_OF(alloc, block_size, block), RARE(alloc, alignment, POWER),	\
+		F(alloc, deadline, DEADLINE), RARE(alloc, label, LABEL),		\
+		FIELD(alloc, session, SMALL, 4, 2), __VA_ARGS__)
 
 static const struct command commands[] = {
 	COMMAND(INFO, 1),
-	COMMAND(ALLOC, 16, ALLOC_FIELDS, F(alloc, length, LENGTH)),
-	COMMAND(ALLOC, 2, ALLOC_FIELDS, F(alloc, lengths, LENGTHS)),
-	COMMAND(ALLOC, 16, ALLOC_FIELDS, F(alloc, length, LENGTH), FIELD(alloc, kind, SMALL, 6, 1),
-		FIELD(alloc, slots, COUNT, 0, 4), FIELD(alloc, reserve, LENGTH, 0, 2),
-		RARE(alloc, granule, POWER), RARE(alloc, max_extents, COUNT)),
+	ALLOC_WITH(16, F(alloc, length, LENGTH)),
+	ALLOC_WITH(2, F(alloc, lengths, LENGTHS)),
+	ALLOC_WITH(16, F(alloc, length, LENGTH), FIELD(alloc, kind, SMALL, 6, 1),
+		   FIELD(alloc, slots, COUNT, 0, 4), FIELD(alloc, reserve, LENGTH, 0, 2),
+		   RARE(alloc, granule, POWER), RARE(alloc, max_extents, COUNT)),
 	COMMAND(FREE, 14, FIELD(free, flags, FLAGS, 1, 4), F(free, handles, HANDLES),
 		RARE(free, point, POINT), F(free, count, COUNT)),
 	COMMAND(REF, 1, F(handle, handle, HANDLE)),
@@ -81,9 +82,10 @@ static const struct command commands[] = {
 	COMMAND(STREAM_CREATE, 4),
 	COMMAND(STREAM_DESTROY, 3, F(stream_destroy, stream, STREAM)),
 	COMMAND(SUBMIT, 4, F(point, stream, STREAM)),
-	COMMAND(COMPLETE, 8, POINT_FIELDS),
-	COMMAND(WAIT, 2, POINT_FIELDS, F(point, deadline, DEADLINE)),
-	COMMAND(WATCH, 2, POINT_FIELDS),
+	COMMAND(COMPLETE, 8, F(point, stream, STREAM), F(point, point, POINT)),
+	COMMAND(WAIT, 2, F(point, stream, STREAM), F(point, point, POINT),
+		F(point, deadline, DEADLINE)),
+	COMMAND(WATCH, 2, F(point, stream, STREAM), F(point, point, POINT)),
 	COMMAND(FENCE, 3, F(fence, stream, STREAM), F(fence, point, POINT), F(fence, fd, DESCRIPTOR)),
 	COMMAND(CONFIGURE, 3, BITS(configure, 31), F(configure, stream, STREAM),
 		F(configure, unit, POWER), F(configure, limit, LENGTH), F(configure, keep_idle, LENGTH),
