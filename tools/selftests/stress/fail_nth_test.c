@@ -5,7 +5,6 @@
  * nothing, and must work when repeated. The kernel's checkers find the leaks.
  */
 #include <linux/dma-heap.h>
-#include <stddef.h>
 #include <sys/syscall.h>
 
 #include "common/inject.h"
@@ -54,10 +53,8 @@ static struct snapshot take_snapshot(int fd)
 	return is;
 }
 
-static void check_unchanged(int fd, struct snapshot was)
+static void check_unchanged(struct snapshot is, struct snapshot was)
 {
-	struct snapshot is = take_snapshot(fd);
-
 	CHECK_EQ(is.live, was.live);
 	CHECK_EQ(is.pending, was.pending);
 	CHECK_EQ(is.exported, was.exported);
@@ -116,28 +113,55 @@ static bool sweep_ends(const char *name)
 	return false;
 }
 
+/* What these make would be lost, so they undo their work if they cannot tell of it. */
+static bool makes_something(const struct sample *sample)
+{
+	return sample->request == DEVMEMPOOL_IOC_ALLOC || sample->request == DEVMEMPOOL_IOC_IMPORT ||
+	       sample->request == DEVMEMPOOL_IOC_EXPORT ||
+	       sample->request == DEVMEMPOOL_IOC_STREAM_CREATE;
+}
+
+/* Returns whether the call took effect although it failed. */
+static bool try_sample(const struct sample *sample, int fd, struct sample_memory *memory)
+{
+	struct sample_memory prepared;
+	struct snapshot was, is;
+	int result;
+
+	memset(memory, 0, sizeof(*memory));
+	sample->prepare(fd, memory);
+	prepared = *memory;
+	was = take_snapshot(fd);
+	result = INJECTED(sample_call(sample, fd, memory));
+	if (!failed(result))
+		return false;
+	is = take_snapshot(fd);
+	if (result == -EFAULT && !makes_something(sample) && memcmp(&is, &was, sizeof(is)))
+		return true;
+	check_unchanged(is, was);
+	*memory = prepared;
+	CHECK_OK(sample_call(sample, fd, memory));
+	return false;
+}
+
 TEST_TIMEOUT(every_command, 1500)
 {
 	struct sample_memory *memory = shared_memory(sizeof(*memory));
 
 	set_up_region();
 	for_each_sample(sample) {
+		unsigned int took_effect_at = 0;
+
 		SWEEP(sample->name) {
 			int fd = client_open(node);
-			struct sample_memory prepared;
-			struct snapshot was;
 
-			memset(memory, 0, sizeof(*memory));
-			sample->prepare(fd, memory);
-			prepared = *memory;
-			was = take_snapshot(fd);
-			if (failed(INJECTED(sample_call(sample, fd, memory)))) {
-				check_unchanged(fd, was);
-				*memory = prepared;
-				CHECK_OK(sample_call(sample, fd, memory));
-			}
+			if (try_sample(sample, fd, memory) && !took_effect_at)
+				took_effect_at = nth;
 			sample_clean_up(node, fd);
 		}
+		/* Only the very last point, the copy of the reply, may come too late. */
+		if (took_effect_at)
+			CHECK_EQ(took_effect_at, nth - 1);
 	}
 }
 
@@ -252,7 +276,7 @@ TEST(heap)
 	}
 }
 
-static uint64_t count_own_devices(void)
+static uint64_t count_nodes(void)
 {
 	char *listing = NULL;
 	uint64_t count = 0;
@@ -270,7 +294,7 @@ static uint64_t count_own_devices(void)
 static void sweep_region(const char *name, struct devmempool_region_create wanted)
 {
 	int control = CHECK_SYS(open(CONTROL_NODE, O_RDWR));
-	uint64_t devices = count_own_devices();
+	uint64_t devices = count_nodes();
 
 	strcpy(wanted.name, "swept");
 	SWEEP(name) {
@@ -285,7 +309,7 @@ static void sweep_region(const char *name, struct devmempool_region_create wante
 				CHECK_OK(CALL(control, REGION_DESTROY, &destroy));
 			struck = struck_create;
 		}
-		CHECK_EQ(count_own_devices(), devices);
+		CHECK_EQ(count_nodes(), devices);
 		CHECK_SYS_ERR(access("/sys/devices/platform/devmempool-dma.1.auto", F_OK), ENOENT);
 	}
 }
@@ -320,7 +344,7 @@ TEST_TIMEOUT(module_load, 1500)
 
 		if (!failed(result))
 			CHECK_OK(try_unload());
-		CHECK_EQ(count_own_devices(), 0);
+		CHECK_EQ(count_nodes(), 0);
 		CHECK_SYS_ERR(access("/sys/module/devmempool", F_OK), ENOENT);
 	}
 	CHECK_SYS(syscall(SYS_init_module, image, length, getenv("DEVMEMPOOL_PARAMS")));

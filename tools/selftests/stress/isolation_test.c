@@ -171,14 +171,14 @@ TEST(fresh_blocks_of_every_kind_and_old_pointers)
 	}
 }
 
-static void alice_moves_and_copies_her_mapping(void)
+static void alice_moves_and_doubles_her_mapping(void)
 {
 	uint64_t handle = marked_block(SIZE).handle;
-	uint8_t *copy = mremap(base, 0, SIZE, MREMAP_MAYMOVE), *moved = shared_memory(SIZE);
+	uint8_t *copy = map_region(fd), *moved = shared_memory(SIZE);
 	uint8_t *locked = mmap(NULL, PAGE, PROT_READ | PROT_WRITE,
 			       MAP_SHARED | MAP_LOCKED | MAP_POPULATE, fd, SIZE / 2);
 
-	CHECK(copy != MAP_FAILED && locked != MAP_FAILED);
+	CHECK(locked != MAP_FAILED);
 	CHECK_FILLED(copy, SIZE, ALICES);
 	CHECK(mremap(base, SIZE, SIZE, MREMAP_MAYMOVE | MREMAP_FIXED, moved) == moved);
 	CHECK_SYS(mprotect(moved, SIZE / 2, PROT_NONE));
@@ -191,10 +191,10 @@ static void alice_moves_and_copies_her_mapping(void)
 	check_out_of_reach(locked, PAGE);
 }
 
-TEST(moved_copied_and_locked_mappings)
+TEST(moved_second_and_locked_mappings)
 {
 	set_up();
-	meet(alice_moves_and_copies_her_mapping, 0, by_plain_block);
+	meet(alice_moves_and_doubles_her_mapping, 0, by_plain_block);
 }
 
 static void alice_forks(void)

@@ -148,20 +148,20 @@ TEST(extents)
 
 	set_up();
 	CHECK_ERR(TRY_ALLOC(fd, pair, .kind = DEVMEMPOOL_KIND_EXPANDABLE, .reserve = GIB,
-			    .max_extents = info.out_max_extents + 1), EMFILE);
+			    .max_extents = info.out_max_extents + 1), EINVAL);
 	for (turn = 0; turn < 2; turn++)
 		pair[turn] = ALLOC(fd, .kind = DEVMEMPOOL_KIND_EXPANDABLE, .reserve = 16 * GIB);
 	while (!result) {
 		struct devmempool_resize arg;
 
 		turn = !turn;
-		arg = ARG(RESIZE, .handle = pair[turn].handle, .length = pair[turn].length + PAGE,
-			  .deadline = FOREVER);
+		arg = ARG(RESIZE, .handle = pair[turn].handle, .length = pair[turn].length + PAGE);
 		result = CALL(fd, RESIZE, &arg);
 		if (!result)
 			pair[turn] = arg.out_block;
 	}
-	CHECK_ERR(result, EMFILE);
+	/* It could still grow in place, were its neighbour freed. */
+	CHECK_ERR(result, ENOBUFS);
 	CHECK_EQ(pair[turn].extents, info.out_max_extents);
 	CHECK_EQ(MUST(fd, QUERY, .handle = pair[turn].handle).out_block.length, pair[turn].length);
 }

@@ -90,7 +90,7 @@ static bool step_alloc_arena(struct model *model)
 
 static bool step_alloc_expandable(struct model *model)
 {
-	return allocate(model, ARG(ALLOC, .kind = DEVMEMPOOL_KIND_EXPANDABLE, .reserve = 256 * KIB,
+	return allocate(model, ARG(ALLOC, .kind = DEVMEMPOOL_KIND_EXPANDABLE, .reserve = 192 * KIB,
 				   .length = below(model, 32 * KIB), .max_extents = MAX_EXTENTS,
 				   .granule = below(model, 4) * PAGE));
 }
