@@ -68,7 +68,8 @@ static uint8_t *by_device_only_block(uint64_t length)
 
 static uint8_t *by_fixed_pool(uint64_t length)
 {
-	return base + MUST(fd, FIX, .length = length).out_offset;
+	MUST(fd, FIX, .length = length);
+	return by_plain_block(length);
 }
 
 static uint8_t *by_the_rest_of_a_small_blocks_pages(uint64_t length)

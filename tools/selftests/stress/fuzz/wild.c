@@ -275,6 +275,29 @@ static void keep_results(struct wild *wild, const struct command *command)
 		keep_stream(wild, (void *)wild->arg);
 }
 
+static int call(struct wild *wild, const struct command *command)
+{
+	return ioctl(wild->client->fd, command->request, wild->arg) ? errno : 0;
+}
+
+/* A signal whose frame could not be copied would be fatal. So none comes, and nothing may wait. */
+static int call_with_a_failure(struct wild *wild, const struct command *command)
+{
+	sigset_t all, before;
+	int error;
+
+	for (const struct field *field = command->fields; field->type; field++)
+		if (field->type == DEADLINE)
+			memset(wild->arg + field->offset, 0, field->size);
+	sigfillset(&all);
+	pthread_sigmask(SIG_BLOCK, &all, &before);
+	inject_arm(wild->injector, 1 + below(wild, 12));
+	error = call(wild, command);
+	inject_disarm(wild->injector);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return error;
+}
+
 static void send_command(struct wild *wild)
 {
 	bool inject = wild->injector >= 0 && !below(wild, 8);
@@ -287,11 +310,7 @@ static void send_command(struct wild *wild)
 	context("command %#lx of the wild worker with seed %#llx on %s", command->request,
 		(unsigned long long)wild->client->worker->seed, wild->client->worker->node);
 	make_argument(wild, command);
-	if (inject)
-		inject_arm(wild->injector, 1 + below(wild, 12));
-	error = ioctl(wild->client->fd, command->request, wild->arg) ? errno : 0;
-	if (inject)
-		inject_disarm(wild->injector);
+	error = inject ? call_with_a_failure(wild, command) : call(wild, command);
 	if (!error)
 		keep_results(wild, command);
 	for (size_t i = 0; i < ARRAY_SIZE(documented); i++)
