@@ -43,7 +43,6 @@ static uint64_t settled_kernel_memory(void)
 {
 	sleep_ms(2000);
 	CHECK_OK(write_text("/proc/sys/vm/compact_memory", "1"));
-	CHECK_OK(write_text("/proc/sys/vm/stat_refresh", "1"));
 	return kernel_memory();
 }
 
