@@ -64,21 +64,21 @@ TEST(reserved_range_is_zeroed_of_what_it_held)
 
 TEST(cma_region_is_one_run_of_the_area)
 {
-	uint64_t before = meminfo("CmaFree");
+	uint64_t before = memory_figure("CmaFree");
 	const char *node = region_create(BOUND(.backing = BACKING(CMA), .length = 24 * MIB,
 					       .name = "run"));
 
 	CHECK_EQ(region_info(node).out_backing, BACKING(CMA));
 	CHECK_EQ(region_info(node).out_segments, 1);
 	CHECK(!region_can(node, CAP(PINNABLE)));
-	CHECK_LT(meminfo("CmaFree"), before - 16 * MIB);
+	CHECK_LT(memory_figure("CmaFree"), before - 16 * MIB);
 	destroy("run");
-	EVENTUALLY(meminfo("CmaFree") > before - 8 * MIB);
+	EVENTUALLY(memory_figure("CmaFree") > before - 8 * MIB);
 }
 
 TEST(cma_region_larger_than_the_area_is_refused)
 {
-	check_refused(BOUND(.backing = BACKING(CMA), .length = meminfo("CmaTotal") + MIB), ENOMEM,
+	check_refused(BOUND(.backing = BACKING(CMA), .length = memory_figure("CmaTotal") + MIB), ENOMEM,
 		      "CMA has no run");
 }
 

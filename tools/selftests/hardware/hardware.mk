@@ -4,5 +4,5 @@
 
 TEST_TOOLS += $(O)/tests/hardware_test
 $(O)/tests/hardware_test: $(call objects,$(sort $(wildcard tools/selftests/hardware/*.c)) \
-		tools/examples/edu.c) $(HARNESS) $(O)/lib/libdevmempool.a
+		tools/examples/edu.c) $(HARNESS) $(LIBRARY)
 	$(LINK)

@@ -57,6 +57,26 @@ TEST(load_is_held_by_an_exported_block_that_outlives_its_client)
 	EVENTUALLY(!module_unload());
 }
 
+static void check_recipe(const char *parameters, uint32_t backing)
+{
+	module_ensure_unloaded();
+	CHECK_OK(module_load("%s bind=pci/%s", parameters, edu_name()));
+	CHECK_EQ(region_info(DEFAULT_NODE).out_backing, backing);
+	check_round_trip(DEFAULT_NODE);
+	module_ensure_unloaded();
+	CHECK_OK(module_load("size=4M"));
+}
+
+TEST(reserved_recipe)
+{
+	check_recipe("backing=reserved base=0x20000000 size=32M", BACKING(RESERVED));
+}
+
+TEST(cma_recipe)
+{
+	check_recipe("backing=cma size=48M", BACKING(CMA));
+}
+
 /* Under swiotlb=force, every mapping is a copy. */
 TEST(bounce_buffers_are_refused)
 {

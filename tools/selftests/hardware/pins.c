@@ -107,7 +107,7 @@ TEST(cma_pages_stay_out_of_a_system_region)
 	int fd = client_open(REGION(.length = 96 * MIB));
 	struct devmempool_block block;
 
-	CHECK_GT(meminfo("CmaTotal"), 0);
+	CHECK_GT(memory_figure("CmaTotal"), 0);
 	while (!TRY_ALLOC(fd, &block, .length = MIB, .alignment = PAGE))
 		close(CHECK_OK(pin_with_io_uring(map_range(fd, block.offset, PIN_SIZE))));
 	CHECK_GT(figures(fd, 0).held, 90 * MIB);

@@ -6,7 +6,8 @@
 
 TEST(regions_are_separate_and_come_and_go)
 {
-	const char *names[] = { "npu0", "cam-1", "A.b_2" }, *nodes[3];
+	static const char * const names[] = { "npu0", "cam-1", "A.b_2" };
+	const char *nodes[3];
 	struct devmempool_block blocks[3];
 	int fds[3];
 
@@ -66,14 +67,14 @@ TEST(regions_are_the_administrators_to_make)
 
 TEST(regions_give_their_memory_back)
 {
-	uint64_t before = meminfo("MemAvailable");
+	uint64_t before = memory_figure("MemAvailable");
 
 	for (int i = 0; i < 4; i++) {
 		REGION(.length = 24 * MIB, .name = "again");
 		destroy("again");
 	}
 	/* Free pages that wait in a CPU's own list are not counted, hence the margin. */
-	EVENTUALLY(meminfo("MemAvailable") + 48 * MIB > before);
+	EVENTUALLY(memory_figure("MemAvailable") + 48 * MIB > before);
 }
 
 TEST(regions_reach_min_segment)
@@ -90,7 +91,8 @@ TEST(regions_reach_min_segment)
 
 TEST(regions_with_bad_names_are_refused)
 {
-	const char *names[] = { "control", "a/b", "..", "-a", "a b", "caf\xc3\xa9", "a\nb" };
+	static const char * const names[] = { "control", "a/b", "..", "-a", "a b", "caf\xc3\xa9",
+					      "a\nb" };
 	struct devmempool_region_create arg = REQUEST(.length = MIB);
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {

@@ -112,7 +112,7 @@ void destroy(const char *name)
 	CHECK_OK(result);
 }
 
-uint64_t meminfo(const char *key)
+uint64_t memory_figure(const char *key)
 {
 	const char *line = strstr(read_text("/proc/meminfo"), key);
 
