@@ -142,6 +142,7 @@ static void check_probe_refused(const char *device, const char *cause)
 
 TEST(tree_nodes_that_are_wrong_are_refused)
 {
+	check_probe_refused("pool-outside", "no memory answers");
 	check_probe_refused("pool-twin", "overlaps");
 	check_probe_refused("pool-empty", "memory-region");
 	check_probe_refused("pool-narrow", "DMA mask of 28 bits");

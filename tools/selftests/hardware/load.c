@@ -2,6 +2,12 @@
 /* The module's parameters, and what keeps it loaded. Each test unloads it first. */
 #include "rig.h"
 
+static void restore_module(void)
+{
+	module_ensure_unloaded();
+	CHECK_OK(module_load("size=4M"));
+}
+
 TEST(load_refuses_bad_parameters)
 {
 	module_ensure_unloaded();
@@ -9,6 +15,7 @@ TEST(load_refuses_bad_parameters)
 	check_load_refused("bind=pci/0000:00:0f.7", ENOENT, "no device");
 	check_load_refused("size=1T", ENOMEM, "of the 1048576M asked for");
 	check_load_refused("size=1M heap=a/b", EINVAL, "bad heap name");
+	restore_module();
 }
 
 TEST(load_passes_its_parameters_on)
@@ -33,8 +40,7 @@ TEST(load_is_held_by_an_exported_block_that_outlives_its_client)
 	int fd, dmabuf, observer;
 	uint8_t *memory;
 
-	module_ensure_unloaded();
-	CHECK_OK(module_load("size=4M"));
+	restore_module();
 	fd = client_open(DEFAULT_NODE);
 	block = ALLOC(fd, .length = 16 * PAGE, .flags = EXPORTABLE);
 	memory = map_range(fd, block.offset, block.length);
@@ -55,6 +61,7 @@ TEST(load_is_held_by_an_exported_block_that_outlives_its_client)
 	check_pattern(memory, block.length, 1);
 	CHECK_SYS(munmap(memory, block.length));
 	EVENTUALLY(!module_unload());
+	restore_module();
 }
 
 static void check_recipe(const char *parameters, uint32_t backing)
@@ -63,8 +70,7 @@ static void check_recipe(const char *parameters, uint32_t backing)
 	CHECK_OK(module_load("%s bind=pci/%s", parameters, edu_name()));
 	CHECK_EQ(region_info(DEFAULT_NODE).out_backing, backing);
 	check_round_trip(DEFAULT_NODE);
-	module_ensure_unloaded();
-	CHECK_OK(module_load("size=4M"));
+	restore_module();
 }
 
 TEST(reserved_recipe)
