@@ -6,9 +6,10 @@
 
 #include <devmempool/backing.h>
 #include <devmempool/compat.h>
+#include <devmempool/dma.h>
 
 /* The reserved ranges that regions have. Its own tree, as iomem cannot list those within RAM. */
-static struct resource claimed = DEFINE_RES_MEM(0, 0);
+static struct resource claimed = { .end = (resource_size_t)-1, .flags = IORESOURCE_MEM };
 
 static int check_unused(struct dmp_config *config, u64 base, u64 size)
 {
@@ -25,28 +26,64 @@ static int check_unused(struct dmp_config *config, u64 base, u64 size)
 	return 0;
 }
 
+/* Whether a claim lies within what firmware or the command line kept from the kernel. */
+static bool is_set_aside(const struct resource *claim)
+{
+	const struct resource *around = claim->parent;
+
+	return around->desc == IORES_DESC_SOFT_RESERVED ||
+	       around->desc == IORES_DESC_PERSISTENT_MEMORY_LEGACY ||
+	       (around->name && !strcasecmp(around->name, "reserved"));
+}
+
+static int claim_range(struct dmp_config *config, u64 base, u64 size)
+{
+	struct resource *claim = request_mem_region(base, size, KBUILD_MODNAME);
+
+	if (claim && (config->vouched || is_set_aside(claim)))
+		return 0;
+	/* It may hold registers that no driver has claimed, and we would zero them. */
+	if (claim)
+		release_mem_region(base, size);
+	return dmp_config_fail(config, -EBUSY,
+			       "the range at %#llx is not reserved, or a driver uses it: choose a free part of one that /proc/iomem lists as reserved",
+			       base);
+}
+
+/* memmap= reserves any addresses, whether or not there is memory at them. */
+static bool holds_data(u32 *word)
+{
+	const u32 pattern = 0x5aa5c33c;
+
+	WRITE_ONCE(*word, pattern);
+	/* Out of the write-combining buffer, which could answer in the memory's place. */
+	mb();
+	return READ_ONCE(*word) == pattern;
+}
+
 static int map_range(struct dmp_memory *memory, struct dmp_config *config, u64 base)
 {
+	int err = claim_range(config, base, memory->size);
 	bool write_combined;
 
-	if (!request_mem_region(base, memory->size, KBUILD_MODNAME))
-		return dmp_config_fail(config, -EBUSY,
-				       "another driver uses the range at %#llx: see /proc/iomem and choose another",
-				       base);
-	/*
-	 * The DMA API cannot maintain caches for memory that has no pages, and an
-	 * IOMMU maps it as uncached. So it is cached only where that cannot matter.
-	 */
-	if (memory->dma.needs_sync || (memory->dma.translated && !IS_ENABLED(CONFIG_X86)))
+	if (err)
+		return err;
+	if (!dmp_device_snoops_resources(memory->dma.dev))
 		memory->capabilities |= DEVMEMPOOL_CAP_WRITE_COMBINED;
 	write_combined = dmp_memory_can(memory, DEVMEMPOOL_CAP_WRITE_COMBINED);
 	memory->dma.needs_sync = false;
 	memory->vaddr = memremap(base, memory->size, write_combined ? MEMREMAP_WC : MEMREMAP_WB);
-	if (memory->vaddr)
-		return 0;
-	release_mem_region(base, memory->size);
-	return dmp_config_fail(config, -ENOMEM,
-			       "the range at %#llx cannot be mapped: check base and size", base);
+	if (!memory->vaddr) {
+		release_mem_region(base, memory->size);
+		return dmp_config_fail(config, -ENOMEM,
+				       "the range at %#llx cannot be mapped: check base and size",
+				       base);
+	}
+	if (!holds_data(memory->vaddr) || !holds_data(memory->vaddr + memory->size - sizeof(u32)))
+		return dmp_config_fail(config, -ENOENT,
+				       "no memory answers in the range at %#llx: reserve one that the firmware lists as RAM",
+				       base);
+	return 0;
 }
 
 static int reserved_take(struct dmp_memory *memory, struct dmp_config *config, u64 end)
@@ -61,7 +98,6 @@ static int reserved_take(struct dmp_memory *memory, struct dmp_config *config, u
 	err = check_unused(config, base, memory->size);
 	if (err)
 		return err;
-	claimed.end = (resource_size_t)-1;
 	if (!__request_region(&claimed, base, memory->size, KBUILD_MODNAME, 0))
 		return dmp_config_fail(config, -EEXIST,
 				       "the range at %#llx overlaps another region: destroy that one or choose another range",
@@ -71,7 +107,9 @@ static int reserved_take(struct dmp_memory *memory, struct dmp_config *config, u
 		__release_region(&claimed, base, memory->size);
 		return err;
 	}
-	memory->has_pages = config->has_pages;
+	/* A node may lack no-map and still lie outside the kernel's memory, as an FPGA's does. */
+	memory->has_pages = config->has_pages && page_is_ram(PHYS_PFN(base)) &&
+			    page_is_ram(PHYS_PFN(last));
 	return memory->has_pages ? 0 : map_range(memory, config, base);
 }
 

@@ -9,6 +9,7 @@
  */
 #include <linux/gfp.h>
 #include <linux/memory_hotplug.h>
+#include <linux/mm.h>
 #include <linux/sched/signal.h>
 #include <linux/sizes.h>
 
@@ -65,7 +66,9 @@ static bool looks_movable(const struct search *search, const struct zone *zone, 
 
 		if (!page || page_zone(page) != zone || PageReserved(page))
 			return false;
-		if (page_count(page) && !PageLRU(compound_head(page)))
+		page = compound_head(page);
+		/* Later kernels keep no count on a slab's pages. */
+		if (PageSlab(page) || (page_count(page) && !PageLRU(page)))
 			return false;
 	}
 	return true;
@@ -100,17 +103,19 @@ static struct run find_run(const struct search *search, unsigned long want)
 	return best;
 }
 
-static int take_runs(struct dmp_memory *memory, struct search *search, unsigned long *missing)
+/* Takes runs of more than @least pages. */
+static int take_runs(struct dmp_memory *memory, struct search *search, unsigned long least,
+		     unsigned long *missing)
 {
 	unsigned int i;
 	int err;
 
 	if (!IS_ENABLED(CONFIG_CONTIG_ALLOC))
 		return 0;
-	for (i = 0; i < MAX_SEARCHES && *missing > STRIDE && !fatal_signal_pending(current); i++) {
+	for (i = 0; i < MAX_SEARCHES && search->nr_refused < MAX_SEARCHES && *missing > least; i++) {
 		struct run run = find_run(search, *missing);
 
-		if (run.pages <= STRIDE)
+		if (run.pages <= least || fatal_signal_pending(current))
 			break;
 		if (dmp_alloc_contig_range(run.pfn, run.pages)) {
 			/* What stood in the way is unknown: rule out the upper half. */
@@ -134,9 +139,11 @@ static int take_buddies(struct dmp_memory *memory, const struct search *search, 
 	int order = ilog2(STRIDE), err;
 
 	while (*missing && order >= 0 && !fatal_signal_pending(current)) {
+		unsigned long pages;
 		struct page *page;
 
-		order = min_t(int, order, ilog2(*missing));
+		/* Rounded up, so that the last piece is contiguous too. */
+		order = min_t(int, order, order_base_2(*missing));
 		page = alloc_pages_node(search->node, gfp | __GFP_NORETRY | __GFP_NOWARN, order);
 		if (!page) {
 			order--;
@@ -147,26 +154,64 @@ static int take_buddies(struct dmp_memory *memory, const struct search *search, 
 			break;
 		}
 		split_page(page, order);
-		err = keep_pages(memory, page_to_pfn(page), BIT(order));
+		pages = min(*missing, BIT(order));
+		put_pages(page_to_pfn(page) + pages, BIT(order) - pages);
+		err = keep_pages(memory, page_to_pfn(page), pages);
 		if (err)
 			return err;
-		*missing -= BIT(order);
+		*missing -= pages;
 		cond_resched();
 	}
 	return 0;
 }
 
+/* The zone's pages that are free or could move out, less those that it must keep free. */
+static unsigned long spare_pages(struct zone *zone, unsigned long end_pfn)
+{
+	unsigned long kept = high_wmark_pages(zone) + zone_page_state(zone, NR_FREE_CMA_PAGES);
+	unsigned long pages = zone_page_state(zone, NR_FREE_PAGES);
+	enum lru_list lru;
+
+	if (zone->zone_start_pfn >= end_pfn)
+		return 0;
+	for_each_evictable_lru(lru)
+		pages += zone_page_state(zone, NR_ZONE_LRU_BASE + lru);
+	return min(pages - min(pages, kept), end_pfn - zone->zone_start_pfn);
+}
+
+/* alloc_contig_range() heeds no watermark, and would leave a zone or a node with nothing. */
+static u64 spare_bytes(int only_node, unsigned long end_pfn)
+{
+	unsigned long pages = 0;
+	int node, type;
+
+	for_each_node_state(node, N_MEMORY)
+		for (type = 0; type < ZONE_MOVABLE; type++)
+			if (only_node == NUMA_NO_NODE || only_node == node)
+				pages += spare_pages(&NODE_DATA(node)->node_zones[type], end_pfn);
+	return (u64)pages << PAGE_SHIFT;
+}
+
+static int take_pages(struct dmp_memory *memory, struct search *search, gfp_t gfp,
+		      unsigned long *missing)
+{
+	/* The buddy allocator knows only whole zones, and the lowest is small and precious. */
+	return take_runs(memory, search, STRIDE, missing) ?:
+	       take_buddies(memory, search, gfp | GFP_HIGHUSER, missing) ?:
+	       take_buddies(memory, search, gfp | GFP_KERNEL | GFP_DMA32, missing) ?:
+	       take_runs(memory, search, 0, missing) ?:
+	       take_buddies(memory, search, gfp | GFP_KERNEL | GFP_DMA, missing);
+}
+
 static int system_take(struct dmp_memory *memory, struct dmp_config *config, u64 end)
 {
-	static const gfp_t zones[] = { GFP_HIGHUSER, GFP_KERNEL | GFP_DMA32, GFP_KERNEL | GFP_DMA };
+	bool strict = config->args.flags & DEVMEMPOOL_REGION_NUMA_NODE;
 	struct search search = {
 		.node = memory->numa_node,
 		.end_pfn = min_t(u64, end >> PAGE_SHIFT, ULONG_MAX),
 	};
-	gfp_t only_node = config->args.flags & DEVMEMPOOL_REGION_NUMA_NODE ? __GFP_THISNODE : 0;
 	u64 available = (u64)si_mem_available() << PAGE_SHIFT;
 	unsigned long missing = memory->size >> PAGE_SHIFT;
-	unsigned int i;
 	int err;
 
 	memory->has_pages = true;
@@ -175,15 +220,20 @@ static int system_take(struct dmp_memory *memory, struct dmp_config *config, u64
 		return dmp_config_fail(config, -ENOMEM,
 				       "only %lluM of the %lluM asked for can be had: lower size or free some memory",
 				       available >> 20, memory->size >> 20);
-	err = take_runs(memory, &search, &missing);
-	for (i = 0; i < ARRAY_SIZE(zones) && !err; i++)
-		err = take_buddies(memory, &search, zones[i] | only_node, &missing);
-	if (err || !missing)
-		return err;
+	/* The device's node is only a preference. */
+	if (!strict && spare_bytes(search.node, search.end_pfn) < memory->size)
+		search.node = NUMA_NO_NODE;
+	available = spare_bytes(search.node, search.end_pfn);
+	if (memory->size <= available) {
+		err = take_pages(memory, &search, strict ? __GFP_THISNODE : 0, &missing);
+		if (err || !missing)
+			return err;
+		available = memory->size - PFN_PHYS(missing);
+	}
 	return dmp_config_fail(config, -ENOMEM,
 			       "only %lluM of the %lluM asked for can be had within the DMA mask of %u bits%s: lower size, raise dma_bits or use an IOMMU",
-			       (memory->size - PFN_PHYS(missing)) >> 20, memory->size >> 20,
-			       memory->dma.bits, only_node ? " on that NUMA node" : "");
+			       available >> 20, memory->size >> 20, memory->dma.bits,
+			       strict ? " on that NUMA node" : "");
 }
 
 static void system_give_back(struct dmp_memory *memory)

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The checks on a request for a region that need no look at the machine. */
+/* The checks on a request for a region that come before it takes a device or memory. */
 #include <linux/ctype.h>
 #include <linux/mm.h>
+#include <linux/namei.h>
 #include <linux/nodemask.h>
 
 #include <devmempool/config.h>
@@ -38,6 +39,19 @@ static bool is_name(const char name[DEVMEMPOOL_NAME_SIZE])
 	return len && len < DEVMEMPOOL_NAME_SIZE;
 }
 
+/* The kernel's heaps are in a class that a module cannot search, but their nodes tell. */
+static bool heap_exists(const char *name)
+{
+	char node[sizeof("/dev/dma_heap/") + DEVMEMPOOL_NAME_SIZE];
+	struct path path;
+
+	snprintf(node, sizeof(node), "/dev/dma_heap/%s", name);
+	if (kern_path(node, 0, &path))
+		return false;
+	path_put(&path);
+	return true;
+}
+
 static int check_names(struct dmp_config *config)
 {
 	const struct devmempool_region_create *args = &config->args;
@@ -48,6 +62,10 @@ static int check_names(struct dmp_config *config)
 	if (args->heap[0] && !is_name(args->heap))
 		return dmp_config_fail(config, -EINVAL,
 				       "bad heap name: use 1 to 31 letters, digits, '_', '-' or '.', starting with a letter or digit");
+	if (args->heap[0] && heap_exists(args->heap))
+		return dmp_config_fail(config, -EEXIST,
+				       "/dev/dma_heap/%s exists already: choose another heap name",
+				       args->heap);
 	if (strnlen(args->device, sizeof(args->device)) == sizeof(args->device))
 		return dmp_config_fail(config, -EINVAL,
 				       "the name for bind is too long: use pci/NAME or platform/NAME");

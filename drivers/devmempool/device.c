@@ -3,13 +3,14 @@
 #include <linux/dma-direct.h>
 #include <linux/dma-map-ops.h>
 #include <linux/iommu.h>
+#include <linux/of_device.h>
 #include <linux/pci.h>
 #include <linux/platform_device.h>
 
 #include <devmempool/dma.h>
 #include <devmempool/span.h>
 
-/* Regions may share a device, and each lends it limits of its own while it maps. */
+/* Regions may share a device, and each lends it a mask of its own while it maps. */
 static DEFINE_MUTEX(loan_lock);
 
 bool dmp_device_is_translated(struct device *dev)
@@ -17,6 +18,15 @@ bool dmp_device_is_translated(struct device *dev)
 	struct iommu_domain *domain = iommu_get_domain_for_dev(dev);
 
 	return domain && domain->type != IOMMU_DOMAIN_IDENTITY;
+}
+
+/*
+ * Whether the device sees the CPU's caches for memory that has no pages. The DMA
+ * API maintains none for such memory, and off x86 an IOMMU maps it as uncached.
+ */
+bool dmp_device_snoops_resources(struct device *dev)
+{
+	return dev_is_dma_coherent(dev) && (IS_ENABLED(CONFIG_X86) || !dmp_device_is_translated(dev));
 }
 
 static struct device *find_device(const char *name)
@@ -48,10 +58,65 @@ static int make_own_device(struct dmp_dma *dma)
 	return 0;
 }
 
+/* The node that says how the device reaches memory, or NULL if no device tree does. */
+static struct device_node *dma_node(struct device *dev)
+{
+#ifdef CONFIG_PCI
+	if (dev_is_pci(dev))
+		return dev_of_node(pci_find_host_bridge(to_pci_dev(dev)->bus)->dev.parent);
+#endif
+	return dev_of_node(dev);
+}
+
+/*
+ * Except on x86, a device learns its coherence, bus offset and IOMMU only when
+ * a driver probes it. Does for one with no driver what the driver core would.
+ */
+static bool configure_dma(struct device *dev)
+{
+	if (IS_ENABLED(CONFIG_X86) || dev->driver || dev->dma_range_map)
+		return true;
+	if (dma_node(dev))
+		return !of_dma_configure(dev, dma_node(dev), true);
+	return !dev_is_pci(dev) && !dev_fwnode(dev);
+}
+
+/* VFIO leaves the kernel's domain in place until a process opens the device. */
+static bool has_own_domain(struct device *dev)
+{
+	struct iommu_domain *domain = iommu_get_domain_for_dev(dev);
+
+	return (dmp_device_is_translated(dev) && !(domain->type & __IOMMU_DOMAIN_DMA_API)) ||
+	       (domain && dev->driver && strstr(dev->driver->name, "vfio"));
+}
+
+/* The device is locked, so that no driver comes or goes. */
+static int examine_device(struct dmp_dma *dma, struct dmp_config *config)
+{
+	struct device *dev = dma->dev;
+
+	device_lock_assert(dev);
+	if (!device_is_registered(dev))
+		return dmp_config_fail(config, -ENOENT,
+				       "%s has just been removed: bind to another device", dma->name);
+	if (!dev->dma_mask || !*dev->dma_mask)
+		return dmp_config_fail(config, -EINVAL, "%s does no DMA: bind to another device",
+				       dma->name);
+	if (!configure_dma(dev))
+		return dmp_config_fail(config, -EINVAL,
+				       "%s is not set up for DMA: give it its driver, or a uio driver, first",
+				       dma->name);
+	if (has_own_domain(dev))
+		return dmp_config_fail(config, -EBUSY,
+				       "%s has an IOMMU domain of its own, as under VFIO: drop bind, and map blocks by their CPU pointers",
+				       dma->name);
+	dma->translated = dmp_device_is_translated(dev);
+	return 0;
+}
+
 static int bind_named(struct dmp_memory *memory, struct dmp_config *config, notifier_fn_t on_event)
 {
 	struct dmp_dma *dma = &memory->dma;
-	struct iommu_domain *domain;
 	int err;
 
 	dma->dev = config->dev ? get_device(config->dev) : find_device(config->args.device);
@@ -60,21 +125,21 @@ static int bind_named(struct dmp_memory *memory, struct dmp_config *config, noti
 				       "no device %*pE to bind to: use pci/NAME or platform/NAME, as listed in /sys/bus/*/devices",
 				       (int)strlen(config->args.device), config->args.device);
 	snprintf(dma->name, sizeof(dma->name), "%s/%s", dma->dev->bus->name, dev_name(dma->dev));
-	if (!dma->dev->dma_mask || !*dma->dev->dma_mask || !dma->dev->dma_parms)
-		return dmp_config_fail(config, -EINVAL, "%s does no DMA: bind to another device",
-				       dma->name);
-	domain = iommu_get_domain_for_dev(dma->dev);
-	dma->translated = dmp_device_is_translated(dma->dev);
-	if (dma->translated && !(domain->type & __IOMMU_DOMAIN_DMA_API))
-		return dmp_config_fail(config, -EBUSY,
-				       "%s has an IOMMU domain of its own, as under VFIO: drop bind, and map blocks by their CPU pointers",
-				       dma->name);
-	memory->capabilities |= DEVMEMPOOL_CAP_BOUND | (dma->translated ? DEVMEMPOOL_CAP_IOMMU : 0);
 
+	/* First, so that no event after the examination is missed. */
 	dma->notifier.notifier_call = on_event;
 	err = bus_register_notifier(dma->dev->bus, &dma->notifier);
-	if (err)
+	if (err) {
 		dma->notifier.notifier_call = NULL;
+		return err;
+	}
+	/* A device-tree node is locked already, by its probe. */
+	if (!config->dev && mutex_lock_killable(&dma->dev->mutex))
+		return -EINTR;
+	err = examine_device(dma, config);
+	if (!config->dev)
+		device_unlock(dma->dev);
+	memory->capabilities |= DEVMEMPOOL_CAP_BOUND | (dma->translated ? DEVMEMPOOL_CAP_IOMMU : 0);
 	return err;
 }
 
@@ -94,6 +159,7 @@ int dmp_dma_bind(struct dmp_memory *memory, struct dmp_config *config, notifier_
 
 	init_rwsem(&dma->lock);
 	INIT_LIST_HEAD(&dma->imports);
+	spin_lock_init(&dma->imports_lock);
 	dma->bits = args->dma_bits ?: 64;
 	memory->numa_node = NUMA_NO_NODE;
 	if (args->backing == DEVMEMPOOL_BACKING_DEVICE)
@@ -127,22 +193,24 @@ void dmp_dma_unbind(struct dmp_dma *dma)
 
 /*
  * Whether a bus event makes the region's addresses meaningless. Losing a driver
- * does, as the driver core then tears down the device's DMA set-up; so does
- * gaining one that brings an IOMMU with it.
+ * does, as the driver core then tears down the device's DMA set-up; so does a
+ * failed probe, except on x86, and gaining a driver that brings an IOMMU with it.
  */
 bool dmp_dma_event_ends(const struct dmp_dma *dma, unsigned long action, struct device *dev)
 {
-	struct iommu_domain *domain;
-
 	if (dev != dma->dev)
 		return false;
-	if (action == BUS_NOTIFY_DEL_DEVICE || action == BUS_NOTIFY_UNBIND_DRIVER)
+	switch (action) {
+	case BUS_NOTIFY_DEL_DEVICE:
+	case BUS_NOTIFY_UNBIND_DRIVER:
 		return true;
-	if (action != BUS_NOTIFY_BOUND_DRIVER)
+	case BUS_NOTIFY_DRIVER_NOT_BOUND:
+		return !IS_ENABLED(CONFIG_X86);
+	case BUS_NOTIFY_BOUND_DRIVER:
+		return dmp_device_is_translated(dev) != dma->translated || has_own_domain(dev);
+	default:
 		return false;
-	domain = iommu_get_domain_for_dev(dev);
-	return dmp_device_is_translated(dev) != dma->translated ||
-	       (dma->translated && !(domain->type & __IOMMU_DOMAIN_DMA_API));
+	}
 }
 
 /* The physical address below which the device reaches all memory without bouncing. */
@@ -161,26 +229,30 @@ u64 dmp_dma_phys_end(const struct dmp_dma *dma)
 }
 
 /**
- * dmp_dma_borrow() - give the device the region's mask, and no limit on segments
+ * dmp_dma_borrow() - give the device the region's mask, while we map for it
  * @dma: the device
- * @loan: keeps its own limits until dmp_dma_return()
  *
- * The device belongs to another driver, and uio drivers leave its limits at
- * their defaults. Ours stand only while we map.
+ * uio drivers leave the mask at 32 bits. The device's own driver may be mapping
+ * too, so with no IOMMU the mask is never narrowed, which would make that bounce
+ * or fail; the caller checks the addresses that it gets.
+ *
+ * Return: the device's own mask, for dmp_dma_return().
  */
-void dmp_dma_borrow(struct dmp_dma *dma, struct dmp_dma_loan *loan)
+u64 dmp_dma_borrow(struct dmp_dma *dma)
 {
+	u64 own, ours = DMA_BIT_MASK(dma->bits);
+
 	mutex_lock(&loan_lock);
-	loan->mask = *dma->dev->dma_mask;
-	loan->parms = *dma->dev->dma_parms;
-	*dma->dev->dma_mask = DMA_BIT_MASK(dma->bits);
-	dma->dev->dma_parms->max_segment_size = UINT_MAX;
-	dma->dev->dma_parms->segment_boundary_mask = ULONG_MAX;
+	own = *dma->dev->dma_mask;
+	dma->lent_mask = dma->translated ? ours : max(own, ours);
+	*dma->dev->dma_mask = dma->lent_mask;
+	return own;
 }
 
-void dmp_dma_return(struct dmp_dma *dma, const struct dmp_dma_loan *loan)
+void dmp_dma_return(struct dmp_dma *dma, u64 own_mask)
 {
-	*dma->dev->dma_mask = loan->mask;
-	*dma->dev->dma_parms = loan->parms;
+	/* Unless a driver has set another meanwhile. */
+	if (*dma->dev->dma_mask == dma->lent_mask)
+		*dma->dev->dma_mask = own_mask;
 	mutex_unlock(&loan_lock);
 }

@@ -14,19 +14,26 @@
 /* The module syncs by range, when memory changes hands. */
 #define MAP_ATTRS	(DMA_ATTR_SKIP_CPU_SYNC | DMA_ATTR_NO_WARN)
 
-/* Fills in @sg if it is not NULL, and returns how many entries that takes. */
+/*
+ * Fills in @sg if it is not NULL, and returns how many entries that takes. No
+ * entry crosses the device's segment boundary, by its address or by its place in
+ * the list: an IOMMU would pad it, leaving a gap and mapping the pages next door.
+ */
 static size_t fill_table(const struct dmp_memory *memory, const struct devmempool_extent *extents,
-			 size_t count, u64 max_len, struct scatterlist *sg)
+			 size_t count, struct device *dev, struct scatterlist *sg)
 {
+	u64 boundary = dma_get_seg_boundary(dev) | ~PAGE_MASK, total = 0, done, len;
+	size_t limit = min_t(size_t, dma_get_max_seg_size(dev), dma_max_mapping_size(dev));
+	size_t max_len = clamp_t(size_t, round_down(limit, PAGE_SIZE), PAGE_SIZE, MAX_ENTRY_BYTES);
 	size_t entries = 0, i;
-	u64 done, len;
 
 	for (i = 0; i < count; i++) {
-		for (done = 0; done < extents[i].length; done += len, entries++) {
+		for (done = 0; done < extents[i].length; done += len, total += len, entries++) {
 			u64 phys;
 
-			len = min(extents[i].length - done, max_len);
+			len = min_t(u64, extents[i].length - done, max_len);
 			phys = dmp_memory_phys(memory, extents[i].address + done, &len);
+			len = min3(len - 1, ~total & boundary, ~phys & boundary) + 1;
 			if (!sg)
 				continue;
 			if (memory->has_pages)
@@ -44,21 +51,19 @@ static size_t fill_table(const struct dmp_memory *memory, const struct devmempoo
  * @memory: the region's memory
  * @extents: ranges of device addresses
  * @count: how many
- * @max_len: the longest entry wanted
+ * @dev: the device whose limits on segments it must keep
  * @sgt: the table. Until it is mapped, its DMA addresses are the physical ones
  *
  * Return: 0 or -ENOMEM.
  */
 int dmp_dma_build_table(const struct dmp_memory *memory, const struct devmempool_extent *extents,
-			size_t count, u64 max_len, struct sg_table *sgt)
+			size_t count, struct device *dev, struct sg_table *sgt)
 {
-	size_t entries;
+	size_t entries = fill_table(memory, extents, count, dev, NULL);
 
-	max_len = clamp_t(u64, round_down(max_len, PAGE_SIZE), PAGE_SIZE, MAX_ENTRY_BYTES);
-	entries = fill_table(memory, extents, count, max_len, NULL);
 	if (entries > UINT_MAX || sg_alloc_table(sgt, entries, GFP_KERNEL_ACCOUNT))
 		return -ENOMEM;
-	fill_table(memory, extents, count, max_len, sgt->sgl);
+	fill_table(memory, extents, count, dev, sgt->sgl);
 	return 0;
 }
 
@@ -100,6 +105,23 @@ static int read_addresses(struct dmp_memory *memory)
 	return 0;
 }
 
+/* The DMA API warns of a mapping that it can neither make nor bounce. */
+static bool within_bus_window(const struct dmp_memory *memory)
+{
+	struct device *dev = memory->dma.dev;
+	size_t i;
+
+	for (i = 0; i < memory->nr_chunks; i++) {
+		const struct dmp_chunk *chunk = &memory->chunks[i];
+		u64 first = phys_to_dma(dev, chunk->phys), span = chunk->extent.length - 1;
+
+		if (first == DMA_MAPPING_ERROR ||
+		    phys_to_dma(dev, chunk->phys + span) != first + span)
+			return false;
+	}
+	return true;
+}
+
 static int map_pages(struct dmp_memory *memory)
 {
 	struct dmp_dma *dma = &memory->dma;
@@ -113,7 +135,7 @@ static int map_pages(struct dmp_memory *memory)
 		return -ENOMEM;
 	for (i = 0; i < memory->nr_chunks; i++)
 		extents[i] = memory->chunks[i].extent;
-	err = dmp_dma_build_table(memory, extents, memory->nr_chunks, U64_MAX, &dma->sgt);
+	err = dmp_dma_build_table(memory, extents, memory->nr_chunks, dma->dev, &dma->sgt);
 	kvfree(extents);
 	if (err)
 		return err;
@@ -165,7 +187,6 @@ int dmp_dma_map(struct dmp_memory *memory, struct dmp_config *config)
 {
 	bool write_combined = dmp_memory_can(memory, DEVMEMPOOL_CAP_WRITE_COMBINED);
 	struct dmp_dma *dma = &memory->dma;
-	struct dmp_dma_loan loan;
 	int err = -ENODEV;
 
 	if (!dma->dev)
@@ -174,17 +195,31 @@ int dmp_dma_map(struct dmp_memory *memory, struct dmp_config *config)
 	if (write_combined && memory->has_pages && !dma->needs_sync && !IS_ENABLED(CONFIG_X86))
 		return dmp_config_fail(config, -EOPNOTSUPP,
 				       "a coherent device needs cached mappings here: drop write_combined");
+	/* Those who pin a page may read it through that alias. */
+	if (write_combined && !IS_ENABLED(CONFIG_X86))
+		memory->capabilities &= ~DEVMEMPOOL_CAP_PINNABLE;
 	if (write_combined || !dma->needs_sync)
 		memory->capabilities |= DEVMEMPOOL_CAP_COHERENT;
 
 	down_write(&dma->lock);
 	if (!dma->gone) {
-		dmp_dma_borrow(dma, &loan);
-		err = memory->has_pages ? map_pages(memory) : map_resource(memory);
-		dmp_dma_return(dma, &loan);
+		u64 own_mask = dmp_dma_borrow(dma);
+
+		if (dma->translated || within_bus_window(memory))
+			err = memory->has_pages ? map_pages(memory) : map_resource(memory);
+		else
+			err = -EIO;
+		dmp_dma_return(dma, own_mask);
 		err = err ?: check_addresses(memory);
 	}
 	up_write(&dma->lock);
+	if (err == -ENODEV)
+		return dmp_config_fail(config, err, "%s has just gone away: bind to another device",
+				       dma->name);
+	if (err == -EIO && dma->translated)
+		return dmp_config_fail(config, -ENOMEM,
+				       "the IOMMU has no room for %lluM within the DMA mask of %u bits: lower size or raise dma_bits",
+				       memory->size >> 20, dma->bits);
 	if (err == -EIO)
 		return dmp_config_fail(config, -EINVAL,
 				       "the device cannot reach this memory within its DMA mask of %u bits without bouncing: lower size, raise dma_bits or use an IOMMU",

@@ -3,12 +3,14 @@
  * The exporter. A dma-buf keeps its block's memory, and so its client and the
  * charge, but never the client's file. It maps by PFN, so no pin can outlive it.
  */
+#include <linux/dma-direct.h>
 #include <linux/dma-mapping.h>
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 #include <linux/vmalloc.h>
 
 #include <devmempool/compat.h>
+#include <devmempool/dma.h>
 #include <devmempool/export.h>
 #include <devmempool/limits.h>
 #include <devmempool/live.h>
@@ -31,6 +33,8 @@ struct device_mapping {
 	struct list_head node;
 	struct device *dev;
 	enum dma_data_direction direction;
+	/* Of memory with no pages: it is mapped in an IOMMU. */
+	bool translated;
 	struct sg_table sgt;
 };
 
@@ -39,26 +43,60 @@ static void unmap_resources(struct device_mapping *mapping, unsigned int count)
 	struct scatterlist *sg;
 	unsigned int i;
 
+	if (!mapping->translated)
+		return;
 	for_each_sg(mapping->sgt.sgl, sg, count, i)
 		dma_unmap_resource(mapping->dev, sg_dma_address(sg), sg->length, mapping->direction,
-				   0);
+				   DMA_ATTR_SKIP_CPU_SYNC);
 }
 
-static int map_resources(struct device_mapping *mapping)
+/* With no IOMMU, dma_map_resource() would ignore the bus's offset, and warn if out of reach. */
+static dma_addr_t map_resource(struct device_mapping *mapping, phys_addr_t phys, size_t len)
+{
+	struct device *dev = mapping->dev;
+	dma_addr_t address;
+
+	if (mapping->translated) {
+		address = dma_map_resource(dev, phys, len, mapping->direction,
+					   DMA_ATTR_SKIP_CPU_SYNC);
+		return dma_mapping_error(dev, address) ? DMA_MAPPING_ERROR : address;
+	}
+	address = phys_to_dma(dev, phys);
+	if (address == DMA_MAPPING_ERROR ||
+	    address + len - 1 > min_not_zero(dma_get_mask(dev), dev->bus_dma_limit))
+		return DMA_MAPPING_ERROR;
+	return address;
+}
+
+static int map_resources(const struct dmp_memory *memory, struct device_mapping *mapping)
 {
 	struct scatterlist *sg;
 	unsigned int i;
 
+	if (!dmp_memory_can(memory, DEVMEMPOOL_CAP_WRITE_COMBINED) &&
+	    !dmp_device_snoops_resources(mapping->dev))
+		return -EOPNOTSUPP;
+	mapping->translated = dmp_device_is_translated(mapping->dev);
 	for_each_sgtable_sg(&mapping->sgt, sg, i) {
-		sg_dma_address(sg) = dma_map_resource(mapping->dev, sg_dma_address(sg), sg->length,
-						      mapping->direction, 0);
+		sg_dma_address(sg) = map_resource(mapping, sg_dma_address(sg), sg->length);
 		sg_dma_len(sg) = sg->length;
-		if (dma_mapping_error(mapping->dev, sg_dma_address(sg))) {
+		if (sg_dma_address(sg) == DMA_MAPPING_ERROR) {
 			unmap_resources(mapping, i);
 			return -EIO;
 		}
 	}
 	return 0;
+}
+
+/* The sync is a call of its own: that is how to tell the DMA API that mappings may overlap. */
+static int map_pages(struct device_mapping *mapping)
+{
+	int err = dma_map_sgtable(mapping->dev, &mapping->sgt, mapping->direction,
+				  DMA_ATTR_SKIP_CPU_SYNC | DMA_ATTR_NO_WARN);
+
+	if (!err)
+		dma_sync_sgtable_for_device(mapping->dev, &mapping->sgt, mapping->direction);
+	return err;
 }
 
 static struct sg_table *export_map(struct dma_buf_attachment *attachment,
@@ -76,15 +114,14 @@ static struct sg_table *export_map(struct dma_buf_attachment *attachment,
 		return ERR_PTR(-ENOMEM);
 	mapping->dev = dev;
 	mapping->direction = direction;
-	err = dmp_dma_build_table(export->memory, export->extents, export->count,
-				  min_t(u64, dma_get_max_seg_size(dev), dma_max_mapping_size(dev)),
+	err = dmp_dma_build_table(export->memory, export->extents, export->count, dev,
 				  &mapping->sgt);
 	if (err)
 		goto free_mapping;
 	if (export->memory->has_pages)
-		err = dma_map_sgtable(dev, &mapping->sgt, direction, DMA_ATTR_NO_WARN);
+		err = map_pages(mapping);
 	else
-		err = map_resources(mapping);
+		err = map_resources(export->memory, mapping);
 	if (err)
 		goto free_table;
 	mutex_lock(&export->lock);
@@ -116,12 +153,12 @@ static void export_unmap(struct dma_buf_attachment *attachment, struct sg_table 
 	kfree(mapping);
 }
 
-static int sync_mappings(struct dmp_export *export, bool for_cpu)
+static void sync_importers(struct dmp_export *export, bool for_cpu)
 {
 	struct device_mapping *mapping;
 
 	if (!export->memory->has_pages)
-		return 0;
+		return;
 	mutex_lock(&export->lock);
 	list_for_each_entry(mapping, &export->mappings, node) {
 		if (for_cpu)
@@ -130,17 +167,41 @@ static int sync_mappings(struct dmp_export *export, bool for_cpu)
 			dma_sync_sgtable_for_device(mapping->dev, &mapping->sgt, mapping->direction);
 	}
 	mutex_unlock(&export->lock);
-	return 0;
+}
+
+/* The region's own device reaches the buffer with no attachment. */
+static int sync_owner(const struct dmp_export *export, enum devmempool_direction direction)
+{
+	int err = 0;
+	u32 i;
+
+	for (i = 0; i < export->count && !err; i++)
+		err = dmp_memory_sync(export->memory, export->extents[i].address,
+				      export->extents[i].length, direction);
+	return err;
 }
 
 static int export_begin_cpu_access(struct dma_buf *dmabuf, enum dma_data_direction direction)
 {
-	return sync_mappings(dmabuf->priv, true);
+	struct dmp_export *export = dmabuf->priv;
+	int err;
+
+	if (direction == DMA_TO_DEVICE)
+		return 0;
+	/* Cleaned first, or a reader would discard what the owner has written and not synced. */
+	err = sync_owner(export, DEVMEMPOOL_SYNC_TO_DEVICE) ?:
+	      sync_owner(export, DEVMEMPOOL_SYNC_FROM_DEVICE);
+	if (!err)
+		sync_importers(export, true);
+	return err;
 }
 
 static int export_end_cpu_access(struct dma_buf *dmabuf, enum dma_data_direction direction)
 {
-	return sync_mappings(dmabuf->priv, false);
+	if (direction == DMA_FROM_DEVICE)
+		return 0;
+	sync_importers(dmabuf->priv, false);
+	return sync_owner(dmabuf->priv, DEVMEMPOOL_SYNC_TO_DEVICE);
 }
 
 /* A place in the buffer. */
@@ -192,12 +253,11 @@ static int export_mmap(struct dma_buf *dmabuf, struct vm_area_struct *vma)
 static void *vmap_pages(const struct dmp_export *export)
 {
 	struct cursor cursor = { export, export->extents, 0 };
-	pgprot_t prot = export->read_only ? PAGE_KERNEL_RO : PAGE_KERNEL;
 	size_t count = export->len >> PAGE_SHIFT, i;
 	struct page **pages;
 	void *vaddr;
 
-	pages = kvmalloc_array(count, sizeof(*pages), GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
+	pages = kvmalloc_array(count, sizeof(*pages), GFP_KERNEL | __GFP_NOWARN);
 	if (!pages)
 		return NULL;
 	for (i = 0; i < count; i++) {
@@ -205,7 +265,7 @@ static void *vmap_pages(const struct dmp_export *export)
 
 		pages[i] = pfn_to_page(PHYS_PFN(next_run(&cursor, &len)));
 	}
-	vaddr = vmap(pages, count, VM_MAP, dmp_memory_prot(export->memory, prot));
+	vaddr = vmap(pages, count, VM_MAP, dmp_memory_prot(export->memory, PAGE_KERNEL));
 	kvfree(pages);
 	return vaddr;
 }
@@ -217,10 +277,8 @@ static int export_vmap(struct dma_buf *dmabuf, struct iosys_map *map)
 
 	if (export->memory->has_pages)
 		vaddr = vmap_pages(export);
-	else if (export->count == 1)
-		vaddr = export->memory->vaddr + export->extents->offset;
 	else
-		return -EOPNOTSUPP;
+		vaddr = export->memory->vaddr + export->extents->offset;
 	if (!vaddr)
 		return -ENOMEM;
 	iosys_map_set_vaddr(map, vaddr);
@@ -254,16 +312,29 @@ static void export_release(struct dma_buf *dmabuf)
 	end_export(dmabuf->priv);
 }
 
-static const struct dma_buf_ops export_ops = {
-	.map_dma_buf = export_map,
-	.unmap_dma_buf = export_unmap,
-	.begin_cpu_access = export_begin_cpu_access,
-	.end_cpu_access = export_end_cpu_access,
-	.mmap = export_mmap,
+#define COMMON_OPS					\
+	.map_dma_buf = export_map,			\
+	.unmap_dma_buf = export_unmap,			\
+	.begin_cpu_access = export_begin_cpu_access,	\
+	.end_cpu_access = export_end_cpu_access,	\
+	.mmap = export_mmap,				\
+	.release = export_release
+
+static const struct dma_buf_ops ops_without_vmap = { COMMON_OPS };
+static const struct dma_buf_ops ops_with_vmap = {
+	COMMON_OPS,
 	.vmap = export_vmap,
 	.vunmap = export_vunmap,
-	.release = export_release,
 };
+
+/*
+ * The core warns of a vmap that fails, so one that would is not offered. An
+ * importer cannot say that it only reads, and would oops on a read-only page.
+ */
+static bool can_vmap(const struct dmp_export *export)
+{
+	return !export->read_only && (export->memory->has_pages || export->count == 1);
+}
 
 static int hold_block(struct dmp_export *export, struct dmp_block *block)
 {
@@ -330,7 +401,7 @@ struct dma_buf *dmp_export(struct dmp_client *client, u64 handle, bool read_only
 	export = start_export(client, handle, read_only);
 	if (IS_ERR(export))
 		return ERR_CAST(export);
-	info.ops = &export_ops;
+	info.ops = can_vmap(export) ? &ops_with_vmap : &ops_without_vmap;
 	info.size = export->len;
 	info.flags = file_flags;
 	info.priv = export;

@@ -61,24 +61,30 @@ static int map_import(struct dmp_import *import, struct dmp_dma *dma)
 		return PTR_ERR(import->sgt);
 	}
 	err = read_extents(import, dma);
-	if (err)
+	if (err) {
 		unmap_import(&import->user);
-	else
-		list_add(&import->user.node, &dma->imports);
-	return err;
+		return err;
+	}
+	spin_lock(&dma->imports_lock);
+	list_add(&import->user.node, &dma->imports);
+	spin_unlock(&dma->imports_lock);
+	return 0;
 }
 
 static void free_import(struct work_struct *work)
 {
 	struct dmp_import *import = container_of(work, struct dmp_import, release);
 	struct dmp_dma *dma = &import->region->memory.dma;
+	bool mapped;
 
-	down_write(&dma->lock);
-	if (!list_empty(&import->user.node)) {
-		list_del(&import->user.node);
+	down_read(&dma->lock);
+	spin_lock(&dma->imports_lock);
+	mapped = !list_empty(&import->user.node);
+	list_del(&import->user.node);
+	spin_unlock(&dma->imports_lock);
+	if (mapped)
 		unmap_import(&import->user);
-	}
-	up_write(&dma->lock);
+	up_read(&dma->lock);
 	dma_buf_put(import->dmabuf);
 	dmp_region_put(import->region);
 	kvfree(import->extents);
@@ -91,7 +97,6 @@ struct dmp_import *dmp_import_create(struct dmp_region *region, struct dma_buf *
 {
 	struct dmp_dma *dma = &region->memory.dma;
 	struct dmp_import *import;
-	struct dmp_dma_loan loan;
 	int err = -ENODEV;
 
 	if (!dmp_memory_can(&region->memory, DEVMEMPOOL_CAP_CPU))
@@ -109,13 +114,15 @@ struct dmp_import *dmp_import_create(struct dmp_region *region, struct dma_buf *
 	INIT_LIST_HEAD(&import->user.node);
 	INIT_WORK(&import->release, free_import);
 
-	down_write(&dma->lock);
+	/* Only for reading: the exporter may wait for fences, and must not hold up others' syncs. */
+	down_read(&dma->lock);
 	if (!dma->gone) {
-		dmp_dma_borrow(dma, &loan);
+		u64 own_mask = dmp_dma_borrow(dma);
+
 		err = map_import(import, dma);
-		dmp_dma_return(dma, &loan);
+		dmp_dma_return(dma, own_mask);
 	}
-	up_write(&dma->lock);
+	up_read(&dma->lock);
 	if (!err)
 		return import;
 	free_import(&import->release);

@@ -51,12 +51,13 @@ static int region_probe(struct platform_device *pdev)
 	if (err) {
 		pr_err("%pOF has no usable memory-region: point it at a child of /reserved-memory\n",
 		       node);
-		return err;
+	} else {
+		err = dmp_node_create(&config);
+		if (err)
+			of_reserved_mem_device_release(&pdev->dev);
 	}
-	err = dmp_node_create(&config);
-	if (err)
-		of_reserved_mem_device_release(&pdev->dev);
-	return err;
+	/* The cause is in the log, and with any other errno the driver core would add a line. */
+	return err ? -ENXIO : 0;
 }
 
 static void region_remove(struct platform_device *pdev)

@@ -13,7 +13,7 @@ struct device;
  * @args: the request; its out_error takes the cause of a failure
  * @dev: the device-tree node's device, which stands for @args.device; or NULL
  * @vouched: the device tree says that the reserved range is ours
- * @has_pages: and that the kernel maps it
+ * @has_pages: and does not keep the kernel from mapping it
  */
 struct dmp_config {
 	struct devmempool_region_create args;

@@ -18,30 +18,21 @@ struct dmp_dma_user {
 	void (*unmap)(struct dmp_dma_user *user);
 };
 
-/**
- * struct dmp_dma_loan - a device's own DMA limits, kept while ours stand in for them
- * @mask: its streaming mask
- * @parms: its segment limits
- */
-struct dmp_dma_loan {
-	u64 mask;
-	struct device_dma_parameters parms;
-};
-
 /* device.c */
 int dmp_dma_bind(struct dmp_memory *memory, struct dmp_config *config, notifier_fn_t on_event);
 void dmp_dma_unbind(struct dmp_dma *dma);
 bool dmp_dma_event_ends(const struct dmp_dma *dma, unsigned long action, struct device *dev);
 bool dmp_device_is_translated(struct device *dev);
+bool dmp_device_snoops_resources(struct device *dev);
 u64 dmp_dma_phys_end(const struct dmp_dma *dma);
-void dmp_dma_borrow(struct dmp_dma *dma, struct dmp_dma_loan *loan);
-void dmp_dma_return(struct dmp_dma *dma, const struct dmp_dma_loan *loan);
+u64 dmp_dma_borrow(struct dmp_dma *dma);
+void dmp_dma_return(struct dmp_dma *dma, u64 own_mask);
 
 /* dma.c */
 int dmp_dma_map(struct dmp_memory *memory, struct dmp_config *config);
 void dmp_dma_cut_off(struct dmp_memory *memory);
 int dmp_dma_build_table(const struct dmp_memory *memory, const struct devmempool_extent *extents,
-			size_t count, u64 max_len, struct sg_table *sgt);
+			size_t count, struct device *dev, struct sg_table *sgt);
 bool dmp_dma_bounces(const struct dmp_dma *dma, u64 address, u64 phys);
 
 #endif /* _DEVMEMPOOL_DMA_H */

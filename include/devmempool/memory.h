@@ -32,12 +32,14 @@ struct dmp_chunk {
  * @dev: the bound device, else @own; NULL for a region that the CPU cannot reach
  * @own: a device of ours, which stands in where none is bound and takes memory from CMA
  * @bits: the device reaches this many address bits
+ * @lent_mask: the mask that @dev has during dmp_dma_borrow()
  * @translated: an IOMMU stood between @dev and memory when the region was made
  * @needs_sync: the kernel's cached view of the memory is not coherent with @dev
  * @gone: @dev has gone away, and everything is unmapped from it
  * @sgt: the mapping of a region with pages; otherwise it has no entries
  * @mapped: the region is mapped for @dev
  * @imports: struct dmp_dma_user; dma-bufs mapped for @dev
+ * @imports_lock: guards @imports among the readers of @lock
  * @notifier: tells of the end of @dev; in use if its call is set
  * @name: the bound device as BUS/NAME, or empty
  */
@@ -46,12 +48,14 @@ struct dmp_dma {
 	struct device *dev;
 	struct platform_device *own;
 	unsigned int bits;
+	u64 lent_mask;
 	bool translated;
 	bool needs_sync;
 	bool gone;
 	struct sg_table sgt;
 	bool mapped;
 	struct list_head imports;
+	spinlock_t imports_lock; /* inside lock */
 	struct notifier_block notifier;
 	char name[DEVMEMPOOL_DEVICE_SIZE];
 };
