@@ -3,6 +3,7 @@
 #include <linux/dma-buf.h>
 #include <linux/dma-heap.h>
 #include <stdarg.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "rig.h"
@@ -75,6 +76,7 @@ const char *setup_region(void)
 
 	if (!setup || *setup != '/')
 		return region_create(setup_request());
+	CHECK_SYS(chmod(setup, 0666));
 	check_region_whole(setup);
 	return setup;
 }
