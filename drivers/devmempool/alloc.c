@@ -2,7 +2,7 @@
 /* Building the blocks of a request, and publishing all of them or none. */
 #include <devmempool/ladder.h>
 #include <devmempool/request.h>
-#include <devmempool/trace.h>
+#include <devmempool/warm.h>
 #include <devmempool/window.h>
 
 static int give_names(struct dmp_stream *stream, struct dmp_block *block, const char *label,
@@ -112,17 +112,12 @@ static __always_inline void publish(struct dmp_stream *stream, struct list_head 
 	struct dmp_block *block;
 
 	list_for_each_entry(block, built, node) {
-		block->state = DMP_BLOCK_LIVE;
-		block->references = 1;
 		requested += block->requested;
 		dmp_block_describe(block, &region->memory, out);
 		if (unlikely(block->detail))
 			dmp_session_update(&stream->commons->sessions, &block->detail->member,
 					   block->handle, out->length);
-		if (unlikely(dmp_recorders_any(&region->recorders)))
-			dmp_block_record(stream, block, DEVMEMPOOL_EVENT_ALLOC);
-		trace_dmp_alloc(stream->commons->who.client, dmp_stream_id(stream), block->handle,
-				out->address, out->length);
+		dmp_block_begin(stream, block, out);
 		out++;
 		count++;
 	}
@@ -132,19 +127,14 @@ static __always_inline void publish(struct dmp_stream *stream, struct list_head 
 	dmp_gauge_add(&stream->pool.requested, requested);
 }
 
-/**
- * dmp_alloc() - allocate blocks, all of them or none; call with no lock held
- * @client: the client
- * @request: what it asks for; the count is from 1 to DMP_MAX_BATCH
- * @out: takes a description of each block
- *
- * Return: 0 or a negative errno, as DEVMEMPOOL_IOC_ALLOC does. The caller counts a failure.
- */
-int dmp_alloc(struct dmp_client *client, struct dmp_request *request, struct devmempool_block *out)
+/* Unlocks the stream. */
+static noinline int alloc_by_ladder(struct dmp_client *client, struct dmp_stream *stream,
+				    struct dmp_request *request, struct devmempool_block *out)
 {
 	struct devmempool_alloc *args = &request->args;
 	struct dmp_ladder ladder = {
 		.client = client,
+		.stream = stream,
 		.deadline = args->deadline,
 		.label = request->label ?: "",
 		.flags = args->flags,
@@ -153,14 +143,9 @@ int dmp_alloc(struct dmp_client *client, struct dmp_request *request, struct dev
 	LIST_HEAD(built);
 	int err;
 
-	if (unlikely(dmp_region_gone(client->region)))
-		return -ENODEV;
-	ladder.stream = dmp_client_lock_stream(client, args->stream);
-	if (unlikely(!ladder.stream))
-		return -ENOENT;
-	err = dmp_request_lay_out(request, ladder.stream, &layout);
+	err = dmp_request_lay_out(request, stream, &layout);
 	if (unlikely(err)) {
-		dmp_stream_unlock(ladder.stream);
+		dmp_stream_unlock(stream);
 		return err;
 	}
 	if (unlikely(args->kind == DEVMEMPOOL_KIND_ARENA) &&
@@ -173,13 +158,36 @@ int dmp_alloc(struct dmp_client *client, struct dmp_request *request, struct dev
 		if (unlikely(!err && dmp_ladder_must_cleanse(&ladder)))
 			err = dmp_ladder_cleanse(&ladder, &built);
 		if (unlikely(err))
-			discard_all(ladder.stream, &built);
+			discard_all(stream, &built);
 	} while (dmp_ladder_retry(&ladder, &err));
 	if (likely(!err))
-		publish(ladder.stream, &built, out);
+		publish(stream, &built, out);
 	dmp_ladder_end(&ladder);
 	args->out_largest = ladder.largest;
 	return err;
+}
+
+/**
+ * dmp_alloc() - allocate blocks, all of them or none; call with no lock held
+ * @client: the client
+ * @request: what it asks for; the count is from 1 to DMP_MAX_BATCH
+ * @out: takes a description of each block
+ *
+ * Return: 0 or a negative errno, as DEVMEMPOOL_IOC_ALLOC does. The caller counts a failure.
+ */
+int dmp_alloc(struct dmp_client *client, struct dmp_request *request, struct devmempool_block *out)
+{
+	struct dmp_stream *stream;
+
+	if (unlikely(dmp_region_gone(client->region)))
+		return -ENODEV;
+	stream = dmp_client_lock_stream(client, request->args.stream);
+	if (unlikely(!stream))
+		return -ENOENT;
+	if (unlikely(!dmp_warm_alloc(stream, request, out)))
+		return alloc_by_ladder(client, stream, request, out);
+	dmp_stream_unlock(stream);
+	return 0;
 }
 
 static int publish_import(struct dmp_stream *stream, struct devmempool_import *args,

@@ -4,7 +4,10 @@
 
 #include <devmempool/handle.h>
 
-#define SERIAL_RUN	1024
+/* A busy stream takes longer and longer runs, so that it seldom touches the shared counter. */
+#define FIRST_RUN	1024U
+#define LONGEST_RUN	(1U << 20)
+#define SERIAL_BITS	(64 - DEVMEMPOOL_HANDLE_SLOT_BITS)
 
 /* Shared by all clients, so that one's handle means nothing to another. */
 static atomic64_t next_serial;
@@ -51,16 +54,27 @@ static int add_chunk(struct dmp_handles *handles)
 	return 0;
 }
 
+/* Takes a new run of serial numbers, which is more than the stock can have records. */
+void dmp_stock_renew(struct dmp_stock *stock)
+{
+	unsigned int run = clamp(2 * stock->last_run, FIRST_RUN, LONGEST_RUN);
+
+	static_assert(FIRST_RUN >= DMP_STOCK_BLOCKS);
+	stock->serial = atomic64_fetch_add(run, &next_serial);
+	/* No handle may be 0, so a run in which they wrap goes unused. */
+	if ((stock->serial ^ (stock->serial + run)) >> SERIAL_BITS)
+		stock->serial = atomic64_fetch_add(run, &next_serial);
+	stock->serials = run;
+	stock->last_run = run;
+}
+
 /* Makes sure of a record and a serial number. Returns 0, -EMFILE or -ENOMEM. */
 int dmp_stock_fill(struct dmp_stock *stock, struct dmp_handles *handles)
 {
 	int err = 0;
 
-	if (!stock->serials) {
-		/* The first of a run goes unused, so that no handle is 0 when they wrap. */
-		stock->serial = atomic64_fetch_add(SERIAL_RUN, &next_serial);
-		stock->serials = SERIAL_RUN - 1;
-	}
+	if (!stock->serials)
+		dmp_stock_renew(stock);
 	if (stock->nr_unused)
 		return 0;
 	mutex_lock(&handles->lock);

@@ -98,6 +98,24 @@ void dmp_l2_free_slow(struct dmp_stream *stream, struct dmp_span *span)
 	dmp_l2_trim(stream);
 }
 
+/* Takes a span from L1, which is locked, and unlocks that. */
+static struct dmp_span *take_and_unlock(struct dmp_stream *stream, const struct dmp_shape *shape,
+					enum dmp_reach reach)
+{
+	struct dmp_l1 *l1 = &stream->commons->l1;
+	struct dmp_span *span = ERR_PTR(-EDQUOT);
+
+	lockdep_assert_held(&stream->lock);
+	if (dmp_pool_may_grow(&stream->pool, shape->len))
+		span = dmp_l1_take(l1, shape, reach);
+	dmp_l1_unlock(l1);
+	if (IS_ERR(span))
+		return span;
+	dmp_pool_adopt(&stream->pool, span->len);
+	trace_dmp_grow(l1->client, dmp_stream_id(stream), span->start, span->len);
+	return span;
+}
+
 /**
  * dmp_l2_refill() - empty the cache into L1, and take the best fit from there
  * @stream: a stream that is not fixed
@@ -109,20 +127,16 @@ void dmp_l2_free_slow(struct dmp_stream *stream, struct dmp_span *span)
 struct dmp_span *dmp_l2_refill(struct dmp_stream *stream, const struct dmp_shape *shape,
 			       enum dmp_reach reach)
 {
-	struct dmp_l1 *l1 = &stream->commons->l1;
-	struct dmp_span *span = ERR_PTR(-EDQUOT);
-
-	lockdep_assert_held(&stream->lock);
-	mutex_lock(&l1->lock);
+	mutex_lock(&stream->commons->l1.lock);
 	recycle_locked(stream, 0);
-	if (dmp_pool_may_grow(&stream->pool, shape->len))
-		span = dmp_l1_take(l1, shape, reach);
-	dmp_l1_unlock(l1);
-	if (IS_ERR(span))
-		return span;
-	dmp_pool_adopt(&stream->pool, span->len);
-	trace_dmp_grow(l1->client, dmp_stream_id(stream), span->start, span->len);
-	return span;
+	return take_and_unlock(stream, shape, reach);
+}
+
+/* Like dmp_l2_refill() with DMP_GROW, but the stream keeps its cache. */
+struct dmp_span *dmp_l2_extend(struct dmp_stream *stream, const struct dmp_shape *shape)
+{
+	mutex_lock(&stream->commons->l1.lock);
+	return take_and_unlock(stream, shape, DMP_GROW);
 }
 
 /* Makes a range idle in L2, from L1 or the region. Errors are as from dmp_l1_take(). */

@@ -76,6 +76,20 @@ static struct dmp_block *refill(struct dmp_stream *stream, const struct dmp_need
 	return finish(stream, block, dmp_l2_refill(stream, &need->shape, reach));
 }
 
+/* Streams that took from each other at every miss would never get warm. */
+static struct dmp_block *extend(struct dmp_stream *stream, const struct dmp_need *need)
+{
+	const struct dmp_l1 *l1 = &stream->commons->l1;
+	struct dmp_block *block;
+
+	if (!dmp_site_is_roomy(&l1->site, data_race(l1->pool.held.now), need->shape.len))
+		return ERR_PTR(-ESTALE);
+	block = dmp_block_new(stream);
+	if (IS_ERR(block))
+		return block;
+	return finish(stream, block, dmp_l2_extend(stream, &need->shape));
+}
+
 /* The rungs that leave other clients alone. */
 static struct dmp_block *take_nearby(struct dmp_ladder *ladder, const struct dmp_need *need)
 {
@@ -98,6 +112,9 @@ static struct dmp_block *take_nearby(struct dmp_ladder *ladder, const struct dmp
 	}
 
 	ladder->missed = true;
+	block = extend(stream, need);
+	if (!is_miss(block))
+		return block;
 	if (siblings) {
 		block = refill(stream, need, DMP_TIGHT_FIT);
 		if (!is_miss(block))

@@ -2,7 +2,6 @@
 /* Freeing a block, and deciding when its memory is idle. */
 #include <devmempool/l2.h>
 #include <devmempool/pending.h>
-#include <devmempool/trace.h>
 #include <devmempool/window.h>
 
 #define block_of(item) dmp_keyed_entry(item, struct dmp_block, awaits)
@@ -13,11 +12,8 @@ static void delete_record(struct dmp_stream *stream, struct dmp_block *block)
 	if (unlikely(block->detail))
 		dmp_detail_free(block->detail);
 	block->detail = NULL;
-	block->span = NULL;
-	block->state = DMP_BLOCK_UNUSED;
 	block->kind = DEVMEMPOOL_KIND_PLAIN;
-	WRITE_ONCE(block->stream, NULL);
-	dmp_stock_put(&stream->stock, &stream->commons->handles, block);
+	dmp_block_delete(stream, block);
 }
 
 static void free_extents(struct dmp_stream *stream, const struct dmp_block *block)
@@ -32,8 +28,7 @@ static void free_extents(struct dmp_stream *stream, const struct dmp_block *bloc
 
 static void make_idle(struct dmp_stream *stream, struct dmp_block *block)
 {
-	/* A few bytes may complete a page on either side, which others can then have. */
-	u64 gain = dmp_block_len(block) + 2 * PAGE_SIZE * (u64)dmp_block_nr_spans(block);
+	u64 gain = dmp_idle_gain(dmp_block_len(block), dmp_block_nr_spans(block));
 
 	if (likely(block->span))
 		dmp_l2_free(stream, block->span);
@@ -166,14 +161,7 @@ void dmp_block_put(struct dmp_stream *stream, struct dmp_block *block, u64 stamp
 	block->stamp = max(block->stamp, stamp);
 	if (--block->references)
 		return;
-	trace_dmp_free(stream->commons->who.client, dmp_stream_id(stream), block->handle,
-		       block->requested, block->stamp);
-	if (unlikely(dmp_recorders_any(&stream->region->recorders)))
-		dmp_block_record(stream, block, DEVMEMPOOL_EVENT_FREE);
-	__list_del_entry(&block->node);
-	stream->nr_blocks--;
-	stream->pool.frees++;
-	stream->pool.requested.now -= block->requested;
+	dmp_block_end(stream, block, block->stamp);
 	if (unlikely(block->detail))
 		close_detail(stream, block->detail);
 	advance(stream, block, block->stamp);

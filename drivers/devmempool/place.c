@@ -9,7 +9,7 @@
 #define SMALL_SPAN_SHIFT	12
 #define LARGE_BLOCK_SHIFT	5
 /* While clients hold no more than this part, speed matters more than packing. */
-#define ROOMY_SHIFT		2
+#define ROOMY_SHIFT		3
 
 void dmp_site_init(struct dmp_site *site, u64 start, u64 end, u64 region_size)
 {
@@ -53,6 +53,13 @@ void dmp_site_review(struct dmp_site *site, const struct dmp_spanset *region, u6
 			   idle_at(region, site->end - 1) > idle_at(region, site->start));
 	set_hint(&site->small_span, roomy ? U64_MAX : size >> SMALL_SPAN_SHIFT);
 	set_hint(&site->large_block, taken <= held ? size >> LARGE_BLOCK_SHIFT : U64_MAX);
+}
+
+/* Whether a client that holds @held bytes should grow by @len rather than empty any cache. */
+bool dmp_site_is_roomy(const struct dmp_site *site, u64 held, u64 len)
+{
+	return READ_ONCE(site->small_span) == U64_MAX &&
+	       len <= dmp_room(site->region_size >> ROOMY_SHIFT, held);
 }
 
 /* Where in [start, end), which has room, the request goes. */

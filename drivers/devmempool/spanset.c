@@ -7,8 +7,6 @@
 
 #include <devmempool/spanset.h>
 
-/* Enough that a batch split from one span, and merged again, never visits the slab. */
-#define MAX_SPARES	64
 /* Spans that are long enough but badly aligned, to try before skipping to a sure fit. */
 #define ALIGNED_TRIES	8
 
@@ -17,15 +15,6 @@ void dmp_spanset_init(struct dmp_spanset *set, struct dmp_layers *layers)
 	*set = (struct dmp_spanset){ .by_start = RB_ROOT, .layers = layers };
 	if (layers)
 		memset(layers, 0, sizeof(*layers));
-}
-
-static struct dmp_span *pop_spare(struct dmp_spanset *set)
-{
-	struct dmp_span *span = set->spares;
-
-	set->spares = span->next_spare;
-	set->nr_spares--;
-	return span;
 }
 
 /* Empties @set and frees all its nodes. */
@@ -38,46 +27,21 @@ void dmp_spanset_clear(struct dmp_spanset *set)
 		cond_resched();
 	}
 	while (set->spares)
-		dmp_span_delete(pop_spare(set));
+		dmp_span_delete(dmp_spanset_pop_spare(set));
 	dmp_spanset_init(set, set->layers);
 }
 
-/* Takes over a node that is no longer needed. */
-void dmp_spanset_keep_node(struct dmp_spanset *set, struct dmp_span *span)
-{
-	if (set->nr_spares >= MAX_SPARES) {
-		dmp_span_delete(span);
-		return;
-	}
-	span->next_spare = set->spares;
-	set->spares = span;
-	set->nr_spares++;
-}
-
-/* Makes sure that the next @nodes nodes, a few at most, can be had without failing. */
-int dmp_spanset_reserve(struct dmp_spanset *set, unsigned int nodes)
+/* The slow part of dmp_spanset_reserve(). */
+int dmp_spanset_add_spares(struct dmp_spanset *set, unsigned int nodes)
 {
 	while (set->nr_spares < nodes) {
 		struct dmp_span *span = dmp_span_new(0, 0);
 
 		if (!span)
 			return -ENOMEM;
-		dmp_spanset_keep_node(set, span);
+		dmp_spanset_push_spare(set, span);
 	}
 	return 0;
-}
-
-/* A node that is in no set, or NULL. */
-struct dmp_span *dmp_spanset_new_node(struct dmp_spanset *set, u64 start, u64 len)
-{
-	struct dmp_span *span;
-
-	if (!set->spares)
-		return dmp_span_new(start, len);
-	span = pop_spare(set);
-	span->start = start;
-	span->len = len;
-	return span;
 }
 
 static __always_inline void file_span(struct dmp_spanset *set, struct dmp_span *span)
@@ -214,7 +178,7 @@ static noinline struct dmp_span *split(struct dmp_spanset *set, struct dmp_span 
 	u64 end = start + len, span_end = dmp_span_end(span);
 	bool keep_below = start > span->start, keep_above = end < span_end;
 
-	if (set->nr_spares < DMP_CUT_NODES && dmp_spanset_reserve(set, keep_below + keep_above))
+	if (dmp_spanset_reserve(set, keep_below + keep_above))
 		return NULL;
 	reshape(set, span, keep_below ? span->start : end, keep_below ? start : span_end);
 	if (keep_below && keep_above)

@@ -3,6 +3,7 @@
 #include <linux/slab.h>
 
 #include <devmempool/pending.h>
+#include <devmempool/ring.h>
 
 static void on_fence_signalled(struct work_struct *work)
 {
@@ -57,38 +58,6 @@ void dmp_stream_delete(struct dmp_stream *stream)
 	kvfree(stream);
 }
 
-static bool is_live_on(const struct dmp_block *block, const struct dmp_stream *stream, u64 handle)
-{
-	/* Only while the record is this stream's does its lock keep the other fields still. */
-	return block && READ_ONCE(block->stream) == stream && block->handle == handle &&
-	       block->state == DMP_BLOCK_LIVE;
-}
-
-static void read_ring(struct dmp_stream *stream, u32 tail)
-{
-	struct devmempool_stream_page *page = stream->timeline.page;
-	u64 submitted = dmp_timeline_submitted(&stream->timeline);
-	u32 head = stream->head;
-
-	if (tail >= DEVMEMPOOL_RING_ENTRIES || stream->timeline.detached)
-		return;
-	while (head != tail) {
-		u64 handle = READ_ONCE(page->ring[head].handle);
-		u64 point = READ_ONCE(page->ring[head].point);
-		struct dmp_block *block = dmp_handles_find(&stream->commons->handles, handle);
-
-		if (likely(is_live_on(block, stream, handle)))
-			dmp_block_put(stream, block, min(point, submitted));
-		else
-			WRITE_ONCE(page->rejected, ++stream->rejected);
-		if (++head == DEVMEMPOOL_RING_ENTRIES)
-			head = 0;
-	}
-	stream->head = head;
-	/* Pairs with userspace's acquire: it writes over an entry only after we have read it. */
-	smp_store_release(&page->head, head);
-}
-
 static void on_progress(struct dmp_stream *stream)
 {
 	dmp_pending_retire(stream);
@@ -109,7 +78,7 @@ void dmp_stream_refresh(struct dmp_stream *stream)
 	if (unlikely(!RB_EMPTY_ROOT(&stream->pending.shared)))
 		dmp_pending_retire_shared(stream);
 	if (tail != stream->head)
-		read_ring(stream, tail);
+		dmp_ring_read(stream, tail);
 }
 
 /* @point has been submitted. */
@@ -164,7 +133,7 @@ struct dmp_block *dmp_block_lock(struct dmp_commons *commons, u64 handle)
 
 	if (!stream)
 		return NULL;
-	if (is_live_on(block, stream, handle))
+	if (dmp_block_is_live_on(block, stream, handle))
 		return block;
 	dmp_stream_unlock(stream);
 	return NULL;

@@ -42,48 +42,86 @@ struct dmp_handles {
  * @nr_unused: how many
  * @serials: how many serial numbers
  * @serial: the last one used
+ * @last_run: how many it took last time
+ * @chunk: the chunk that it looked in last, or NULL
+ * @chunk_index: which one that is
  */
 struct dmp_stock {
 	struct list_head unused;
 	unsigned int nr_unused;
 	unsigned int serials;
 	u64 serial;
+	unsigned int last_run;
+	u32 chunk_index;
+	struct dmp_block *chunk;
 };
 
-/* The record in the slot of @handle, whatever it is being used for; or NULL. */
-static inline struct dmp_block *dmp_handles_find(struct dmp_handles *handles, u64 handle)
+static inline struct dmp_block *dmp_chunk_find(struct dmp_block *chunk, u64 handle)
 {
-	u32 slot = DEVMEMPOOL_HANDLE_SLOT(handle), index = slot % DMP_CHUNK_SLOTS;
-	struct dmp_block *chunk = xa_load(&handles->chunks, slot / DMP_CHUNK_SLOTS);
+	unsigned long index = handle % DMP_CHUNK_SLOTS;
 
 	if (unlikely(!chunk || index >= DMP_CHUNK_BLOCKS))
 		return NULL;
 	return &chunk[array_index_nospec(index, DMP_CHUNK_BLOCKS)];
 }
 
+static inline u32 dmp_chunk_of(u64 handle)
+{
+	return DEVMEMPOOL_HANDLE_SLOT(handle) / DMP_CHUNK_SLOTS;
+}
+
+/* The record in the slot of @handle, whatever it is being used for; or NULL. */
+static inline struct dmp_block *dmp_handles_find(struct dmp_handles *handles, u64 handle)
+{
+	return dmp_chunk_find(xa_load(&handles->chunks, dmp_chunk_of(handle)), handle);
+}
+
+/* The same, and quicker while a stream's handles stay in one chunk. */
+static inline struct dmp_block *dmp_stock_find(struct dmp_stock *stock, struct dmp_handles *handles,
+					       u64 handle)
+{
+	if (unlikely(!stock->chunk || stock->chunk_index != dmp_chunk_of(handle))) {
+		stock->chunk_index = dmp_chunk_of(handle);
+		stock->chunk = xa_load(&handles->chunks, stock->chunk_index);
+	}
+	return dmp_chunk_find(stock->chunk, handle);
+}
+
 void dmp_handles_init(struct dmp_handles *handles);
 void dmp_handles_fini(struct dmp_handles *handles);
+void dmp_stock_renew(struct dmp_stock *stock);
 int dmp_stock_fill(struct dmp_stock *stock, struct dmp_handles *handles);
 void dmp_stock_drain(struct dmp_stock *stock, struct dmp_handles *handles, unsigned int keep);
 
-/* An unused record with a new handle, or an ERR_PTR(). */
-static inline struct dmp_block *dmp_stock_take(struct dmp_stock *stock, struct dmp_handles *handles)
+/* Whether dmp_stock_pop() may be called @count times. */
+static inline bool dmp_stock_has(struct dmp_stock *stock, u32 count)
 {
-	struct dmp_block *block;
+	if (unlikely(stock->nr_unused < count))
+		return false;
+	if (unlikely(stock->serials < count))
+		dmp_stock_renew(stock);
+	return true;
+}
 
-	if (unlikely(!stock->nr_unused || !stock->serials)) {
-		int err = dmp_stock_fill(stock, handles);
+/* An unused record with a new handle. */
+static inline struct dmp_block *dmp_stock_pop(struct dmp_stock *stock)
+{
+	struct dmp_block *block = list_first_entry(&stock->unused, struct dmp_block, node);
 
-		if (err)
-			return ERR_PTR(err);
-	}
-	block = list_first_entry(&stock->unused, struct dmp_block, node);
 	__list_del_entry(&block->node);
 	stock->nr_unused--;
 	stock->serials--;
 	block->handle = ++stock->serial << DEVMEMPOOL_HANDLE_SLOT_BITS |
 			DEVMEMPOOL_HANDLE_SLOT(block->handle);
 	return block;
+}
+
+/* The same, filling the stock if need be; or an ERR_PTR(). */
+static inline struct dmp_block *dmp_stock_take(struct dmp_stock *stock, struct dmp_handles *handles)
+{
+	int err = likely(dmp_stock_has(stock, 1)) ? 0 : dmp_stock_fill(stock, handles);
+
+	return err ? ERR_PTR(err) : dmp_stock_pop(stock);
 }
 
 static inline void dmp_stock_put(struct dmp_stock *stock, struct dmp_handles *handles,

@@ -3,7 +3,8 @@
  * The ladder that an allocation climbs, each rung dearer than the last:
  *
  * 1. the stream's own cache, or its own pending memory if the device alone will use it;
- * 2. L1, once the stream's cache and then its siblings' have been emptied into it;
+ * 2. L1, once the stream's cache and then its siblings' have been emptied into it,
+ *    which is left out while most of the region is unused;
  * 3. the region's idle pages;
  * 4. a survey of all idle memory, and taking back just what serves;
  * 5. waiting, if the caller allows it;

@@ -8,6 +8,7 @@
 #define _DEVMEMPOOL_PENDING_H
 
 #include <devmempool/stream.h>
+#include <devmempool/trace.h>
 
 #define dmp_pending_for_each(block, root)						\
 	for (block = dmp_keyed_entry(dmp_keyed_first(root), struct dmp_block, awaits); block; \
@@ -26,8 +27,52 @@ static inline struct dmp_block *dmp_block_new(struct dmp_stream *stream)
 	return block;
 }
 
+/* Returns to the stock a plain record, whose memory has gone elsewhere. */
+static inline void dmp_block_delete(struct dmp_stream *stream, struct dmp_block *block)
+{
+	block->span = NULL;
+	block->state = DMP_BLOCK_UNUSED;
+	WRITE_ONCE(block->stream, NULL);
+	dmp_stock_put(&stream->stock, &stream->commons->handles, block);
+}
+
 void dmp_block_record(struct dmp_stream *stream, const struct dmp_block *block,
 		      enum devmempool_event_type type);
+
+/* Makes a block live, and tells those who watch. The caller lists and counts it. */
+static __always_inline void dmp_block_begin(struct dmp_stream *stream, struct dmp_block *block,
+					    const struct devmempool_block *description)
+{
+	block->state = DMP_BLOCK_LIVE;
+	block->references = 1;
+	if (unlikely(dmp_recorders_any(&stream->region->recorders)))
+		dmp_block_record(stream, block, DEVMEMPOOL_EVENT_ALLOC);
+	if (trace_dmp_alloc_enabled())
+		trace_dmp_alloc(stream->commons->who.client, dmp_stream_id(stream), block->handle,
+				description->address, description->length);
+}
+
+/* Takes a block that has lost its last reference off the stream's list and figures. */
+static __always_inline void dmp_block_end(struct dmp_stream *stream, struct dmp_block *block,
+					  u64 stamp)
+{
+	if (trace_dmp_free_enabled())
+		trace_dmp_free(stream->commons->who.client, dmp_stream_id(stream), block->handle,
+			       block->requested, stamp);
+	if (unlikely(dmp_recorders_any(&stream->region->recorders)))
+		dmp_block_record(stream, block, DEVMEMPOOL_EVENT_FREE);
+	__list_del_entry(&block->node);
+	stream->nr_blocks--;
+	stream->pool.frees++;
+	stream->pool.requested.now -= block->requested;
+}
+
+/* The most that waiters gain from some spans: a few bytes may complete a page on either side. */
+static inline u64 dmp_idle_gain(u64 bytes, u64 spans)
+{
+	return bytes + 2 * PAGE_SIZE * spans;
+}
+
 void dmp_block_put(struct dmp_stream *stream, struct dmp_block *block, u64 stamp);
 void dmp_block_discard(struct dmp_stream *stream, struct dmp_block *block);
 void dmp_block_give_up(struct dmp_stream *stream, struct dmp_block *block);

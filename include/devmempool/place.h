@@ -4,7 +4,8 @@
  *
  * - The shortest span with room serves it.
  * - A pool sees only its own holes, so it splits a span without looking further
- *   only if the span is small, or most of the region is unused.
+ *   only if the span is small.
+ * - But while most of the region is unused, each stream keeps to its own cache.
  * - A client fills spans from its own end of the region, and the next client
  *   takes the other end, so that the holes of each can merge.
  * - A client that is alone puts a large block at the side of its span that is
@@ -52,6 +53,7 @@ struct dmp_shape {
 
 void dmp_site_init(struct dmp_site *site, u64 start, u64 end, u64 region_size);
 void dmp_site_review(struct dmp_site *site, const struct dmp_spanset *region, u64 held, u64 len);
+bool dmp_site_is_roomy(const struct dmp_site *site, u64 held, u64 len);
 
 u64 dmp_place_within(u64 start, u64 end, const struct dmp_shape *shape);
 bool dmp_place_growth(const struct dmp_spanset *region, const struct dmp_spanset *l1,

@@ -27,6 +27,8 @@ struct dmp_spanset {
 
 /* The most nodes that dmp_spanset_cut() needs. */
 #define DMP_CUT_NODES	2
+/* Enough that a batch of 64, split from one span and merged again, never visits the slab. */
+#define DMP_MAX_SPARES	(64 + DMP_CUT_NODES)
 
 static inline struct dmp_span *dmp_spanset_first(const struct dmp_spanset *set)
 {
@@ -43,9 +45,7 @@ static inline struct dmp_span *dmp_spanset_next(const struct dmp_span *span)
 
 void dmp_spanset_init(struct dmp_spanset *set, struct dmp_layers *layers);
 void dmp_spanset_clear(struct dmp_spanset *set);
-int dmp_spanset_reserve(struct dmp_spanset *set, unsigned int nodes);
-struct dmp_span *dmp_spanset_new_node(struct dmp_spanset *set, u64 start, u64 len);
-void dmp_spanset_keep_node(struct dmp_spanset *set, struct dmp_span *span);
+int dmp_spanset_add_spares(struct dmp_spanset *set, unsigned int nodes);
 
 struct dmp_span *dmp_spanset_add(struct dmp_spanset *set, struct dmp_span *span);
 int dmp_spanset_add_range(struct dmp_spanset *set, u64 start, u64 end);
@@ -59,5 +59,49 @@ struct dmp_span *dmp_spanset_at(const struct dmp_spanset *set, u64 address);
 struct dmp_span *dmp_spanset_fit(const struct dmp_spanset *set, u64 len, u64 align);
 struct dmp_span *dmp_spanset_fit_any(const struct dmp_spanset *set, u64 len, u64 align);
 u64 dmp_spanset_largest(const struct dmp_spanset *set);
+
+static inline void dmp_spanset_push_spare(struct dmp_spanset *set, struct dmp_span *span)
+{
+	span->next_spare = set->spares;
+	set->spares = span;
+	set->nr_spares++;
+}
+
+static inline struct dmp_span *dmp_spanset_pop_spare(struct dmp_spanset *set)
+{
+	struct dmp_span *span = set->spares;
+
+	set->spares = span->next_spare;
+	set->nr_spares--;
+	return span;
+}
+
+/* Takes over a node that is no longer needed. */
+static inline void dmp_spanset_keep_node(struct dmp_spanset *set, struct dmp_span *span)
+{
+	if (likely(set->nr_spares < DMP_MAX_SPARES))
+		dmp_spanset_push_spare(set, span);
+	else
+		dmp_span_delete(span);
+}
+
+/* Makes sure that the next @nodes nodes can be had without failing. */
+static inline int dmp_spanset_reserve(struct dmp_spanset *set, unsigned int nodes)
+{
+	return likely(set->nr_spares >= nodes) ? 0 : dmp_spanset_add_spares(set, nodes);
+}
+
+/* A node that is in no set, or NULL. */
+static inline struct dmp_span *dmp_spanset_new_node(struct dmp_spanset *set, u64 start, u64 len)
+{
+	struct dmp_span *span;
+
+	if (unlikely(!set->spares))
+		return dmp_span_new(start, len);
+	span = dmp_spanset_pop_spare(set);
+	span->start = start;
+	span->len = len;
+	return span;
+}
 
 #endif /* _DEVMEMPOOL_SPANSET_H */

@@ -107,6 +107,14 @@ static inline void dmp_stream_unlock(struct dmp_stream *stream)
 	mutex_unlock(&stream->lock);
 }
 
+static inline bool dmp_block_is_live_on(const struct dmp_block *block,
+					const struct dmp_stream *stream, u64 handle)
+{
+	/* Only while the record is this stream's does its lock keep the other fields still. */
+	return block && READ_ONCE(block->stream) == stream && block->handle == handle &&
+	       block->state == DMP_BLOCK_LIVE;
+}
+
 struct dmp_stream *dmp_stream_new(struct dmp_commons *commons);
 void dmp_stream_start(struct dmp_stream *stream, u64 id, u64 unit);
 void dmp_stream_delete(struct dmp_stream *stream);
