@@ -31,7 +31,11 @@ static __always_inline int alloc_and_tell(struct dmp_client *client, struct dmp_
 	      dmp_alloc(client, request, out);
 	if (unlikely(err))
 		return err;
-	err = dmp_user_put_array(args->blocks, args->block_size, out, sizeof(*out), args->count);
+	if (args->count == 1 && args->block_size == sizeof(*out))
+		err = dmp_user_put_words(dmp_user_ptr(args->blocks), out, sizeof(*out));
+	else
+		err = dmp_user_put_array(args->blocks, args->block_size, out, sizeof(*out),
+					 args->count);
 	if (unlikely(err))
 		dmp_alloc_undo(client, out, args->count);
 	return err;
@@ -85,7 +89,7 @@ long dmp_ioctl_alloc(struct dmp_client *client, struct devmempool_alloc __user *
 	struct devmempool_block out;
 	int err;
 
-	if (unlikely(copy_from_user(args, user, DEVMEMPOOL_ALLOC_SIZE_MIN)))
+	if (unlikely(dmp_user_get_words(args, user, DEVMEMPOOL_ALLOC_SIZE_MIN)))
 		return -EFAULT;
 	if (args->size != DEVMEMPOOL_ALLOC_SIZE_MIN) {
 		err = dmp_user_check_size(args->size, DEVMEMPOOL_ALLOC_SIZE_MIN) ?:

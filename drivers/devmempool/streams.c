@@ -22,10 +22,14 @@ static struct dmp_stream *add_stream(struct dmp_client *client)
 		return ERR_PTR(-ENOMEM);
 	err = xa_alloc(&client->streams, &stream->index, stream, XA_LIMIT(1, DMP_MAX_STREAMS),
 		       GFP_KERNEL_ACCOUNT);
-	if (!err)
-		return stream;
-	dmp_stream_delete(stream);
-	return ERR_PTR(err == -EBUSY ? -EMFILE : err);
+	if (err) {
+		dmp_stream_delete(stream);
+		return ERR_PTR(err == -EBUSY ? -EMFILE : err);
+	}
+	if (stream->index < DMP_FIRST_STREAMS)
+		/* Pairs with dmp_client_peek_stream(). */
+		smp_store_release(&client->first_streams[stream->index], stream);
+	return stream;
 }
 
 int dmp_stream_create(struct dmp_client *client, struct devmempool_stream_create *args)

@@ -10,10 +10,12 @@
 
 /* Marks, among a client's streams, those that have a point to watch. */
 #define DMP_STREAM_WATCHED	XA_MARK_1
+#define DMP_FIRST_STREAMS	16
 
 /**
  * struct dmp_client - a client
  * @streams: its streams by index, destroyed ones too
+ * @first_streams: some of those again, to spare the warm path a search; set once
  * @root: stream 0
  * @region: its region
  * @commons: what its streams share, with the client's lock
@@ -34,6 +36,7 @@
  */
 struct dmp_client {
 	struct xarray streams;
+	struct dmp_stream *first_streams[DMP_FIRST_STREAMS];
 	struct dmp_stream *root;
 	struct dmp_region *region;
 	struct dmp_commons commons;
@@ -68,7 +71,14 @@ static inline bool dmp_client_is_fixed(const struct dmp_client *client)
 /* The struct that the stream @id has, if it exists; or perhaps another stream's, or NULL. */
 static inline struct dmp_stream *dmp_client_peek_stream(struct dmp_client *client, u64 id)
 {
-	return xa_load(&client->streams, id & (BIT(DMP_STREAM_INDEX_BITS) - 1));
+	unsigned long index = id & (BIT(DMP_STREAM_INDEX_BITS) - 1);
+	struct dmp_stream *stream;
+
+	/* The remainder also bounds speculation. Pairs with the release in add_stream(). */
+	stream = smp_load_acquire(&client->first_streams[index % DMP_FIRST_STREAMS]);
+	if (likely(stream && index < DMP_FIRST_STREAMS))
+		return stream;
+	return xa_load(&client->streams, index);
 }
 
 /* The stream @id, locked and refreshed; or NULL. */

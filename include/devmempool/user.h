@@ -28,6 +28,41 @@ static inline int dmp_user_probe(u64 pointer, size_t len)
 	return fault_in_writeable(dmp_user_ptr(pointer), len) ? -EFAULT : 0;
 }
 
+/* For a few whole words, of which copy_from_user() would spend most on getting started. */
+static __always_inline int dmp_user_get_words(void *to, const void __user *from, size_t size)
+{
+	const unsigned long __user *words = from;
+	size_t i;
+
+	if (unlikely(!user_read_access_begin(from, size)))
+		return -EFAULT;
+#pragma GCC unroll 16
+	for (i = 0; i < size / sizeof(*words); i++)
+		unsafe_get_user(((unsigned long *)to)[i], &words[i], fault);
+	user_read_access_end();
+	return 0;
+fault:
+	user_read_access_end();
+	return -EFAULT;
+}
+
+static __always_inline int dmp_user_put_words(void __user *to, const void *from, size_t size)
+{
+	unsigned long __user *words = to;
+	size_t i;
+
+	if (unlikely(!user_write_access_begin(to, size)))
+		return -EFAULT;
+#pragma GCC unroll 16
+	for (i = 0; i < size / sizeof(*words); i++)
+		unsafe_put_user(((const unsigned long *)from)[i], &words[i], fault);
+	user_write_access_end();
+	return 0;
+fault:
+	user_write_access_end();
+	return -EFAULT;
+}
+
 int dmp_user_put_spaced(u64 pointer, size_t spacing, const void *entries, size_t size, u32 count);
 
 /* Writes entries of @size bytes into the caller's, which have @spacing bytes. */
