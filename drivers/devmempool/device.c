@@ -3,6 +3,7 @@
 #include <linux/dma-direct.h>
 #include <linux/dma-map-ops.h>
 #include <linux/iommu.h>
+#include <linux/iopoll.h>
 #include <linux/of_device.h>
 #include <linux/pci.h>
 #include <linux/platform_device.h>
@@ -114,6 +115,15 @@ static int examine_device(struct dmp_dma *dma, struct dmp_config *config)
 	return 0;
 }
 
+/* Only tries: our own driver's probe and removal take the device's lock before that of the nodes. */
+static bool lock_device(struct device *dev)
+{
+	bool locked;
+
+	return !read_poll_timeout(device_trylock, locked, locked, 10 * USEC_PER_MSEC,
+				  5 * USEC_PER_SEC, false, dev);
+}
+
 static int bind_named(struct dmp_memory *memory, struct dmp_config *config, notifier_fn_t on_event)
 {
 	struct dmp_dma *dma = &memory->dma;
@@ -134,8 +144,10 @@ static int bind_named(struct dmp_memory *memory, struct dmp_config *config, noti
 		return err;
 	}
 	/* A device-tree node is locked already, by its probe. */
-	if (!config->dev && mutex_lock_killable(&dma->dev->mutex))
-		return -EINTR;
+	if (!config->dev && !lock_device(dma->dev))
+		return dmp_config_fail(config, -EBUSY,
+				       "%s is gaining or losing a driver: try again once it is done",
+				       dma->name);
 	err = examine_device(dma, config);
 	if (!config->dev)
 		device_unlock(dma->dev);

@@ -70,6 +70,8 @@ static void __exit dmp_exit(void)
 	dmp_of_exit();
 	/* For a device that came in between. */
 	dmp_nodes_exit();
+	/* Frees the last clients, so that no timer of theirs fires into a draining queue. */
+	flush_workqueue(dmp_workqueue);
 	destroy_workqueue(dmp_workqueue);
 	dmp_files_exit();
 	dmp_span_cache_destroy();

@@ -20,6 +20,8 @@ struct dmp_node {
 /* Outside every other lock of ours. */
 static DEFINE_MUTEX(nodes_lock);
 static LIST_HEAD(nodes);
+/* Regions that have lost their nodes but may still have clients. */
+static LIST_HEAD(orphans);
 
 static int open_door(struct dmp_door *door, struct dmp_region *region,
 		     const struct file_operations *ops)
@@ -73,6 +75,25 @@ static void free_node(struct dmp_node *node)
 	kfree(node);
 }
 
+static void free_vacant_orphans(void)
+{
+	struct dmp_node *node, *next;
+
+	list_for_each_entry_safe(node, next, &orphans, link)
+		if (!READ_ONCE(node->region->nr_clients))
+			free_node(node);
+}
+
+/* Takes a region's nodes away, even if it is in use. */
+static void orphan(struct dmp_node *node)
+{
+	close_door(&node->heap);
+	close_door(&node->door);
+	dmp_region_remove(node->region, true);
+	list_move(&node->link, &orphans);
+	free_vacant_orphans();
+}
+
 static int check_vacant(struct dmp_config *config)
 {
 	const struct devmempool_region_create *args = &config->args;
@@ -113,8 +134,7 @@ static int add_node(struct dmp_config *config)
 	list_add_tail(&node->link, &nodes);
 	err = open_doors(node);
 	if (err) {
-		dmp_region_remove(region, true);
-		free_node(node);
+		orphan(node);
 		/* The misc core says EBUSY when it has no minor number left. */
 		return err == -EBUSY ? -EMFILE : -ENOMEM;
 	}
@@ -174,18 +194,6 @@ int dmp_node_destroy(const char *name)
 	return err;
 }
 
-/* Regions that have lost their nodes but may still have clients. */
-static LIST_HEAD(orphans);
-
-static void free_vacant_orphans(void)
-{
-	struct dmp_node *node, *next;
-
-	list_for_each_entry_safe(node, next, &orphans, link)
-		if (!READ_ONCE(node->region->nr_clients))
-			free_node(node);
-}
-
 /* Destroys the region of a device-tree node that is going away, even if it is in use. */
 void dmp_node_destroy_for(const struct device *dev)
 {
@@ -195,13 +203,9 @@ void dmp_node_destroy_for(const struct device *dev)
 	list_for_each_entry(node, &nodes, link) {
 		if (node->dev != dev)
 			continue;
-		close_door(&node->heap);
-		close_door(&node->door);
-		dmp_region_remove(node->region, true);
-		list_move(&node->link, &orphans);
+		orphan(node);
 		break;
 	}
-	free_vacant_orphans();
 	mutex_unlock(&nodes_lock);
 }
 
