@@ -7,6 +7,9 @@
 #include <devmempool/trace.h>
 #include <devmempool/work.h>
 
+/* Applying keep_idle must not walk every hole each time. */
+#define UNLOCK_PATIENCE	16
+
 /* Makes an empty L1. Its account is set when the client enters the region. */
 void dmp_l1_init(struct dmp_l1 *l1, struct dmp_region *region, u64 client, work_func_t work)
 {
@@ -106,33 +109,48 @@ int dmp_l1_revoke_range(struct dmp_l1 *l1, u64 start, u64 end)
 	return err;
 }
 
-/* Revokes pages, from the longest spans first, until @keep idle bytes or no whole page is left. */
-int dmp_l1_revoke_down_to(struct dmp_l1 *l1, u64 keep)
+/* Gives up after @patience spans that are long enough for a page, but straddle two. */
+static int revoke_longest(struct dmp_l1 *l1, u64 keep, u64 patience)
 {
 	struct dmp_span *idle = dmp_layers_largest(&l1->pool.layers), *next;
 	u64 surplus;
 	int err = 0;
 
 	lockdep_assert_held(&l1->lock);
-	for (; !err && idle && idle->len >= PAGE_SIZE; idle = next) {
+	if (l1->aside || l1->pool.settings.fixed)
+		return 0;
+	for (; !err && patience && idle && idle->len >= PAGE_SIZE; idle = next) {
 		u64 end = round_down(dmp_span_end(idle), PAGE_SIZE);
 
 		surplus = round_up(dmp_pool_surplus(&l1->pool, keep), PAGE_SIZE);
 		if (!surplus)
 			break;
 		next = dmp_layers_prev(&l1->pool.layers, idle);
+		patience -= end - idle->start < PAGE_SIZE;
 		err = revoke(l1, idle, dmp_room(end, surplus), end);
 		cond_resched();
 	}
 	return err;
 }
 
+/* Revokes pages, from the longest spans first, until @keep idle bytes or no whole page is left. */
+int dmp_l1_revoke_down_to(struct dmp_l1 *l1, u64 keep)
+{
+	return revoke_longest(l1, keep, U64_MAX);
+}
+
 /* Unlocks, after applying keep_idle. If that finds no memory for a node, the pages stay. */
 void dmp_l1_unlock(struct dmp_l1 *l1)
 {
 	if (unlikely(dmp_pool_idle(&l1->pool) > l1->pool.settings.keep_idle))
-		dmp_l1_revoke_down_to(l1, l1->pool.settings.keep_idle);
+		revoke_longest(l1, l1->pool.settings.keep_idle, UNLOCK_PATIENCE);
 	mutex_unlock(&l1->lock);
+}
+
+/* Whether @idle is over keep_idle, and so short that unlocking might give up before it. */
+static bool may_be_overlooked(const struct dmp_l1 *l1, const struct dmp_span *idle)
+{
+	return dmp_pool_idle(&l1->pool) > l1->pool.settings.keep_idle && idle->len < 2 * PAGE_SIZE;
 }
 
 /* Takes back a span that no work touches. Never fails. */
@@ -142,7 +160,7 @@ void dmp_l1_put(struct dmp_l1 *l1, struct dmp_span *span)
 	struct dmp_span *idle = dmp_spanset_add(&l1->pool.idle, span);
 
 	lockdep_assert_held(&l1->lock);
-	if (likely(!dmp_pool_rejects(&l1->pool, idle, len)))
+	if (likely(!dmp_pool_rejects(&l1->pool, idle, len) && !may_be_overlooked(l1, idle)))
 		return;
 	if (len >= l1->pool.settings.direct_from)
 		revoke(l1, idle, round_down(start, PAGE_SIZE), round_up(start + len, PAGE_SIZE));

@@ -188,13 +188,16 @@ static struct dmp_block *take_anywhere(struct dmp_ladder *ladder, const struct d
 /* The slow part of dmp_ladder_take(). */
 struct dmp_block *dmp_ladder_climb(struct dmp_ladder *ladder, const struct dmp_need *need)
 {
+	/* A waiting batch that took pages and gave them back would wake itself, again and again. */
+	bool look_first = ladder->retrying && need->shape.batch > need->shape.len;
 	struct dmp_stream *stream = ladder->stream;
 	struct dmp_survey *survey;
 	struct dmp_spanset plan;
 	struct dmp_block *block;
 
 	lockdep_assert_held(&stream->lock);
-	if (!ladder->held_back && need->max_extents &&
+	ladder->retrying = false;
+	if (!look_first && !ladder->held_back && need->max_extents &&
 	    need->shape.len <= need->shape.site->region_size) {
 		block = take_nearby(ladder, need);
 		if (!is_miss(block))
@@ -225,7 +228,6 @@ struct dmp_block *dmp_ladder_take_at(struct dmp_ladder *ladder, const struct dmp
 				     u64 start, bool reclaim)
 {
 	struct dmp_stream *stream = ladder->stream;
-	struct dmp_client *client;
 	struct dmp_spanset plan;
 	struct dmp_block *block;
 
@@ -243,8 +245,7 @@ struct dmp_block *dmp_ladder_take_at(struct dmp_ladder *ladder, const struct dmp
 		return ERR_PTR(-ENOMEM);
 	dmp_stream_unlock(stream);
 	if (takes_from_others(ladder))
-		dmp_for_each_client(client, ladder->client->region)
-			dmp_client_sweep(client);
+		dmp_reclaim_sweep_holders(ladder->client->region, start, start + need->shape.len);
 	else
 		dmp_client_sweep(ladder->client);
 	block = carry_out(ladder, need, &plan);

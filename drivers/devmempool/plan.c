@@ -51,7 +51,7 @@ static int plan_extents(const struct dmp_survey *survey, const struct dmp_need *
 /**
  * dmp_survey_plan() - choose ranges
  * @survey: what could be had
- * @need: what is needed
+ * @need: what is needed; nothing serves a block whose batch cannot be had
  * @plan: a set with no layers; takes the ranges, unmerged, in place of what it had
  *
  * Return: 0, -ESTALE if nothing would serve, or -ENOMEM.
@@ -62,7 +62,7 @@ int dmp_survey_plan(const struct dmp_survey *survey, const struct dmp_need *need
 	int err;
 
 	dmp_spanset_clear(plan);
-	if (!need->max_extents || need->shape.len > dmp_survey_available(survey))
+	if (!need->max_extents || need->shape.batch > dmp_survey_available(survey))
 		return -ESTALE;
 	err = plan_best_fit(survey, &need->shape, plan);
 	if (err == -ESTALE && need->granule)

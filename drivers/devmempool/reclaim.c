@@ -26,6 +26,25 @@ void dmp_reclaim_siblings(struct dmp_client *client, const struct dmp_stream *se
 	WRITE_ONCE(client->sweep_from, index);
 }
 
+/* Likewise for every stream of the clients that hold a page of [start, end), and of no others. */
+void dmp_reclaim_sweep_holders(struct dmp_region *region, u64 start, u64 end)
+{
+	struct dmp_client *client;
+
+	dmp_for_each_client(client, region) {
+		struct dmp_l1 *l1 = dmp_client_l1(client);
+		const struct dmp_span *held;
+		bool holds;
+
+		mutex_lock(&l1->lock);
+		held = dmp_spanset_from(&l1->holdings, start);
+		holds = held && held->start < end;
+		mutex_unlock(&l1->lock);
+		if (holds)
+			dmp_client_sweep(client);
+	}
+}
+
 static int reclaim_ranges_of(struct dmp_l1 *l1, const struct dmp_spanset *ranges, bool revoke)
 {
 	const struct dmp_span *range;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Each table is read from its cursor, and no lock is held from one call to the next. */
 #include <linux/cred.h>
+#include <linux/sched/signal.h>
 #include <linux/slab.h>
 
 #include <devmempool/failure.h>
@@ -181,15 +182,21 @@ static int list_streams(struct dmp_listing *listing)
 	return 0;
 }
 
+/* Takes in the frees that are still on the shared pages. */
+static void refresh_streams(struct dmp_client *client)
+{
+	struct dmp_stream *stream;
+
+	dmp_for_each_stream(stream, client)
+		cond_resched();
+}
+
 static int list_sessions(struct dmp_listing *listing)
 {
 	struct devmempool_session_entry entry;
-	struct dmp_stream *stream;
 	u64 handle;
 
-	/* Takes in the frees that are still on the shared pages. */
-	dmp_for_each_stream(stream, listing->client)
-		cond_resched();
+	refresh_streams(listing->client);
 	while (dmp_session_peek(&listing->client->commons.sessions, listing->cursor, &entry,
 				&handle) && has_room(listing)) {
 		*add_entry(listing, devmempool_session_entry) = entry;
@@ -216,6 +223,7 @@ static int list_blocks(struct dmp_listing *listing)
 	u64 slots = READ_ONCE(handles->nr_chunks) * DMP_CHUNK_SLOTS, slot;
 
 	static_assert(!(DMP_MAX_EXTENTS >> EXTENT_BITS));
+	refresh_streams(listing->client);
 	for (slot = listing->cursor >> EXTENT_BITS; slot < slots; slot++) {
 		struct dmp_block *block = dmp_handles_find(handles, slot);
 		struct dmp_stream *stream = block ? dmp_block_lock_stream(block) : NULL;
@@ -227,6 +235,8 @@ static int list_blocks(struct dmp_listing *listing)
 		}
 		if (listing->more)
 			break;
+		if (fatal_signal_pending(current))
+			return -EINTR;
 		listing->cursor = (slot + 1) << EXTENT_BITS;
 		cond_resched();
 	}

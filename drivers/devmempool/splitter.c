@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Finding the blocks on either side of the largest hole. Blocks are not filed by address. */
+#include <linux/sched/signal.h>
+
 #include <devmempool/failure.h>
 #include <devmempool/ranges.h>
 
@@ -19,7 +21,7 @@ static void find_block(struct dmp_client *client, const struct dmp_span *hole, b
 	u32 slots = READ_ONCE(handles->nr_chunks) * DMP_CHUNK_SLOTS, slot, i;
 	u64 nearest = PAGE_SIZE;
 
-	for (slot = 0; slot < slots && nearest; slot++) {
+	for (slot = 0; slot < slots && nearest && !fatal_signal_pending(current); slot++) {
 		struct dmp_block *block = dmp_handles_find(handles, slot);
 		struct dmp_stream *stream = block ? dmp_block_lock_stream(block) : NULL;
 

@@ -109,7 +109,7 @@ void dmp_stream_lock(struct dmp_stream *stream)
 		dmp_stream_refresh(stream);
 }
 
-/* Locks and returns the stream that has this record; or returns NULL if the record is unused. */
+/* Locks, without refreshing, the stream that has this record; NULL if the record is unused. */
 struct dmp_stream *dmp_block_lock_stream(struct dmp_block *block)
 {
 	struct dmp_stream *stream;
@@ -117,7 +117,7 @@ struct dmp_stream *dmp_block_lock_stream(struct dmp_block *block)
 
 	/* One block moves at most twice: to stream 0, and then out of use. */
 	for (tries = 0; tries < 2 && (stream = READ_ONCE(block->stream)); tries++) {
-		dmp_stream_lock(stream);
+		mutex_lock(&stream->lock);
 		if (READ_ONCE(block->stream) == stream)
 			return stream;
 		dmp_stream_unlock(stream);
@@ -133,6 +133,7 @@ struct dmp_block *dmp_block_lock(struct dmp_commons *commons, u64 handle)
 
 	if (!stream)
 		return NULL;
+	dmp_stream_refresh(stream);
 	if (dmp_block_is_live_on(block, stream, handle))
 		return block;
 	dmp_stream_unlock(stream);

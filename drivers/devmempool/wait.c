@@ -90,6 +90,7 @@ int dmp_ladder_wait(struct dmp_ladder *ladder)
 	int err = 0;
 
 	ladder->again = false;
+	ladder->retrying = true;
 	dmp_stream_unlock(ladder->stream);
 	if (wait->waiter.task) {
 		err = dmp_waiter_sleep(&region->waiters, &wait->waiter, &wait->wish,

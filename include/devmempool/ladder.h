@@ -37,6 +37,7 @@
  * @missed: it has gone beyond the first rung
  * @held_back: an earlier waiter needs the stream's pending memory
  * @again: it is to wait and try again
+ * @retrying: it has waited, and has yet to climb again
  * @largest: after a shortage, the largest span that could be had
  * @wait: its place in the region's queue, once it has had to wait
  */
@@ -49,6 +50,7 @@ struct dmp_ladder {
 	bool missed;
 	bool held_back;
 	bool again;
+	bool retrying;
 	u64 largest;
 	struct dmp_wait *wait;
 };

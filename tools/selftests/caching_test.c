@@ -81,6 +81,38 @@ TEST(a_client_keeps_no_more_idle_bytes_than_it_may)
 	CHECK_EQ(stream_figures(whole_client(&a)).idle_bytes, 3 * PAGE);
 }
 
+TEST(a_lone_idle_page_goes_back_from_among_many_longer_holes)
+{
+	struct client a = client_start(system_region(MIB));
+	struct dmp_stream *root = whole_client(&a);
+	struct dmp_block page = TAKE(root, PAGE), holes[40];
+	uint64_t held;
+
+	for (size_t i = 0; i < ARRAY_SIZE(holes); i++) {
+		TAKE(root, 512, 0, { .alignment = PAGE });
+		holes[i] = TAKE(root, 2 * PAGE - 1024);
+		TAKE(root, 512);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(holes); i++)
+		drop(holes[i]);
+	CHECK_OK(dmp_set_setting(root, DMP_SETTING_KEEP_IDLE, 0));
+	held = stream_figures(root).bytes[DMP_STATE_CACHED];
+	CHECK_EQ(held, ARRAY_SIZE(holes) * holes[0].length);
+	drop(page);
+	CHECK_EQ(STREAM_BYTES(root, CACHED), held);
+}
+
+TEST(a_block_that_cannot_grow_leaves_other_clients_caches_alone)
+{
+	const char *node = system_region(MIB);
+	struct client a = client_start(node), b = client_start(node);
+	struct dmp_block blocks[] = { TAKE(a.stream, PAGE), TAKE(a.stream, PAGE) };
+
+	drop(TAKE(b.stream, PAGE));
+	CHECK_ERR(dmp_resize(&blocks[blocks[1].dev < blocks[0].dev], 2 * PAGE, 0, 0), ENOBUFS);
+	CHECK_EQ(STREAM_BYTES(b.stream, CACHED), PAGE);
+}
+
 TEST(a_layer_keeps_no_more_idle_spans_than_it_may)
 {
 	struct client a = client_start(device_region(SIZE));

@@ -252,6 +252,21 @@ TEST(a_request_that_can_never_be_served_does_not_wait)
 	CHECK_LT(now(), deadline);
 }
 
+TEST(a_waiting_batch_does_not_wake_itself)
+{
+	struct client a = client_start(system_region(SIZE));
+	uint64_t sizes[] = { SIZE / 8 * 3, SIZE / 8 * 3 };
+	struct dmp_options options = { .deadline = now() + SECOND };
+	struct dmp_stream *root = whole_client(&a);
+	struct dmp_block blocks[2];
+
+	TAKE(root, SIZE / 2);
+	CHECK_OK(dmp_set_setting(root, DMP_SETTING_KEEP_IDLE, 0));
+	CHECK_ERR(dmp_alloc_batch(root, sizes, 2, 0, &options, blocks), ENOSPC);
+	/* Only its first attempt took pages, and had to give them back. */
+	CHECK_LE(stream_figures(root).zeroed, sizes[0]);
+}
+
 TEST(a_signal_ends_a_wait_for_memory_and_loses_nothing)
 {
 	struct client a = client_start(system_region(SIZE));
