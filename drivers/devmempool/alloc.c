@@ -19,12 +19,10 @@ static int give_names(struct dmp_stream *stream, struct dmp_block *block, const 
 static int give_window(struct dmp_stream *stream, struct dmp_detail *detail)
 {
 	struct dmp_span *window;
-	u64 len = detail->reserve;
 
 	if (!dmp_memory_can(&stream->region->memory, DEVMEMPOOL_CAP_CPU))
 		return 0;
-	dmp_round_up(len, detail->granule, &len);
-	window = dmp_window_open(&stream->commons->l1, &detail->extents, len);
+	window = dmp_window_open(&stream->commons->l1, &detail->extents, dmp_detail_reach(detail));
 	if (IS_ERR(window))
 		return PTR_ERR(window);
 	detail->window = window;

@@ -15,7 +15,6 @@
 		return dmp_##name(call->client, &call->args.member);	\
 	}
 
-PASS_ON(resize, resize)
 PASS_ON(session_free, session_free)
 PASS_ON(stream_destroy, stream_destroy)
 PASS_ON(submit, point)
@@ -39,6 +38,15 @@ static int ioctl_use(struct dmp_call *call)
 static int ioctl_promote(struct dmp_call *call)
 {
 	return dmp_promote(call->client, call->args.handle.handle);
+}
+
+static int ioctl_resize(struct dmp_call *call)
+{
+	struct devmempool_resize *args = &call->args.resize;
+
+	if (memchr_inv(args->reserved, 0, sizeof(args->reserved)))
+		return -EOPNOTSUPP;
+	return dmp_resize(call->client, args);
 }
 
 static int ioctl_stream_create(struct dmp_call *call)

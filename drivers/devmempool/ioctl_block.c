@@ -134,6 +134,8 @@ int dmp_ioctl_query(struct dmp_call *call)
 	struct devmempool_extent *extents = NULL;
 	int err;
 
+	if (memchr_inv(args->reserved, 0, sizeof(args->reserved)))
+		return -EOPNOTSUPP;
 	if (!args->extents)
 		return args->capacity ? -EFAULT : dmp_query(call->client, args, NULL);
 	err = dmp_user_check_size(args->extent_size, sizeof(*extents)) ?:

@@ -47,6 +47,7 @@ int dmp_ioctl_info(struct dmp_call *call)
 		.out_max_batch = DMP_MAX_BATCH,
 		.out_max_fences = DMP_MAX_FENCES,
 		.out_max_uses = DMP_MAX_USES,
+		.out_max_reserve = DMP_MAX_RESERVE,
 	};
 	strscpy(args->out_name, region->name, sizeof(args->out_name));
 	strscpy(args->out_heap, region->heap, sizeof(args->out_heap));

@@ -7,6 +7,7 @@
 #include <devmempool/limits.h>
 #include <devmempool/live.h>
 #include <devmempool/pending.h>
+#include <devmempool/request.h>
 
 /* With @point NULL, at the stream's submitted point. */
 int dmp_free(struct dmp_client *client, u64 handle, const u64 *point)
@@ -184,7 +185,7 @@ int dmp_query(struct dmp_client *client, struct devmempool_query *args,
 	dmp_block_describe(block, &client->region->memory, &args->out_block);
 	args->out_stream = dmp_stream_id(block->stream);
 	args->out_requested = detail->import ? detail->import->len : block->requested;
-	args->out_reserve = detail->reserve;
+	args->out_reserve = dmp_detail_reach(detail);
 	args->out_session = dmp_member_session(&detail->member);
 	args->out_references = block->references;
 	args->out_slots = detail->slots;

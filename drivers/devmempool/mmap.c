@@ -81,7 +81,7 @@ static int map_shared_page(struct dmp_client *client, struct vm_area_struct *vma
 	if (vma_pages(vma) != 1 || !shared_page(client, offset))
 		return -EINVAL;
 	if (read_only && vma->vm_flags & VM_WRITE)
-		return -EPERM;
+		return -EACCES;
 	vm_flags_mod(vma, VM_MIXEDMAP | VM_DONTEXPAND | VM_DONTDUMP, read_only ? VM_MAYWRITE : 0);
 	vma->vm_ops = &shared_page_ops;
 	return 0;

@@ -81,6 +81,19 @@ static void free_recorder(struct dmp_recorder *recorder)
 	kvfree(recorder);
 }
 
+/* A reference to the process that has the thread @id, or NULL. */
+static struct pid *get_process(pid_t id)
+{
+	struct task_struct *task;
+	struct pid *process;
+
+	rcu_read_lock();
+	task = pid_task(find_vpid(id), PIDTYPE_PID);
+	process = task ? get_task_pid(task, PIDTYPE_TGID) : NULL;
+	rcu_read_unlock();
+	return process;
+}
+
 /* @pid and @capacity are as in struct devmempool_record. Returns the recorder or an ERR_PTR(). */
 struct dmp_recorder *dmp_recorder_start(struct dmp_recorders *recorders,
 					const struct dmp_viewer *viewer, u32 pid, u32 capacity)
@@ -99,7 +112,7 @@ struct dmp_recorder *dmp_recorder_start(struct dmp_recorders *recorders,
 	recorder->recorders = recorders;
 	recorder->viewer = *viewer;
 	recorder->capacity = capacity;
-	recorder->pid = pid ? find_get_pid(pid) : NULL;
+	recorder->pid = pid ? get_process(pid) : NULL;
 	err = kfifo_init(&recorder->queue, recorder->events, slots * sizeof(*recorder->events));
 	if (!err)
 		err = pid && !recorder->pid ? -ENOENT : enlist(recorder);

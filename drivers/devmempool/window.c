@@ -45,8 +45,8 @@ struct dmp_span *dmp_window_open(struct dmp_l1 *l1, struct dmp_extents *extents,
 {
 	struct dmp_span *window;
 
-	if (len > DMP_WINDOWS_END - DMP_WINDOWS_START)
-		return ERR_PTR(-EOVERFLOW);
+	if (len > DMP_MAX_RESERVE)
+		return ERR_PTR(-EMFILE);
 	mutex_lock(&l1->lock);
 	window = place_window(l1, extents, len);
 	mutex_unlock(&l1->lock);

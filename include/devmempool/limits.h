@@ -11,6 +11,7 @@
 #define DMP_MAX_BATCH		4096
 #define DMP_MAX_FENCES		4096
 #define DMP_MAX_USES		16
+#define DMP_MAX_RESERVE		(1ULL << 43)
 #define DMP_MAX_RECORDERS	8
 #define DMP_MAX_REFERENCES	0x7fffffff
 

@@ -33,6 +33,16 @@ static inline bool dmp_round_up(u64 len, u64 step, u64 *rounded)
 	return !check_add_overflow(len, rest ? step - rest : 0, rounded);
 }
 
+/* The bytes of a block's own CPU range, in whole granules like its length; or 0. */
+static inline u64 dmp_detail_reach(const struct dmp_detail *detail)
+{
+	u64 len = 0;
+
+	if (detail->reserve)
+		dmp_round_up(detail->reserve, detail->granule, &len);
+	return len;
+}
+
 static inline u64 dmp_request_length(const struct dmp_request *request, u32 index)
 {
 	return request->lengths ? request->lengths[index] : request->args.length;

@@ -5,7 +5,6 @@
 
 #include <linux/devmempool.h>
 #include <linux/mm.h>
-#include <linux/pagemap.h>
 #include <linux/uaccess.h>
 
 /* Checks the size of an argument or of an array's entry, which was @least in the first release. */
@@ -22,10 +21,25 @@ static inline void __user *dmp_user_ptr(u64 pointer)
 	return pointer > ULONG_MAX ? NULL : u64_to_user_ptr(pointer);
 }
 
-/* Finds a bad pointer to results before there are any. May overwrite some of the bytes. */
+/* Finds a bad pointer to results before there are any; fault_in_writeable() would write zeroes. */
 static inline int dmp_user_probe(u64 pointer, size_t len)
 {
-	return fault_in_writeable(dmp_user_ptr(pointer), len) ? -EFAULT : 0;
+	char __user *bytes = dmp_user_ptr(pointer);
+	size_t i = 0;
+	char byte;
+
+	if (unlikely(!user_access_begin(bytes, len)))
+		return -EFAULT;
+	do {
+		unsafe_get_user(byte, &bytes[i], fault);
+		unsafe_put_user(byte, &bytes[i], fault);
+		i += PAGE_SIZE - offset_in_page(pointer + i);
+	} while (unlikely(i < len));
+	user_access_end();
+	return 0;
+fault:
+	user_access_end();
+	return -EFAULT;
 }
 
 /* For a few whole words, of which copy_from_user() would spend most on getting started. */

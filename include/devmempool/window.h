@@ -9,9 +9,10 @@
 
 #include <devmempool/extents.h>
 #include <devmempool/l1.h>
+#include <devmempool/limits.h>
 
-#define DMP_WINDOWS_START	(1ULL << 43)
 #define DMP_WINDOWS_END		(1ULL << 44)
+#define DMP_WINDOWS_START	(DMP_WINDOWS_END - DMP_MAX_RESERVE)
 
 /* Index 0, which is stream 0's, gives the region's page. */
 static inline u64 dmp_shared_page_offset(unsigned int stream_index)

@@ -263,6 +263,7 @@ enum dmp_capability {
  * @max_batch: most blocks in dmp_alloc_batch()
  * @max_fences: most unsignalled fences of a stream
  * @max_uses: most other streams that use one block
+ * @max_reserve: most bytes of CPU range of a client's expandable and scattered blocks together
  * @name: the region's name
  * @heap: its name under /dev/dma_heap, or empty
  * @device: the bound device as BUS/NAME, or empty
@@ -289,10 +290,11 @@ struct dmp_info {
 	uint32_t max_batch;
 	uint32_t max_fences;
 	uint32_t max_uses;
+	uint64_t max_reserve;
 	char name[32];
 	char heap[32];
 	char device[64];
-	uint64_t reserved[20];
+	uint64_t reserved[19];
 };
 
 /**
@@ -840,7 +842,7 @@ int dmp_slot(const struct dmp_block *block, uint64_t index, struct dmp_view *slo
  * dmp_alloc_expandable() - allocate a block that dmp_resize() can grow without moving it
  * @stream: the stream that will use it
  * @size: the bytes to back now; may be 0. Touching what is not backed gives SIGBUS
- * @reserve: the most that it may grow to; costs only address space
+ * @reserve: the most that it may grow to; costs only address space, up to the client's max_reserve
  * @flags: enum dmp_alloc_flags
  * @options: the options, or NULL
  * @block: the result

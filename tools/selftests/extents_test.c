@@ -111,6 +111,31 @@ TEST(an_expandable_block_is_backed_in_its_granule)
 	}
 }
 
+TEST(a_reservation_is_mapped_in_whole_granules)
+{
+	struct client a = client_start(system_region(SIZE));
+	struct dmp_options options = { .granule = 4 * PAGE };
+	struct dmp_block block;
+
+	CHECK_OK(dmp_alloc_expandable(a.stream, 5 * PAGE, 5 * PAGE, 0, &options, &block));
+	CHECK_EQ(block.length, 8 * PAGE);
+	CHECK_EQ(MUST(a.fd, QUERY, .handle = block.handle).out_reserve, block.length);
+	CHECK_OK(try_write((char *)block.cpu + block.length - 1, 7));
+	CHECK_EQ(try_read((char *)map_range(a.fd, block.offset, block.length) + block.length - 1), 7);
+}
+
+TEST(reservations_have_a_stated_limit)
+{
+	int fd = client_open(system_region(SIZE));
+	uint64_t most = MUST(fd, INFO).out_max_reserve;
+	struct devmempool_block block;
+
+	CHECK_ERR(TRY_ALLOC(fd, &block, .kind = DEVMEMPOOL_KIND_EXPANDABLE, .reserve = most + 1),
+		  EMFILE);
+	ALLOC(fd, .kind = DEVMEMPOOL_KIND_EXPANDABLE, .reserve = most);
+	CHECK_ERR(TRY_ALLOC(fd, &block, .kind = DEVMEMPOOL_KIND_EXPANDABLE, .reserve = 1), EMFILE);
+}
+
 TEST(a_shrink_is_ordered_like_a_free)
 {
 	struct client a = client_start(system_region(SIZE));

@@ -221,7 +221,7 @@ TEST(nobody_can_write_the_regions_page)
 	CHECK_EQ(try_read(page), 0);
 	CHECK_SYS_ERR(mprotect(page, PAGE, PROT_READ | PROT_WRITE), EACCES);
 	CHECK_SYS_ERR((intptr_t)mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, fd,
-				     DEVMEMPOOL_REGION_PAGE_OFFSET), EPERM);
+				     DEVMEMPOOL_REGION_PAGE_OFFSET), EACCES);
 }
 
 TEST(a_new_stream_starts_with_a_clean_page)

@@ -10,7 +10,7 @@
  *
  * A region's node opened for reading and writing is a client. Opened read-only
  * it is an observer, which owns no memory and may use only INFO, STATS, LIST,
- * RECORD, LIMIT, RELEASE and RECLAIM.
+ * RECORD, LIMIT, RELEASE and RECLAIM. Opening it write-only is EINVAL.
  *
  * Every argument starts with its own size in bytes. The module reads an earlier
  * release's shorter struct as if it ended in zeroes (any shorter is EINVAL),
@@ -21,7 +21,8 @@
  * 64-bit callers. Sizes and offsets are in bytes.
  *
  * A deadline is an absolute CLOCK_MONOTONIC time in nanoseconds: 0 or any past
- * time means "do not wait", DEVMEMPOOL_NO_LIMIT means "for ever".
+ * time means "do not wait", DEVMEMPOOL_NO_LIMIT means "for ever". Unless its
+ * pool is fixed, even an allocation that does not wait lets a waiter try first.
  *
  * Each errno has one meaning, and a call that fails changes nothing:
  *
@@ -72,7 +73,8 @@
 /*
  * A handle is never 0. Its slot is a small number that no other live block of
  * the client has, fit to index a table; the other bits are opaque. Slots are
- * dealt to streams in runs, so neighbouring slots mostly share a stream.
+ * dealt to streams in runs, so neighbouring slots mostly share a stream. A
+ * handle can recur only after the module has dealt out 2^40 serial numbers.
  */
 #define DEVMEMPOOL_HANDLE_SLOT_BITS	24
 #define DEVMEMPOOL_HANDLE_SLOT(handle)	((__u32)(handle) & ((1U << DEVMEMPOOL_HANDLE_SLOT_BITS) - 1))
@@ -84,7 +86,8 @@
  * the region's size are the region, whole or in parts; a page that the client
  * does not hold gives SIGBUS. An expandable or scattered block has a file
  * offset of its own beyond that, and so does each stream's shared page.
- * DEVMEMPOOL_REGION_PAGE_OFFSET maps struct devmempool_region_page, read-only.
+ * DEVMEMPOOL_REGION_PAGE_OFFSET maps struct devmempool_region_page, read-only
+ * (EACCES otherwise). Without DEVMEMPOOL_CAP_CPU, mapping memory is EOPNOTSUPP.
  */
 #define DEVMEMPOOL_REGION_PAGE_OFFSET	((__u64)1 << 42)
 
@@ -145,7 +148,8 @@ enum devmempool_backing {
  * @DEVMEMPOOL_CAP_WRITE_COMBINED: mappings are write-combined, not cached
  * @DEVMEMPOOL_CAP_BOUND: addresses are those of the bound device; otherwise they are physical
  * @DEVMEMPOOL_CAP_IOMMU: the bound device's addresses go through an IOMMU
- * @DEVMEMPOOL_CAP_GONE: the device has gone away, and new work gets ENODEV
+ * @DEVMEMPOOL_CAP_GONE: the device has gone away. Opening a client, ALLOC, a RESIZE that grows,
+ *	EXPORT, IMPORT, STREAM_CREATE, FIX and LIMIT get ENODEV
  */
 enum devmempool_capability {
 	DEVMEMPOOL_CAP_CPU = 1 << 0,
@@ -181,6 +185,7 @@ enum devmempool_capability {
  * @out_max_batch: most entries in an array given to ALLOC, FREE or SYNC
  * @out_max_fences: most unsignalled fences of a stream
  * @out_max_uses: most other streams that use one block
+ * @out_max_reserve: most bytes of CPU range of a client's expandable and scattered blocks together
  * @out_name: the region's name
  * @out_heap: its name under /dev/dma_heap, or empty
  * @out_device: the bound device as BUS/NAME, or empty
@@ -208,6 +213,7 @@ struct devmempool_info {
 	__u32 out_max_batch;
 	__u32 out_max_fences;
 	__u32 out_max_uses;
+	__aligned_u64 out_max_reserve;
 	char out_name[DEVMEMPOOL_NAME_SIZE];
 	char out_heap[DEVMEMPOOL_NAME_SIZE];
 	char out_device[DEVMEMPOOL_DEVICE_SIZE];
@@ -242,6 +248,8 @@ enum devmempool_kind {
  *	DEVMEMPOOL_CAP_CPU. No effect with ZERO or EXPORTABLE, or on an arena
  * @DEVMEMPOOL_ALLOC_SCATTER: accept extents if no contiguous span can be had; plain blocks only
  * @DEVMEMPOOL_ALLOC_EXPORTABLE: own whole pages, as EXPORT needs
+ *
+ * Bits 16 and up will never be given a meaning here: they are left to libraries.
  */
 enum devmempool_alloc_flags {
 	DEVMEMPOOL_ALLOC_ZERO = 1 << 0,
@@ -277,7 +285,8 @@ struct devmempool_block {
  * @stream: the stream to allocate on
  * @length: bytes in each block; in each slot of a windowed block; backed at first in an
  *	expandable block or an arena, the only kinds for which it may be 0
- * @blocks: pointer to @count struct devmempool_block, for the results
+ * @blocks: pointer to @count struct devmempool_block, for the results. No failure but EFAULT
+ *	changes them
  * @count: how many blocks, at least 1
  * @block_size: sizeof(struct devmempool_block)
  * @out_largest: after EAGAIN, ENOBUFS, EDQUOT or ENOSPC, the largest span that could be had
@@ -288,7 +297,7 @@ struct devmempool_block {
  * @session: the session that the blocks belong to, or 0 for none
  * @kind: enum devmempool_kind
  * @slots: windowed: how many, at least 1. The stride is the block's length over @slots
- * @reserve: expandable: the most that it may grow to
+ * @reserve: expandable: the most that it may grow to. EMFILE past the client's out_max_reserve
  * @granule: expandable: it is backed in multiples of this multiple of the page size; 0 for a page
  * @max_extents: expandable, scattered and arena: the most extents; 0 for the module's limit
  * @reserved: must be 0
@@ -388,14 +397,16 @@ struct devmempool_use {
  * @handle: the block
  * @length: its new size
  * @deadline: as for ALLOC
- * @out_largest: as for ALLOC
+ * @out_largest: as for ALLOC; 0 for a plain block
+ * @reserved: must be 0
  * @out_block: the block as it is now; last, so that it can grow
  *
  * An expandable block takes any length up to its reservation. An arena grows by
  * one backing block, of the difference from its present length, and a length of
  * 0 releases them all. A plain block grows only into idle memory that follows
- * it, never waits, and gets ENOBUFS otherwise. What is given up is ordered like
- * a free. Other kinds get EINVAL, and an exported block EBUSY.
+ * it, and never waits: it gets EDQUOT if a limit or a guarantee keeps that memory
+ * from it, and ENOBUFS if anything else does. What is given up is ordered like a
+ * free. Other kinds get EINVAL, and an exported block EBUSY.
  */
 struct devmempool_resize {
 	__u32 size;
@@ -404,6 +415,7 @@ struct devmempool_resize {
 	__aligned_u64 length;
 	__aligned_u64 deadline;
 	__aligned_u64 out_largest;
+	__aligned_u64 reserved[2];
 	struct devmempool_block out_block;
 };
 
@@ -429,11 +441,12 @@ struct devmempool_extent {
  * @extent_size: sizeof(struct devmempool_extent)
  * @out_stream: the block's stream
  * @out_requested: the size that was asked for
- * @out_reserve: bytes of CPU range that an expandable or scattered block has; else 0
+ * @out_reserve: bytes of CPU range of an expandable or scattered block, in whole granules; else 0
  * @out_session: its session, or 0
  * @out_references: its reference count
  * @out_slots: slots of a windowed block; else 0
  * @out_label: its label
+ * @reserved: must be 0
  * @out_block: its addresses, length and number of extents; last, so that it can grow
  */
 struct devmempool_query {
@@ -450,6 +463,7 @@ struct devmempool_query {
 	__u32 out_references;
 	__u32 out_slots;
 	char out_label[DEVMEMPOOL_LABEL_SIZE];
+	__aligned_u64 reserved[4];
 	struct devmempool_block out_block;
 };
 
@@ -511,6 +525,9 @@ enum devmempool_dmabuf_flags {
  * @handle: a block of whole pages, neither an arena nor imported (EINVAL otherwise)
  * @out_fd: the dma-buf, close-on-exec
  * @reserved: must be 0
+ *
+ * Importers are outside the stream's order, as the CPU is: hand them a block
+ * made with DEVMEMPOOL_ALLOC_DEVICE_ONLY only once the CPU could touch it.
  */
 struct devmempool_export {
 	__u32 size;
@@ -666,9 +683,9 @@ struct devmempool_ring_entry {
  * struct devmempool_stream_page - what a stream shares with the module
  * @submitted: userspace raises this to submit. Submit either here or by ioctl, not both at once
  * @tail: userspace: the next entry of @ring to write, below DEVMEMPOOL_RING_ENTRIES
- * @reserved0: must be 0
+ * @reserved0: leave as 0; the module will read it only for a stream that asks
  * @completed: userspace raises this to complete
- * @reserved1: must be 0
+ * @reserved1: likewise
  * @module_submitted: module: the submitted point as it knows it
  * @module_completed: module: the completed point as it knows it, from ioctls and fences too
  * @head: module: the next entry of @ring to read. The ring is full one entry short of it
@@ -1046,12 +1063,14 @@ struct devmempool_layer_entry {
  * @pid: its process in the caller's namespace; 0 if it has none there
  * @uid: its effective uid
  * @comm: its process name: any bytes but NUL
+ * @reserved: written as 0
  */
 struct devmempool_owner {
 	__aligned_u64 client;
 	__u32 pid;
 	__u32 uid;
 	char comm[DEVMEMPOOL_COMM_SIZE];
+	__aligned_u64 reserved[2];
 };
 
 /**
@@ -1123,6 +1142,7 @@ struct devmempool_session_entry {
  * @stream: the block's stream
  * @session: the block's session
  * @label: the block's label: any bytes but NUL
+ * @reserved: written as 0
  */
 struct devmempool_range_entry {
 	__aligned_u64 address;
@@ -1134,6 +1154,7 @@ struct devmempool_range_entry {
 	__aligned_u64 stream;
 	__aligned_u64 session;
 	char label[DEVMEMPOOL_LABEL_SIZE];
+	__aligned_u64 reserved[2];
 };
 
 /**
@@ -1267,7 +1288,8 @@ struct devmempool_failure_entry {
  * struct devmempool_record - DEVMEMPOOL_IOC_RECORD: gather allocations until the descriptor closes
  * @size: sizeof(struct devmempool_record)
  * @flags: must be 0
- * @pid: only clients that this process opened or will open; 0 for all that the caller may see
+ * @pid: only clients that this process, or this thread's, opened or will open;
+ *	0 for all that the caller may see
  * @capacity: events to keep between reads, up to 1048576; 0 for 65536
  *
  * Once for a descriptor (EBUSY after that). Read with DEVMEMPOOL_LIST_EVENTS.

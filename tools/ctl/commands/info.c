@@ -42,6 +42,7 @@ static void report_limits(const struct devmempool_info *info)
 	report_count("batch", "Largest batch", info->out_max_batch);
 	report_count("fences", "Most fences", info->out_max_fences);
 	report_count("uses", "Most uses", info->out_max_uses);
+	report_bytes("reserve", "Most reserved", info->out_max_reserve);
 	report_close();
 }
 

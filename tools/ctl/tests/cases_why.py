@@ -70,7 +70,7 @@ def test_why_counts_pending_frees_when_even_they_would_not_do():
     block = hog.take(20 * M)
     hog.do("submit", 1)
     hog.do("free", block)
-    hog.fail(30 * M, errno.ENOSPC)
+    Actor("asker").fail(30 * M, errno.ENOSPC)
     explained("full", hog, "only 24 MiB", "counting pending frees", "Freeing at least 6 MiB")
 
 

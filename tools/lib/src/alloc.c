@@ -16,6 +16,8 @@ SAME(DMP_SCATTER, DEVMEMPOOL_ALLOC_SCATTER);
 SAME(DMP_EXPORTABLE, DEVMEMPOOL_ALLOC_EXPORTABLE);
 SAME(DMP_READ_ONLY, DEVMEMPOOL_DMABUF_READ_ONLY);
 
+#define MODULE_FLAGS	(DMP_ZERO | DMP_DEVICE_ONLY | DMP_SCATTER | DMP_EXPORTABLE)
+
 /* A request, with what the module is not told. */
 struct order {
 	struct devmempool_alloc request;
@@ -90,7 +92,8 @@ static int begin_order(struct order *order, struct dmp_stream *stream, uint64_t 
 		       struct dmp_block *block)
 {
 	struct devmempool_alloc *request = &order->request;
-	int err = check_stream(stream) ?: check_given(block, "result") ?: check_options(options);
+	int err = check_stream(stream) ?: check_given(block, "result") ?: check_options(options) ?:
+		  check_flags(flags, MODULE_FLAGS | DMP_PREFAULT);
 
 	if (err)
 		return failed(err);
@@ -152,7 +155,7 @@ int dmp_alloc(struct dmp_stream *stream, uint64_t size, unsigned int flags, stru
 	struct dmp_pool *pool;
 	int err;
 
-	if (unlikely(!stream || !block || flags & DMP_PREFAULT || stream->pool->inherited))
+	if (unlikely(!stream || !block || flags & ~MODULE_FLAGS || stream->pool->inherited))
 		return dmp_alloc_with(stream, size, flags, NULL, block);
 	pool = stream->pool;
 	request.size = DEVMEMPOOL_ALLOC_SIZE_MIN;

@@ -39,6 +39,7 @@ int dmp_get_info(struct dmp_pool *pool, struct dmp_info *info)
 		.max_batch = arg.out_max_batch,
 		.max_fences = arg.out_max_fences,
 		.max_uses = arg.out_max_uses,
+		.max_reserve = arg.out_max_reserve,
 	};
 	memcpy(info->name, arg.out_name, sizeof(info->name));
 	memcpy(info->heap, arg.out_heap, sizeof(info->heap));

@@ -29,6 +29,19 @@ TEST(a_block_is_described_whole)
 	CHECK_FILLED(bytes + block.offset % PAGE, 700, 9);
 }
 
+TEST(a_failed_allocation_leaves_its_result_alone)
+{
+	struct client client = client_start(system_region(MIB));
+	struct dmp_block blocks[2], before[2];
+
+	memset(blocks, 0xff, sizeof(blocks));
+	memset(before, 0xff, sizeof(before));
+	CHECK_ERR(dmp_alloc(client.stream, 2 * MIB, 0, blocks), ENOSPC);
+	CHECK_ERR(dmp_alloc_batch(client.stream, (uint64_t[]){ MIB, MIB }, 2, 0, NULL, blocks),
+		  ENOSPC);
+	CHECK(!memcmp(blocks, before, sizeof(blocks)));
+}
+
 TEST(options_reach_the_module)
 {
 	struct client client = client_start(DEFAULT_NODE);
@@ -50,7 +63,7 @@ TEST(a_bad_request_gets_a_sentence)
 
 	CHECK_FAILS(dmp_alloc(stream, 0, 0, &block), EINVAL, "size must be at least 1");
 	CHECK_FAILS(dmp_alloc(stream, UINT64_MAX, 0, &block), EOVERFLOW, "overflows");
-	CHECK_FAILS(dmp_alloc(stream, 1, 1 << 20, &block), EOPNOTSUPP, "flag is unknown");
+	CHECK_FAILS(dmp_alloc(stream, 1, 1 << 20, &block), EOPNOTSUPP, "0x100000 are unknown");
 	CHECK_FAILS(TRY_TAKE(stream, 1, 0, { .alignment = 48 }), EINVAL, "power of two");
 	CHECK_FAILS(TRY_TAKE(stream, 1, 0, { .granule = PAGE }), EINVAL, "only an expandable");
 	CHECK_FAILS(TRY_TAKE(stream, 1, 0, { .max_extents = 2 }), EINVAL, "max_extents");

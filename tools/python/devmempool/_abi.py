@@ -41,7 +41,8 @@ class Info(Structure):
         (s32, "numa_node"),
         (u32, "grace_ms max_clients max_streams max_blocks max_extents max_sessions max_batch "
               "max_fences max_uses"),
-        (c_char * 32, "name heap"), (c_char * 64, "device"), (u64 * 20, "reserved"))
+        (u64, "max_reserve"),
+        (c_char * 32, "name heap"), (c_char * 64, "device"), (u64 * 19, "reserved"))
 
 
 class Extent(Structure):

@@ -91,6 +91,7 @@ class Info:
     max_batch: int
     max_fences: int
     max_uses: int
+    max_reserve: int
 
 
 @dataclass(frozen=True)
