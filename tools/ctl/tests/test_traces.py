@@ -72,6 +72,7 @@ def test_csv_as_spreadsheets_save_it():
         'Size (bytes)\tUPPER\tNote\tLower\n300\t4\t"a\t""b"""\t2\n100\t2\t\t0\n2048\t3\tc#2\t1\n',
         ",id,lower,upper,size\n0,x,0.0,2.0,100.0\n1,y,1.0,3.0,2048.0\n2,z,2.0,4.0,300.0\n",
         CSV.replace("2048", "2.048E+03").replace("y,", "#N/A,") + "Total,3,9,2448\n",
+        CSV.replace("y,1,", "y,1E+00,"),
         CSV.replace("z,", "sum,") + "TOTAL,,,2448\n",
         CSV.replace("z,", "id,lower,upper,size\nz,"),
     ):

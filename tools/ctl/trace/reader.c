@@ -11,15 +11,15 @@
  */
 void simplify_number(char *number)
 {
-	char *point = strchr(number, '.'), *end;
+	char *point = strpbrk(number, ".eE"), *end;
 	size_t digits;
 
 	if (!point || point == number || strpbrk(number, "xX"))
 		return;
-	digits = strspn(point + 1, "0123456789");
-	if (!strcmp(point, ".0") || !strcmp(point, ".00")) {
+	digits = *point == '.' ? strspn(point + 1, "0123456789") : 0;
+	if (!strcmp(point, ".0") || !strcmp(point, ".00") || !strcasecmp(point, "E+00")) {
 		*point = '\0';
-	} else if ((point[1 + digits] == 'E' || point[1 + digits] == 'e') && digits &&
+	} else if (digits && (point[1 + digits] == 'E' || point[1 + digits] == 'e') &&
 		   strtoul(point + 2 + digits, &end, 10) == digits && !*end) {
 		memmove(point, point + 1, digits);
 		point[digits] = '\0';
