@@ -200,7 +200,7 @@ static void a_dead_clients_pages_are_untouched_until_its_device_stops(struct kun
 	CHECK_EQ(dmp_sync_log.count, 0);
 }
 
-static void a_dmabuf_is_synced_for_its_importers(struct kunit *test)
+static void a_dmabuf_is_synced_for_its_owner_and_importers(struct kunit *test)
 {
 	struct rig *rig = test->priv;
 	struct devmempool_import import = { .stream = rig->stream };
@@ -212,7 +212,11 @@ static void a_dmabuf_is_synced_for_its_importers(struct kunit *test)
 	forget_calls();
 	CHECK_EQ(sync(rig, &import.out_block, 0, 1, TO_DEVICE), 0);
 	take_calls(rig, whole);
+	take_write_back(rig, block.address, SIZE, false);
 	CHECK_EQ(sync(rig, &import.out_block, 0, 1, FROM_DEVICE), 0);
+	/* What the owner has written goes out before any line is discarded. */
+	take_write_back(rig, block.address, SIZE, false);
+	take_invalidation(rig, block.address, SIZE);
 	whole.for_cpu = true;
 	take_calls(rig, whole);
 	CHECK_EQ(dmp_sync_log.count, 0);
@@ -238,7 +242,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(zeroes_are_written_back_after_they_are_written),
 	KUNIT_CASE(a_page_taken_from_a_cache_is_zeroed_for_the_device),
 	KUNIT_CASE(a_dead_clients_pages_are_untouched_until_its_device_stops),
-	KUNIT_CASE(a_dmabuf_is_synced_for_its_importers),
+	KUNIT_CASE(a_dmabuf_is_synced_for_its_owner_and_importers),
 	KUNIT_CASE(a_coherent_device_needs_none_of_it),
 	{}
 };
