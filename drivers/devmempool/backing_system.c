@@ -15,6 +15,7 @@
 
 #include <devmempool/backing.h>
 #include <devmempool/compat.h>
+#include <devmempool/span.h>
 
 #define STRIDE		MAX_ORDER_NR_PAGES
 /* Each search reads the memory map, so there are only so many. */
@@ -230,6 +231,11 @@ static int system_take(struct dmp_memory *memory, struct dmp_config *config, u64
 			return err;
 		available = memory->size - PFN_PHYS(missing);
 	}
+	if (end == DMP_ADDRESS_END)
+		return dmp_config_fail(config, -ENOMEM,
+				       "only %lluM of the %lluM asked for can be had%s: lower size or free some memory",
+				       available >> 20, memory->size >> 20,
+				       strict ? " on that NUMA node" : "");
 	return dmp_config_fail(config, -ENOMEM,
 			       "only %lluM of the %lluM asked for can be had within the DMA mask of %u bits%s: lower size, raise dma_bits or use an IOMMU",
 			       available >> 20, memory->size >> 20, memory->dma.bits,

@@ -162,7 +162,7 @@ TEST(large_numa_node_is_the_devices_by_default)
 
 TEST(large_min_segment_that_cannot_be_had_is_refused)
 {
-	/* The kernel itself lies in the middle of the first 128 MiB. */
-	check_refused(ARG(REGION_CREATE, .length = 80 * MIB, .min_segment = 80 * MIB,
-			  .dma_bits = 27), ENOMEM, "to be had");
+	/* The PCI hole cuts node 0 into two halves of 2 GiB. */
+	check_refused(ARG(REGION_CREATE, .length = 2100 * MIB, .min_segment = 2100 * MIB,
+			  ON_NODE(0)), ENOMEM, "to be had");
 }

@@ -5,6 +5,9 @@
 #include "rig.h"
 
 #define LOG_PREFIX	";devmempool: "
+/* The kernel says these once, under the name of the first module that it did not ship. */
+#define TAINT_NOTICE		"loading out-of-tree module"
+#define SIGNATURE_NOTICE	"module verification failed"
 
 /* All that a region adds to the machine, but for its pages. */
 static char *traces_of_regions(void)
@@ -28,6 +31,9 @@ static void check_explained(int log, const char *cause)
 {
 	char *text = kernel_log_read(log), *line = strstr(text, LOG_PREFIX);
 
+	while (line && (line == strstr(line, LOG_PREFIX TAINT_NOTICE) ||
+			line == strstr(line, LOG_PREFIX SIGNATURE_NOTICE)))
+		line = strstr(line + 1, LOG_PREFIX);
 	if (!line || strstr(line + 1, LOG_PREFIX))
 		FAIL("not exactly one line of the module's in: %s", text);
 	*strchrnul(line, '\n') = '\0';

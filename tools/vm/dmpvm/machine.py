@@ -48,8 +48,9 @@ class Machine:
         if self.icount:
             board += ["-icount", "shift=0,sleep=off"]
         # The caller's devices come first, because an IOMMU must precede those behind it.
-        command = [*board, "-m", f"{self.memory_mib}M", "-smp", str(self.cpus), *self.qemu_args,
-                   "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-device",
+        command = [*board, "-m", f"{self.memory_mib}M", "-smp", f"sockets={self.cpus}",
+                   *self.qemu_args, "-nodefaults", "-no-user-config", "-display", "none",
+                   "-no-reboot", "-device",
                    f"edu,id=edu,addr={EDU_SLOT},dma_mask={(1 << self.dma_bits) - 1:#x}"]
         for slot, (tag, path) in enumerate(shares.items(), 0x18):
             options = "security_model=none,multidevs=remap" + ",readonly=on" * (tag == "root")
