@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Freeing a block, and deciding when its memory is idle. */
+#include <devmempool/backlog.h>
 #include <devmempool/l2.h>
 #include <devmempool/pending.h>
 #include <devmempool/window.h>
@@ -83,12 +84,10 @@ static bool wait_for_others(struct dmp_pending *pending, struct dmp_block *block
 static void wait_for_stamp(struct dmp_pending *pending, struct dmp_block *block, u64 stamp)
 {
 	block->state = DMP_BLOCK_PENDING;
-	dmp_keyed_add(&pending->own, &block->awaits, stamp);
+	dmp_backlog_add(&pending->own, block, stamp);
 	pending->own_bytes += dmp_block_len(block);
-	if (block->span) {
-		block->span->owner = block;
+	if (block->span)
 		dmp_spanset_insert(&pending->spans, block->span);
-	}
 }
 
 /* Sends a block that is in no queue as far as it can go now. */
@@ -108,7 +107,7 @@ static u64 dequeue(struct dmp_pending *pending, struct dmp_block *block)
 	u64 len = dmp_block_len(block);
 
 	if (block->state == DMP_BLOCK_PENDING) {
-		dmp_keyed_remove(&pending->own, &block->awaits);
+		dmp_backlog_remove(&pending->own, block);
 		pending->own_bytes -= len;
 		if (block->span)
 			dmp_spanset_remove(&pending->spans, block->span);
@@ -212,8 +211,7 @@ void dmp_pending_retire(struct dmp_stream *stream)
 	struct dmp_block *block;
 
 	lockdep_assert_held(&stream->lock);
-	while ((block = block_of(dmp_keyed_first(&stream->pending.own))) &&
-	       block->awaits.key <= completed) {
+	while ((block = dmp_backlog_due(&stream->pending.own, completed))) {
 		dequeue(&stream->pending, block);
 		make_idle(stream, block);
 		if (unlikely(need_resched()))
@@ -303,7 +301,7 @@ int dmp_pending_split(struct dmp_stream *stream, u64 address)
 	rest = dmp_block_new(stream);
 	if (IS_ERR(rest))
 		return PTR_ERR(rest);
-	block = span->owner;
+	block = dmp_backlog_owner(&stream->pending.own, span);
 	stamp = dequeue(&stream->pending, block);
 	rest->span = dmp_pool_split(&stream->pool, span, address - span->start);
 	wait_for_stamp(&stream->pending, block, stamp);
@@ -322,7 +320,7 @@ int dmp_pending_split(struct dmp_stream *stream, u64 address)
  */
 u64 dmp_pending_take(struct dmp_stream *stream, struct dmp_span *span)
 {
-	struct dmp_block *block = span->owner;
+	struct dmp_block *block = dmp_backlog_owner(&stream->pending.own, span);
 	u64 stamp = dequeue(&stream->pending, block);
 
 	delete_record(stream, block);

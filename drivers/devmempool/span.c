@@ -8,7 +8,8 @@ static struct kmem_cache *dmp_span_cache;
 
 int dmp_span_cache_create(void)
 {
-	dmp_span_cache = KMEM_CACHE(dmp_span, SLAB_ACCOUNT);
+	static_assert(sizeof(struct dmp_span) <= 64);
+	dmp_span_cache = KMEM_CACHE(dmp_span, SLAB_ACCOUNT | SLAB_HWCACHE_ALIGN);
 	return dmp_span_cache ? 0 : -ENOMEM;
 }
 

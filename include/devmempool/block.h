@@ -87,7 +87,8 @@ struct dmp_detail {
  * @node: its place in a list, unless it is shared or pending
  * @stamp: the point of its stream that its memory must wait for, so far
  * @requested: the size that was asked for
- * @awaits: while it is shared or pending, its place by the point that it waits for
+ * @awaits: while it is shared or pending, its place among such blocks; the key is its stamp
+ * @earliest: while it is pending, the least stamp in its subtree
  * @references: its reference count
  * @state: enum dmp_block_state
  * @kind: enum devmempool_kind
@@ -104,7 +105,10 @@ struct dmp_block {
 			u64 stamp;
 			u64 requested;
 		};
-		struct dmp_keyed awaits;
+		struct {
+			struct dmp_keyed awaits;
+			u64 earliest;
+		};
 	};
 	u32 references;
 	u8 state;

@@ -15,7 +15,7 @@
 #include <devmempool/block.h>
 
 /* A chunk fills a 4 KiB allocation; its last slots go unused. */
-#define DMP_CHUNK_BLOCKS	56
+#define DMP_CHUNK_BLOCKS	51
 #define DMP_CHUNK_SLOTS		64
 #define DMP_MAX_CHUNKS		32768
 #define DMP_MAX_BLOCKS		(DMP_MAX_CHUNKS * DMP_CHUNK_BLOCKS)

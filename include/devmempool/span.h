@@ -15,15 +15,17 @@
  * @len: its length in bytes, never 0
  * @by_start: its place in a span set
  * @by_len: its place in a layer
- * @owner: for the user of a set that does not merge
+ * @owner: for the user of a set that has no layers and does not merge
  * @next_spare: chains a set's spare nodes
+ *
+ * Nodes pass between streams, so each must have a cache line to itself.
  */
 struct dmp_span {
 	u64 start;
 	u64 len;
 	struct rb_node by_start;
-	struct rb_node by_len;
 	union {
+		struct rb_node by_len;
 		void *owner;
 		struct dmp_span *next_spare;
 	};

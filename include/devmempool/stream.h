@@ -29,13 +29,13 @@ struct dmp_commons {
 
 /**
  * struct dmp_pending - a stream's freed blocks whose memory cannot be reused yet
- * @own: those that wait only for the stream itself, by stamp
+ * @own: those that wait only for the stream itself, as a backlog
  * @shared: those that wait for another stream, by that stream and then by point
  * @exported: those that wait for a dma-buf
  * @own_bytes: the bytes of @own
  * @shared_bytes: the bytes of @shared
  * @exported_bytes: the bytes of @exported
- * @spans: the spans of the contiguous blocks of @own, unmerged and owned by their blocks
+ * @spans: the spans of the contiguous blocks of @own, unmerged
  * @layers: the layers of @spans
  */
 struct dmp_pending {

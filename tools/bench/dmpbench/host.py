@@ -5,7 +5,7 @@ import json
 import os
 import shlex
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,24 +21,23 @@ class Failure(Exception):
     """Something could not be measured."""
 
 
-def call(command: Command, variables: Mapping[str, str] | None = None) -> str:
+def call(command: Command) -> str:
     """Return the command's output. Its messages go to ours."""
     words = [str(word) for word in command]
     inherited = {name: value for name, value in os.environ.items()
                  if not name.startswith(("MAKE", "MFLAGS"))}
-    done = subprocess.run(words, cwd=REPO, env={**inherited, **(variables or {})}, text=True,
+    done = subprocess.run(words, cwd=REPO, env=inherited, text=True,
                           stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, check=False)
     if done.returncode:
         raise Failure(f"status {done.returncode} from {shlex.join(words)[:200]}")
     return done.stdout
 
 
-def in_guest(options: Command, commands: Sequence[Command],
-             variables: Mapping[str, str] | None = None) -> list[Figures]:
+def in_guest(options: Command, commands: Sequence[Command]) -> list[Figures]:
     """Run the commands in one boot, and return the lines of JSON that they print."""
     script = "\n".join(shlex.join(map(str, command)) for command in commands)
     output = call([REPO / "tools/vm/run", "--make", "", "--timeout", str(GUEST_SECONDS), *options,
-                   "--", "sh", "-ec", script], variables)
+                   "--", "sh", "-ec", script])
     return [json.loads(line) for line in output.splitlines()]
 
 

@@ -14,8 +14,9 @@ def measure(traces: Sequence[Trace]) -> Figures:
     results = OUTPUT / "sharing.jsonl"
     # Relative, because a comma or a space in the path would split the argument.
     plugin = "-plugin build/bench/sharing.so,out=build/bench/sharing.jsonl"
-    in_guest(["--kernel", "6.12", "--smp", "2", "--qemu", plugin], [["sharing_threads"]],
-             {"DEVMEMPOOL_NO_KVM": "1"})
+    # By the host's clock, the watched guest is so slow that timer interrupts come at every step.
+    in_guest(["--kernel", "6.12", "--smp", "2", "--icount", "--qemu", plugin],
+             [["sharing_threads"]])
     separate, common = map(json.loads, results.read_text().splitlines())
     if not common["shared_by"] or not separate["module_accesses"]:
         raise Failure("the plugin is blind: it missed the module, or two threads on one stream")
