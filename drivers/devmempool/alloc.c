@@ -179,7 +179,7 @@ int dmp_alloc(struct dmp_client *client, struct dmp_request *request, struct dev
 
 	if (unlikely(dmp_region_gone(client->region)))
 		return -ENODEV;
-	stream = dmp_client_lock_stream(client, request->args.stream);
+	stream = dmp_client_lock_stale(client, request->args.stream);
 	if (unlikely(!stream))
 		return -ENOENT;
 	if (unlikely(!dmp_warm_alloc(stream, request, out)))

@@ -16,7 +16,7 @@ void dmp_handles_init(struct dmp_handles *handles)
 {
 	xa_init_flags(&handles->chunks, XA_FLAGS_ACCOUNT);
 	mutex_init(&handles->lock);
-	INIT_LIST_HEAD(&handles->unused);
+	handles->unused = NULL;
 }
 
 void dmp_handles_fini(struct dmp_handles *handles)
@@ -48,7 +48,7 @@ static int add_chunk(struct dmp_handles *handles)
 	}
 	for (i = 0; i < DMP_CHUNK_BLOCKS; i++) {
 		chunk[i].handle = handles->nr_chunks * DMP_CHUNK_SLOTS + i;
-		list_add_tail(&chunk[i].node, &handles->unused);
+		dmp_unused_push(&handles->unused, &chunk[i]);
 	}
 	WRITE_ONCE(handles->nr_chunks, handles->nr_chunks + 1);
 	return 0;
@@ -78,11 +78,10 @@ int dmp_stock_fill(struct dmp_stock *stock, struct dmp_handles *handles)
 	if (stock->nr_unused)
 		return 0;
 	mutex_lock(&handles->lock);
-	if (list_empty(&handles->unused))
+	if (!handles->unused)
 		err = add_chunk(handles);
-	for (; stock->nr_unused < DMP_CHUNK_BLOCKS && !list_empty(&handles->unused);
-	     stock->nr_unused++)
-		list_move_tail(handles->unused.next, &stock->unused);
+	for (; stock->nr_unused < DMP_CHUNK_BLOCKS && handles->unused; stock->nr_unused++)
+		dmp_unused_push(&stock->unused, dmp_unused_pop(&handles->unused));
 	mutex_unlock(&handles->lock);
 	return err;
 }
@@ -92,6 +91,6 @@ void dmp_stock_drain(struct dmp_stock *stock, struct dmp_handles *handles, unsig
 {
 	mutex_lock(&handles->lock);
 	for (; stock->nr_unused > keep; stock->nr_unused--)
-		list_move(stock->unused.prev, &handles->unused);
+		dmp_unused_push(&handles->unused, dmp_unused_pop(&stock->unused));
 	mutex_unlock(&handles->lock);
 }

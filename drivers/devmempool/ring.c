@@ -4,14 +4,6 @@
 #include <devmempool/pending.h>
 #include <devmempool/ring.h>
 
-/* Whether dmp_block_put() would do no more than end the block and make its span idle. */
-static bool is_idle_at_once(const struct dmp_stream *stream, const struct dmp_block *block,
-			    u64 point)
-{
-	return !block->detail && block->references == 1 &&
-	       max(block->stamp, point) <= dmp_timeline_completed(&stream->timeline);
-}
-
 static void end_run(struct dmp_stream *stream, struct dmp_span *run)
 {
 	u64 len = run->len;
@@ -55,12 +47,11 @@ void dmp_ring_read(struct dmp_stream *stream, u32 tail)
 		u64 point = READ_ONCE(page->ring[head].point);
 		struct dmp_block *block;
 
-		if (++head == DEVMEMPOOL_RING_ENTRIES)
-			head = 0;
+		head = dmp_ring_next(head);
 		block = dmp_stock_find(&stream->stock, &stream->commons->handles, handle);
 		if (unlikely(!dmp_block_is_live_on(block, stream, handle))) {
 			WRITE_ONCE(page->rejected, ++stream->rejected);
-		} else if (likely(keeps_all && is_idle_at_once(stream, block, point))) {
+		} else if (likely(keeps_all && dmp_block_is_idle_at_once(stream, block, point))) {
 			dmp_block_end(stream, block, max(block->stamp, point));
 			run = extend_run(stream, run, block->span);
 			dmp_block_delete(stream, block);
@@ -71,7 +62,5 @@ void dmp_ring_read(struct dmp_stream *stream, u32 tail)
 	}
 	if (run)
 		end_run(stream, run);
-	stream->head = head;
-	/* Pairs with userspace's acquire: it writes over an entry only after we have read it. */
-	smp_store_release(&page->head, head);
+	dmp_ring_advance(stream, head);
 }

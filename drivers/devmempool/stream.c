@@ -30,7 +30,6 @@ struct dmp_stream *dmp_stream_new(struct dmp_commons *commons)
 	stream->region = commons->l1.region;
 	mutex_init(&stream->lock);
 	INIT_LIST_HEAD(&stream->blocks);
-	INIT_LIST_HEAD(&stream->stock.unused);
 	INIT_LIST_HEAD(&stream->pending.exported);
 	dmp_spanset_init(&stream->pending.spans, &stream->pending.layers);
 	return stream;
@@ -58,7 +57,8 @@ void dmp_stream_delete(struct dmp_stream *stream)
 	kvfree(stream);
 }
 
-static void on_progress(struct dmp_stream *stream)
+/* Follows the completion of a point. */
+void dmp_stream_progress(struct dmp_stream *stream)
 {
 	dmp_pending_retire(stream);
 	/* What this frees on other streams is unknown until someone locks them. */
@@ -69,14 +69,8 @@ static void on_progress(struct dmp_stream *stream)
 /* Takes in all that has been submitted, completed and freed without a call. */
 void dmp_stream_refresh(struct dmp_stream *stream)
 {
-	/* Pairs with userspace's release. First, so that we know every point that an entry names. */
-	u32 tail = smp_load_acquire(&stream->timeline.page->tail);
+	u32 tail = dmp_ring_look(stream);
 
-	lockdep_assert_held(&stream->lock);
-	if (dmp_timeline_refresh(&stream->timeline))
-		on_progress(stream);
-	if (unlikely(!RB_EMPTY_ROOT(&stream->pending.shared)))
-		dmp_pending_retire_shared(stream);
 	if (tail != stream->head)
 		dmp_ring_read(stream, tail);
 }
@@ -86,7 +80,7 @@ void dmp_stream_complete(struct dmp_stream *stream, u64 point)
 {
 	lockdep_assert_held(&stream->lock);
 	if (dmp_timeline_complete(&stream->timeline, point))
-		on_progress(stream);
+		dmp_stream_progress(stream);
 }
 
 /* Locks and refreshes a stream, unless it has been destroyed. */

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* All that could fail is settled first, so that each block is published as it is made. */
-#include <devmempool/pending.h>
+#include <devmempool/l2.h>
 #include <devmempool/request.h>
+#include <devmempool/ring.h>
 #include <devmempool/warm.h>
 
 /* Lengths up to this can be rounded and added up with no check for overflow. */
@@ -33,6 +34,19 @@ static __always_inline u64 add_up(const struct dmp_request *request, u32 count, 
 	return total;
 }
 
+static __always_inline void begin(struct dmp_stream *stream, struct dmp_block *block,
+				  const struct dmp_span *span, u64 length,
+				  struct devmempool_block *out)
+{
+	out->handle = block->handle;
+	out->kind = DEVMEMPOOL_KIND_PLAIN;
+	dmp_span_describe(span, &stream->region->memory, out);
+	block->stamp = 0;
+	block->requested = length;
+	block->whole_pages = false;
+	dmp_block_begin(stream, block, out);
+}
+
 /* Makes a block of @span, from a record in stock. */
 static __always_inline void publish(struct dmp_stream *stream, struct dmp_span *span, u64 length,
 				    struct devmempool_block *out)
@@ -40,15 +54,11 @@ static __always_inline void publish(struct dmp_stream *stream, struct dmp_span *
 	struct dmp_block *block = dmp_stock_pop(&stream->stock);
 
 	dmp_pool_occupy(&stream->pool, span->len);
-	WRITE_ONCE(block->stream, stream);
-	block->stamp = 0;
-	block->requested = length;
-	block->whole_pages = false;
-	list_add_tail(&block->node, &stream->blocks);
 	dmp_gauge_add(&stream->pool.requested, length);
+	WRITE_ONCE(block->stream, stream);
 	block->span = span;
-	dmp_block_describe(block, &stream->region->memory, out);
-	dmp_block_begin(stream, block, out);
+	list_add_tail(&block->node, &stream->blocks);
+	begin(stream, block, span, length, out);
 }
 
 static __always_inline bool carve(struct dmp_stream *stream, const struct dmp_request *request,
@@ -79,30 +89,78 @@ static __always_inline bool carve(struct dmp_stream *stream, const struct dmp_re
 	return true;
 }
 
+static noinline bool carve_one(struct dmp_stream *stream, const struct dmp_request *request,
+			       struct devmempool_block *out)
+{
+	return carve(stream, request, 1, out);
+}
+
 static noinline bool carve_many(struct dmp_stream *stream, const struct dmp_request *request,
 				struct devmempool_block *out)
 {
 	return carve(stream, request, request->args.count, out);
 }
 
+/*
+ * If the next entry of the ring frees a span that would be an exact fit in the
+ * cache, the new block takes over that span and its record, and no tree changes.
+ */
+static __always_inline bool hand_over(struct dmp_stream *stream, u64 length,
+				      struct devmempool_block *out)
+{
+	const struct devmempool_ring_entry *entry = &stream->timeline.page->ring[stream->head];
+	u64 handle = READ_ONCE(entry->handle), point = READ_ONCE(entry->point);
+	struct dmp_block *block = dmp_stock_find(&stream->stock, &stream->commons->handles, handle);
+	struct dmp_pool *pool = &stream->pool;
+	u64 unit = pool->settings.unit;
+	const struct dmp_span *span;
+
+	if (!dmp_block_is_live_on(block, stream, handle) ||
+	    !dmp_block_is_idle_at_once(stream, block, point))
+		return false;
+	span = block->span;
+	/* No span is empty, so this also turns away a length of 0, or one that wraps. */
+	if (span->len != round_up(length, unit) || !IS_ALIGNED(span->start, unit) ||
+	    dmp_spanset_touches(&pool->idle, span) || !dmp_l2_keeps_all(stream) ||
+	    !stream->stock.serials || stream->timeline.detached)
+		return false;
+
+	dmp_block_announce_end(stream, block, max(block->stamp, point));
+	dmp_ring_advance(stream, dmp_ring_next(stream->head));
+	pool->frees++;
+	pool->allocations++;
+	dmp_gauge_add(&pool->requested, length - block->requested);
+	dmp_stock_rename(&stream->stock, block);
+	begin(stream, block, span, length, out);
+	return true;
+}
+
 /**
- * dmp_warm_alloc() - serve a request from the stream's cache, if that is simple
+ * dmp_warm_alloc() - refresh a stream, and serve a request from its cache if that is simple
  * @stream: its stream, locked
  * @request: the request, which may be wrong in any way but its count
  * @out: takes a description of each block
  *
- * Return: true if it was served; false, with no figure changed, to leave it to the ladder.
+ * Return: true if it was served; false to leave all of it to the ladder.
  */
 bool dmp_warm_alloc(struct dmp_stream *stream, const struct dmp_request *request,
 		    struct devmempool_block *out)
 {
 	const struct dmp_region *region = stream->region;
+	u32 tail = dmp_ring_look(stream);
 
-	lockdep_assert_held(&stream->lock);
 	if (unlikely(!is_plain(request) || dmp_waiters_any(&region->waiters) ||
-		     !dmp_memory_can(&region->memory, DEVMEMPOOL_CAP_COHERENT)))
+		     !dmp_memory_can(&region->memory, DEVMEMPOOL_CAP_COHERENT))) {
+		if (tail != stream->head)
+			dmp_ring_read(stream, tail);
 		return false;
+	}
+	if (tail == dmp_ring_next(stream->head) && request->args.count == 1 && !request->lengths &&
+	    hand_over(stream, request->args.length, out))
+		return true;
+	if (tail != stream->head)
+		dmp_ring_read(stream, tail);
 	if (request->args.count == 1)
-		return carve(stream, request, 1, out);
+		return carve_one(stream, request, out);
 	return carve_many(stream, request, out);
 }

@@ -84,11 +84,12 @@ struct dmp_detail {
  * @stream: its stream, or NULL if it is unused; may be read with no lock
  * @span: its memory, if that is one span that is not in @detail
  * @detail: the rest, or NULL
- * @node: its place in a list, unless it is shared or pending
+ * @node: its place in a list, unless it is unused, shared or pending
  * @stamp: the point of its stream that its memory must wait for, so far
  * @requested: the size that was asked for
  * @awaits: while it is shared or pending, its place among such blocks; the key is its stamp
  * @earliest: while it is pending, the least stamp in its subtree
+ * @next_unused: chains unused records
  * @references: its reference count
  * @state: enum dmp_block_state
  * @kind: enum devmempool_kind
@@ -109,6 +110,7 @@ struct dmp_block {
 			struct dmp_keyed awaits;
 			u64 earliest;
 		};
+		struct dmp_block *next_unused;
 	};
 	u32 references;
 	u8 state;
@@ -157,19 +159,26 @@ static inline const char *dmp_block_label(const struct dmp_block *block)
 void dmp_block_describe_extents(const struct dmp_block *block, const struct dmp_memory *memory,
 				struct devmempool_block *out);
 
+static inline void dmp_span_describe(const struct dmp_span *span, const struct dmp_memory *memory,
+				     struct devmempool_block *out)
+{
+	u64 address = span->start;
+
+	out->length = span->len;
+	out->address = address;
+	out->offset = dmp_memory_offset(memory, address);
+	out->extents = 1;
+}
+
 static inline void dmp_block_describe(const struct dmp_block *block,
 				      const struct dmp_memory *memory, struct devmempool_block *out)
 {
 	out->handle = block->handle;
 	out->kind = block->kind;
-	if (unlikely(!block->span)) {
+	if (likely(block->span))
+		dmp_span_describe(block->span, memory, out);
+	else
 		dmp_block_describe_extents(block, memory, out);
-		return;
-	}
-	out->address = block->span->start;
-	out->offset = dmp_memory_offset(memory, block->span->start);
-	out->length = block->span->len;
-	out->extents = 1;
 }
 
 struct dmp_detail *dmp_block_detail(struct dmp_block *block);

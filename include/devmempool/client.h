@@ -81,8 +81,8 @@ static inline struct dmp_stream *dmp_client_peek_stream(struct dmp_client *clien
 	return xa_load(&client->streams, index);
 }
 
-/* The stream @id, locked and refreshed; or NULL. */
-static inline struct dmp_stream *dmp_client_lock_stream(struct dmp_client *client, u64 id)
+/* The stream @id, locked, for the caller to refresh; or NULL. */
+static inline struct dmp_stream *dmp_client_lock_stale(struct dmp_client *client, u64 id)
 {
 	struct dmp_stream *stream = dmp_client_peek_stream(client, id);
 
@@ -93,7 +93,16 @@ static inline struct dmp_stream *dmp_client_lock_stream(struct dmp_client *clien
 		mutex_unlock(&stream->lock);
 		return NULL;
 	}
-	dmp_stream_refresh(stream);
+	return stream;
+}
+
+/* The stream @id, locked and refreshed; or NULL. */
+static inline struct dmp_stream *dmp_client_lock_stream(struct dmp_client *client, u64 id)
+{
+	struct dmp_stream *stream = dmp_client_lock_stale(client, id);
+
+	if (stream)
+		dmp_stream_refresh(stream);
 	return stream;
 }
 

@@ -33,7 +33,7 @@ struct dmp_handles {
 	struct xarray chunks;
 	struct mutex lock;
 	u32 nr_chunks;
-	struct list_head unused;
+	struct dmp_block *unused;
 };
 
 /**
@@ -47,7 +47,7 @@ struct dmp_handles {
  * @chunk_index: which one that is
  */
 struct dmp_stock {
-	struct list_head unused;
+	struct dmp_block *unused;
 	unsigned int nr_unused;
 	unsigned int serials;
 	u64 serial;
@@ -55,6 +55,20 @@ struct dmp_stock {
 	u32 chunk_index;
 	struct dmp_block *chunk;
 };
+
+static inline void dmp_unused_push(struct dmp_block **unused, struct dmp_block *block)
+{
+	block->next_unused = *unused;
+	*unused = block;
+}
+
+static inline struct dmp_block *dmp_unused_pop(struct dmp_block **unused)
+{
+	struct dmp_block *block = *unused;
+
+	*unused = block->next_unused;
+	return block;
+}
 
 static inline struct dmp_block *dmp_chunk_find(struct dmp_block *chunk, u64 handle)
 {
@@ -103,16 +117,21 @@ static inline bool dmp_stock_has(struct dmp_stock *stock, u32 count)
 	return true;
 }
 
-/* An unused record with a new handle. */
-static inline struct dmp_block *dmp_stock_pop(struct dmp_stock *stock)
+/* Gives a record a new handle. The stock has a serial number. */
+static inline void dmp_stock_rename(struct dmp_stock *stock, struct dmp_block *block)
 {
-	struct dmp_block *block = list_first_entry(&stock->unused, struct dmp_block, node);
-
-	__list_del_entry(&block->node);
-	stock->nr_unused--;
 	stock->serials--;
 	block->handle = ++stock->serial << DEVMEMPOOL_HANDLE_SLOT_BITS |
 			DEVMEMPOOL_HANDLE_SLOT(block->handle);
+}
+
+/* An unused record with a new handle. */
+static inline struct dmp_block *dmp_stock_pop(struct dmp_stock *stock)
+{
+	struct dmp_block *block = dmp_unused_pop(&stock->unused);
+
+	stock->nr_unused--;
+	dmp_stock_rename(stock, block);
 	return block;
 }
 
@@ -127,7 +146,7 @@ static inline struct dmp_block *dmp_stock_take(struct dmp_stock *stock, struct d
 static inline void dmp_stock_put(struct dmp_stock *stock, struct dmp_handles *handles,
 				 struct dmp_block *block)
 {
-	list_add(&block->node, &stock->unused);
+	dmp_unused_push(&stock->unused, block);
 	if (unlikely(++stock->nr_unused > DMP_STOCK_BLOCKS))
 		dmp_stock_drain(stock, handles, DMP_STOCK_BLOCKS - DMP_CHUNK_BLOCKS);
 }

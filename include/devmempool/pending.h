@@ -52,15 +52,21 @@ static __always_inline void dmp_block_begin(struct dmp_stream *stream, struct dm
 				description->address, description->length);
 }
 
-/* Takes a block that has lost its last reference off the stream's list and figures. */
-static __always_inline void dmp_block_end(struct dmp_stream *stream, struct dmp_block *block,
-					  u64 stamp)
+static __always_inline void dmp_block_announce_end(struct dmp_stream *stream,
+						   const struct dmp_block *block, u64 stamp)
 {
 	if (trace_dmp_free_enabled())
 		trace_dmp_free(stream->commons->who.client, dmp_stream_id(stream), block->handle,
 			       block->requested, stamp);
 	if (unlikely(dmp_recorders_any(&stream->region->recorders)))
 		dmp_block_record(stream, block, DEVMEMPOOL_EVENT_FREE);
+}
+
+/* Takes a block that has lost its last reference off the stream's list and figures. */
+static __always_inline void dmp_block_end(struct dmp_stream *stream, struct dmp_block *block,
+					  u64 stamp)
+{
+	dmp_block_announce_end(stream, block, stamp);
 	__list_del_entry(&block->node);
 	stream->nr_blocks--;
 	stream->pool.frees++;

@@ -76,6 +76,17 @@ static inline struct dmp_span *dmp_spanset_pop_spare(struct dmp_spanset *set)
 	return span;
 }
 
+/* Whether dmp_spanset_add() would merge @span with another. */
+static inline bool dmp_spanset_touches(const struct dmp_spanset *set, const struct dmp_span *span)
+{
+	const struct dmp_span *other;
+
+	if (!set->tally.spans)
+		return false;
+	other = dmp_spanset_from(set, span->start - !!span->start);
+	return other && other->start <= dmp_span_end(span);
+}
+
 /* Takes over a node that is no longer needed. */
 static inline void dmp_spanset_keep_node(struct dmp_spanset *set, struct dmp_span *span)
 {

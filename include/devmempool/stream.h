@@ -118,6 +118,7 @@ static inline bool dmp_block_is_live_on(const struct dmp_block *block,
 struct dmp_stream *dmp_stream_new(struct dmp_commons *commons);
 void dmp_stream_start(struct dmp_stream *stream, u64 id, u64 unit);
 void dmp_stream_delete(struct dmp_stream *stream);
+void dmp_stream_progress(struct dmp_stream *stream);
 void dmp_stream_refresh(struct dmp_stream *stream);
 void dmp_stream_complete(struct dmp_stream *stream, u64 point);
 void dmp_stream_lock(struct dmp_stream *stream);
