@@ -7,7 +7,7 @@
 bench: ## speed and packing beside the peers, against the targets; TRACES= adds traces, PARTS= picks
 	@tools/bench/run $(PARTS:%=--part %) $(TRACES)
 
-bench-docs: ## the same, and rewrite the figures and the plot of docs/performance.md
+bench-docs: ## the same, and rewrite the figures of docs/performance.md and the README
 	@tools/bench/run --docs $(TRACES)
 
 bench-tools: $(O)/bin/devmempoolctl $(O)/tests/sharing_threads $(O)/bench/sharing.so

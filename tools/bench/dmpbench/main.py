@@ -13,10 +13,11 @@ from pathlib import Path
 
 from . import packing, plot, pool, replay, sharing, speed, traces
 from .host import OUTPUT, REPO, Failure, Figures, call, processor
-from .report import Report, fill_in, targets_table
+from .report import Report, Table, fill_in, targets_table
 
 PARTS = {"speed": speed, "pool": pool, "replay": replay, "sharing": sharing, "packing": packing}
 PAGE = REPO / "docs/performance.md"
+README = REPO / "README.md"
 
 
 def parse() -> argparse.Namespace:
@@ -25,7 +26,7 @@ def parse() -> argparse.Namespace:
                         help="a trace, or a folder of them, to use beside the project's own")
     choice = parser.add_mutually_exclusive_group().add_argument
     choice("--part", action="append", choices=PARTS, help="run only this part; may be repeated")
-    choice("--docs", action="store_true", help="rewrite the figures of docs/performance.md")
+    choice("--docs", action="store_true", help="rewrite the figures of the docs and the README")
     return parser.parse_args()
 
 
@@ -35,6 +36,12 @@ def write_docs(whole: Report, host: str) -> None:
         page = fill_in(page, table.name, f"{table.title}:\n\n{table.markdown()}")
     PAGE.write_text(page)
     PAGE.with_suffix(".svg").write_text(plot.draw(whole.panels))
+    headlines = Table("headlines", "", ("What", "devmempool", "Peer"), whole.headlines)
+    README.write_text(fill_in(README.read_text(), headlines.name, headlines.markdown()))
+
+
+def save(results: Figures) -> None:
+    (OUTPUT / "results.json").write_text(json.dumps(results, indent=1) + "\n")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -45,16 +52,15 @@ def run(args: argparse.Namespace) -> int:
     for name in dict.fromkeys(args.part or PARTS):
         print(f"  BENCH   {name}", file=sys.stderr, flush=True)
         results[name] = PARTS[name].measure(chosen)
+        save(results)
         report: Report = PARTS[name].report(results[name])
         for table in report.tables:
             print(f"\n{table.title}\n{table.markdown()}", flush=True)
-        whole.tables += report.tables
-        whole.targets += report.targets
-        whole.panels += report.panels
+        whole.extend(report)
 
     print(targets_table(whole.targets).markdown())
     results["targets"] = [{**asdict(target), "holds": target.holds} for target in whole.targets]
-    (OUTPUT / "results.json").write_text(json.dumps(results, indent=1) + "\n")
+    save(results)
     (OUTPUT / "performance.svg").write_text(plot.draw(whole.panels))
     if args.docs:
         write_docs(whole, results["host"])

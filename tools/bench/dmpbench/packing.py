@@ -65,10 +65,11 @@ def report(figures: Figures) -> Report:
              for peer in PEERS}
     mean = {way: geometric_mean(values.values()) for way, values in fits.items()}
     plain = fits["plain"]
+    tightest = max(PEERS, key=mean.__getitem__)
     targets = [
         Target("Tightest fit against the tightest peer's, %", mean["plain"], "above",
-               max(mean[peer] for peer in PEERS), 1),
-        Target("Tightest fit, scattered, %", mean["scattered"], "at least", 99, 1),
+               mean[tightest], 1),
+        Target("Tightest fit, scattered, %", mean["scattered"], "at least", 99, 2),
         Target("Points lost over 8 streams", mean["plain"] - mean["eight_streams"],
                "at most", 2, 1),
         Target("Points lost as two clients", mean["one_client"] - mean["two_clients"],
@@ -95,4 +96,10 @@ def report(figures: Figures) -> Report:
         targets=targets,
         panels=[Panel("Tightest fit, in percent (more is better)", {
             name: {OURS: plain[name], **figures["peers"][name]} for name in plain
-        }, logarithmic=False)])
+        }, logarithmic=False)],
+        headlines=[
+            (f"Peak live bytes over the least region, {len(plain)} traces",
+             f"{number(mean['plain'], 1)}%",
+             f"`{tightest}`: {number(mean[tightest], 1)}%"),
+            ("The same with scattered blocks", f"{number(mean['scattered'], 2)}%", ""),
+        ])

@@ -71,4 +71,7 @@ def report(figures: Figures) -> Report:
         panels=[Panel("Nanoseconds per event, the pool alone (fewer is better)", {
             trace: {name: result[name]["mean_ps"] / 1000 for name in names}
             for trace, result in traces.items()
-        }, logarithmic=True)])
+        }, logarithmic=True)],
+        headlines=[("The pool alone, ns per event of a trace",
+                    number(geometric_mean(r[OURS]["mean_ps"] for r in traces.values()) / 1000),
+                    f"the fastest: {number(lead, 1)} times as long")])

@@ -54,6 +54,14 @@ class Report:
     tables: list[Table] = field(default_factory=list)
     targets: list[Target] = field(default_factory=list)
     panels: list[Panel] = field(default_factory=list)
+    # For the README: what, devmempool's figure, and a peer's.
+    headlines: list[tuple[str, str, str]] = field(default_factory=list)
+
+    def extend(self, other: "Report") -> None:
+        self.tables += other.tables
+        self.targets += other.targets
+        self.panels += other.panels
+        self.headlines += other.headlines
 
 
 def number(value: float | None, decimals: int = 0) -> str:

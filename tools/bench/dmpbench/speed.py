@@ -27,6 +27,7 @@ def report(figures: Figures) -> Report:
     batch = {row["size"]: row["ns"] for row in figures["batch"]}
     most = worst([row["ns"] for row in warm])
     shares = [row["ns"] and row[heap] and row["ns"] / row[heap] for row in zeroed for heap in HEAPS]
+    page, mebibyte = ({row["size"]: row for row in warm}[length] for length in (1 << 12, 1 << 20))
     series = {"ns": "devmempool", **HEAPS}
     return Report(
         tables=[
@@ -38,6 +39,10 @@ def report(figures: Figures) -> Report:
                      **HEAPS}),
             by_size("zeroed", "Instructions to allocate zeroed, write each page and free", zeroed,
                     series),
+            Table("threads", "Threads on separate streams: blocks of mixed sizes, freed in flight",
+                  ("Threads", "Instructions per block", "Took the client's lock"),
+                  [[number(row[key]) for key in ("threads", "ns", "l2_misses")]
+                   for row in figures["threads"]]),
             Table("scale", "Instructions to free any one block and allocate another",
                   ("Live blocks", "Mean", "99.9th percentile"),
                   [[number(row[key]) for key in ("blocks", "ns", "tail_ns")] for row in scale]),
@@ -61,4 +66,9 @@ def report(figures: Figures) -> Report:
         ],
         panels=[Panel("Instructions to allocate and free (fewer is better)", {
             size(row["size"]): {label: row[key] for key, label in series.items()} for row in warm
-        }, logarithmic=True)])
+        }, logarithmic=True)],
+        headlines=[
+            *((f"Instructions to allocate and free {size(row['size'])}, warm", number(row["ns"]),
+               f"system heap: {number(row['system_heap_ns'])}") for row in (page, mebibyte)),
+            ("The same in batches of 64, per block", number(worst([*batch.values()])), ""),
+        ])
