@@ -79,8 +79,12 @@ void dmp_stream_refresh(struct dmp_stream *stream)
 void dmp_stream_complete(struct dmp_stream *stream, u64 point)
 {
 	lockdep_assert_held(&stream->lock);
-	if (dmp_timeline_complete(&stream->timeline, point))
-		dmp_stream_progress(stream);
+	if (!dmp_timeline_complete(&stream->timeline, point))
+		return;
+	/* A later fence may have signalled already, and waited only for one that this overtook. */
+	if (stream->timeline.nr_fences)
+		dmp_timeline_catch_up(&stream->timeline);
+	dmp_stream_progress(stream);
 }
 
 /* Locks and refreshes a stream, unless it has been destroyed. */

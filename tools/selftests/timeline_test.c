@@ -215,6 +215,18 @@ TEST(a_completion_may_overtake_a_fence)
 	fence_signal(&fence);
 }
 
+TEST(overtaking_a_fence_lets_the_signalled_ones_after_it_count)
+{
+	int fd = client_open(device_region(SIZE));
+	struct fence first = fence_create(), second = fence_create();
+	uint64_t stream = stream_create(fd);
+
+	MUST(fd, FENCE, .stream = stream, .point = submit(fd, stream), .fd = first.fd);
+	MUST(fd, FENCE, .stream = stream, .point = submit(fd, stream), .fd = second.fd);
+	fence_signal(&second);
+	CHECK_EQ(MUST(fd, COMPLETE, .stream = stream, .point = 1).out_completed, 2);
+}
+
 TEST(fences_must_name_rising_submitted_points)
 {
 	struct client a = client_start(device_region(SIZE));
