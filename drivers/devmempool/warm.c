@@ -17,44 +17,44 @@ static bool is_plain(const struct dmp_request *request)
 		 args->granule | args->max_extents | args->reserved) && !request->label;
 }
 
-/* The rounded lengths together; or 0 if one of them needs a closer look. */
-static __always_inline u64 add_up(const struct dmp_request *request, u32 count, u64 unit)
+/* The rounded lengths together, or 0 if one needs a closer look. @asked takes them unrounded. */
+static __always_inline u64 add_up(const struct dmp_request *request, u32 count, u64 unit,
+				  u64 *asked)
 {
-	u64 total = 0;
+	u64 total = 0, bits = 0;
 
 	if (request->lengths && request->args.length)
 		return 0;
-	while (count--) {
+	for (*asked = 0; count--;) {
 		u64 length = dmp_request_length(request, count);
 
-		if (unlikely(length - 1 >= LONGEST))
-			return 0;
+		bits |= length - 1;
+		*asked += length;
 		total += round_up(length, unit);
 	}
-	return total;
+	return likely(bits < LONGEST) ? total : 0;
 }
 
 static __always_inline void begin(struct dmp_stream *stream, struct dmp_block *block,
 				  const struct dmp_span *span, u64 length,
 				  struct devmempool_block *out)
 {
-	out->handle = block->handle;
-	out->kind = DEVMEMPOOL_KIND_PLAIN;
-	dmp_span_describe(span, &stream->region->memory, out);
 	block->stamp = 0;
 	block->requested = length;
 	block->whole_pages = false;
+	out->handle = block->handle;
+	dmp_span_describe(span, &stream->region->memory, out);
+	out->kind = DEVMEMPOOL_KIND_PLAIN;
 	dmp_block_begin(stream, block, out);
 }
 
-/* Makes a block of @span, from a record in stock. */
+/* Makes a block of @span, from a record in stock. The caller raises the gauges. */
 static __always_inline void publish(struct dmp_stream *stream, struct dmp_span *span, u64 length,
 				    struct devmempool_block *out)
 {
 	struct dmp_block *block = dmp_stock_pop(&stream->stock);
 
-	dmp_pool_occupy(&stream->pool, span->len);
-	dmp_gauge_add(&stream->pool.requested, length);
+	dmp_pool_count_occupied(&stream->pool, span->len);
 	WRITE_ONCE(block->stream, stream);
 	block->span = span;
 	list_add_tail(&block->node, &stream->blocks);
@@ -65,25 +65,30 @@ static __always_inline bool carve(struct dmp_stream *stream, const struct dmp_re
 				  u32 count, struct devmempool_block *out)
 {
 	struct dmp_spanset *cache = &stream->pool.idle;
-	u64 unit = stream->pool.settings.unit, total = add_up(request, count, unit);
+	u64 unit = stream->pool.settings.unit, asked, total = add_up(request, count, unit, &asked);
 	struct dmp_shape shape = {
 		.len = total, .align = unit, .batch = total, .site = &stream->commons->l1.site,
 	};
 	struct dmp_span *rest = likely(total) ? dmp_place_cached(cache, &shape) : NULL;
+	u64 start;
 	u32 i;
 
 	if (unlikely(!rest || !dmp_stock_has(&stream->stock, count) ||
 		     dmp_spanset_reserve(cache, DMP_CUT_NODES + count - 1)))
 		return false;
-	rest = dmp_spanset_cut(cache, rest, dmp_place_in(rest, &shape), total);
+	start = dmp_place_in(rest, &shape);
+	rest = dmp_spanset_cut(cache, rest, start, total);
 	for (i = 0; i < count - 1; i++) {
 		u64 length = dmp_request_length(request, i), len = round_up(length, unit);
 
-		publish(stream, dmp_spanset_new_node(cache, rest->start, len), length, out++);
-		rest->start += len;
-		rest->len -= len;
+		publish(stream, dmp_spanset_new_node(cache, start, len), length, out++);
+		start += len;
 	}
+	rest->len -= start - rest->start;
+	rest->start = start;
 	publish(stream, rest, dmp_request_length(request, i), out);
+	dmp_gauge_add(&stream->pool.occupied, total);
+	dmp_gauge_add(&stream->pool.requested, asked);
 	stream->nr_blocks += count;
 	stream->pool.allocations += count;
 	return true;
