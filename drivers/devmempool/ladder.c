@@ -82,6 +82,7 @@ static struct dmp_block *extend(struct dmp_stream *stream, const struct dmp_need
 	const struct dmp_l1 *l1 = &stream->commons->l1;
 	struct dmp_block *block;
 
+	/* Only a hint for placement, so a stale figure does no harm. */
 	if (!dmp_site_is_roomy(&l1->site, data_race(l1->pool.held.now), need->shape.len))
 		return ERR_PTR(-ESTALE);
 	block = dmp_block_new(stream);

@@ -40,7 +40,7 @@ static void blame_holder(struct diagnosis *diagnosis,
 							     state_name(holder->state)));
 }
 
-static const char *counting(const struct devmempool_failure_entry *failure)
+static const char *pending_note(const struct devmempool_failure_entry *failure)
 {
 	return failure->available_later > failure->available ? " counting pending frees" : "";
 }
@@ -81,7 +81,7 @@ static void explain_fragmented(struct diagnosis *diagnosis,
 	const struct devmempool_range_entry *range;
 
 	diagnosis->cause = must_format("%s could be had%s, but the largest span was %s",
-				       human_size(failure->available_later), counting(failure),
+				       human_size(failure->available_later), pending_note(failure),
 				       human_size(failure->largest_later));
 	if (failure->flags & DEVMEMPOOL_ALLOC_SCATTER)
 		advise(diagnosis, "Allowing more extents, or a smaller granule or alignment.");
@@ -164,7 +164,7 @@ static void explain_full(struct diagnosis *diagnosis,
 
 	diagnosis->cause = must_format("only %s of the region's %s could be had%s",
 				       human_size(available), human_size(region->out_region_size),
-				       counting(failure));
+				       pending_note(failure));
 	if (failure->length > region->out_region_size) {
 		blame(diagnosis, &failure->owner,
 		      must_format("asked for more than the whole region"));

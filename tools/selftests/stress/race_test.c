@@ -54,7 +54,10 @@ static void *run_laps(void *arg)
 }
 
 /* Runs the first function @laps times, and each of the others for as long. */
-#define RACE(laps, ...)	race(laps, (lap_function *[MAX_RACERS + 1]){ __VA_ARGS__ })
+#define RACE(laps, ...) do {						\
+	lap_function *functions_[MAX_RACERS + 1] = { __VA_ARGS__ };	\
+	race(laps, functions_);						\
+} while (0)
 
 static void race(unsigned int laps, lap_function **functions)
 {
