@@ -189,6 +189,18 @@ TEST(a_fence_whose_driver_lets_go_completes_its_point)
 	CHECK_OK(dmp_wait(a.stream, 1, now() + PATIENCE));
 }
 
+TEST(a_fence_wakes_a_waiter_with_no_other_call)
+{
+	struct client a = client_start(device_region(SIZE));
+	struct fence fence = fence_create();
+	struct waiter *waiter;
+
+	CHECK_OK(dmp_attach_fence(a.stream, next_point(a.stream), fence.fd));
+	waiter = wait_for_point(a.stream, 1);
+	fence_signal(&fence);
+	CHECK_OK(waiter_join(waiter));
+}
+
 TEST(a_fence_waits_for_the_fences_before_it)
 {
 	struct client a = client_start(device_region(SIZE));

@@ -22,6 +22,21 @@ static void check_unreachable(void *memory, uint64_t length)
 			FAIL("the page at %#llx can be touched", (unsigned long long)at);
 }
 
+TEST(a_fault_maps_nothing_of_the_next_client)
+{
+	const char *node = system_region(2 * PAGE);
+	int fds[] = { client_open(node), client_open(node) };
+	struct devmempool_block blocks[] = { ALLOC(fds[0], .length = PAGE),
+					     ALLOC(fds[1], .length = PAGE) };
+
+	for (int i = 0; i < 2; i++) {
+		uint8_t *region = map_region(fds[i]);
+
+		CHECK_OK(try_write(region + blocks[i].offset, 1));
+		CHECK(gives_sigbus(region + blocks[!i].offset));
+	}
+}
+
 TEST(a_page_that_nobody_holds_gives_sigbus)
 {
 	struct client a = client_start(system_region(SIZE));
