@@ -7,8 +7,6 @@
 
 #include "internal.h"
 
-#define MODULE_FLAGS	(DMP_ZERO | DMP_DEVICE_ONLY | DMP_SCATTER | DMP_EXPORTABLE)
-
 static const char *invalid_part(struct dmp_pool *pool, const struct devmempool_alloc *request)
 {
 	const uint64_t *lengths = (const uint64_t *)(uintptr_t)request->lengths;
@@ -49,8 +47,6 @@ static const char *faulty_part(struct dmp_pool *pool, const struct devmempool_al
 		return "that is more than its reservation";
 	if (err != -EOPNOTSUPP)
 		return NULL;
-	if (request->flags & ~MODULE_FLAGS)
-		return "a flag is unknown";
 	if (!(pool->info.out_capabilities & DMP_CAP_CPU))
 		return "the CPU cannot reach this region, so its blocks are not zeroed or exported";
 	return NULL;
