@@ -7,6 +7,7 @@
 #include <linux/of_device.h>
 #include <linux/pci.h>
 #include <linux/platform_device.h>
+#include <linux/sched/signal.h>
 
 #include <devmempool/dma.h>
 #include <devmempool/span.h>
@@ -53,8 +54,9 @@ static int make_own_device(struct dmp_dma *dma)
 	};
 	struct platform_device *own = platform_device_register_full(&info);
 
+	/* The driver core says EINVAL when it had no memory for the name. */
 	if (IS_ERR(own))
-		return PTR_ERR(own);
+		return -ENOMEM;
 	dma->own = own;
 	return 0;
 }
@@ -120,8 +122,9 @@ static bool lock_device(struct device *dev)
 {
 	bool locked;
 
-	return !read_poll_timeout(device_trylock, locked, locked, 10 * USEC_PER_MSEC,
-				  5 * USEC_PER_SEC, false, dev);
+	read_poll_timeout(device_trylock, locked, locked || fatal_signal_pending(current),
+			  10 * USEC_PER_MSEC, 5 * USEC_PER_SEC, false, dev);
+	return locked;
 }
 
 static int bind_named(struct dmp_memory *memory, struct dmp_config *config, notifier_fn_t on_event)

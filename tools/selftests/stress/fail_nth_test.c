@@ -18,6 +18,7 @@ static const char *node;
 static int injector;
 static unsigned int nth;
 static bool struck;
+static unsigned int least_points = 1;
 
 /* What a call that fails must leave alone. Idle memory may move between pools. */
 struct snapshot {
@@ -86,16 +87,16 @@ static bool failed(long long result)
 	return result < 0;
 }
 
-static void set_up(bool modules_only)
+static void set_up(enum inject_scope scope)
 {
-	if (!inject_set_up(modules_only))
+	if (!inject_set_up(scope))
 		skip("this kernel has no fault injection");
 	injector = CHECK_SYS(inject_open());
 }
 
-static void set_up_region(void)
+static void set_up_region(enum inject_scope scope)
 {
-	set_up(false);
+	set_up(scope);
 	node = REGION(.length = SAMPLE_REGION, .min_segment = SAMPLE_REGION, .heap = HEAP_NAME);
 }
 
@@ -108,7 +109,7 @@ static void set_up_region(void)
 static bool sweep_ends(const char *name)
 {
 	/* Otherwise the injection does not work, and nothing has been tested. */
-	CHECK_GT(nth, 1);
+	CHECK_GT(nth, least_points);
 	note("%s: %u points", name, nth - 1);
 	return false;
 }
@@ -144,21 +145,46 @@ static bool try_sample(const struct sample *sample, int fd, struct sample_memory
 	return false;
 }
 
-TEST_TIMEOUT(every_command, 1500)
+/* Returns the first point at which the call took effect although it failed, or 0. */
+static unsigned int sweep_sample(const struct sample *sample)
 {
 	struct sample_memory *memory = shared_memory(sizeof(*memory));
+	unsigned int took_effect_at = 0;
 
-	set_up_region();
+	SWEEP(sample->name) {
+		int fd = client_open(node);
+
+		if (try_sample(sample, fd, memory) && !took_effect_at)
+			took_effect_at = nth;
+		sample_clean_up(node, fd);
+	}
+	return took_effect_at;
+}
+
+TEST_TIMEOUT(every_allocation_of_every_command, 1500)
+{
+	unsigned int points = 0;
+
+	set_up_region(INJECT_ALLOCATIONS);
+	/* Many commands need no memory. */
+	least_points = 0;
 	for_each_sample(sample) {
-		unsigned int took_effect_at = 0;
+		CHECK_EQ(sweep_sample(sample), 0);
+		points += nth - 1;
+	}
+	CHECK_GT(points, 0);
+}
 
-		SWEEP(sample->name) {
-			int fd = client_open(node);
+/* Apart from the allocations, whose number varies, so that the last copy is always the same point. */
+TEST_TIMEOUT(every_user_copy_of_every_command, 1500)
+{
+	set_up_region(INJECT_COPIES);
+	for_each_sample(sample) {
+		unsigned int took_effect_at;
 
-			if (try_sample(sample, fd, memory) && !took_effect_at)
-				took_effect_at = nth;
-			sample_clean_up(node, fd);
-		}
+		/* A plain ALLOC reads and writes by the word, which cannot be made to fail. */
+		least_points = sample->request != DEVMEMPOOL_IOC_ALLOC;
+		took_effect_at = sweep_sample(sample);
 		/* Only the very last point, the copy of the reply, may come too late. */
 		if (took_effect_at)
 			CHECK_EQ(took_effect_at, nth - 1);
@@ -167,7 +193,7 @@ TEST_TIMEOUT(every_command, 1500)
 
 TEST(open)
 {
-	set_up_region();
+	set_up_region(INJECT_ANYTHING);
 	SWEEP("open") {
 		int fd = INJECTED(negative_errno(open(node, O_RDWR)));
 
@@ -179,7 +205,7 @@ TEST(open)
 
 TEST(close)
 {
-	set_up_region();
+	set_up_region(INJECT_ANYTHING);
 	for_each_sample(sample) {
 		struct sample_memory memory = {};
 		int fd = client_open(node);
@@ -248,20 +274,20 @@ static void sweep_mappings(void)
 
 TEST(mmap_and_fault_with_pages)
 {
-	set_up_region();
+	set_up_region(INJECT_ANYTHING);
 	sweep_mappings();
 }
 
 TEST(mmap_and_fault_by_frame_number)
 {
-	set_up(false);
+	set_up(INJECT_ANYTHING);
 	node = REGION(.length = SAMPLE_REGION, .backing = DEVMEMPOOL_BACKING_CMA);
 	sweep_mappings();
 }
 
 TEST(heap)
 {
-	set_up_region();
+	set_up_region(INJECT_ANYTHING);
 	SWEEP("heap") {
 		struct dma_heap_allocation_data arg = { .len = 3 * PAGE, .fd_flags = O_RDWR };
 		int heap = INJECTED(negative_errno(open("/dev/dma_heap/" HEAP_NAME, O_RDONLY)));
@@ -318,7 +344,7 @@ TEST_TIMEOUT(region_creation, 1500)
 {
 	struct devmempool_region_create bound = ARG(REGION_CREATE, .length = 64 * KIB, .heap = "swept");
 
-	set_up(false);
+	set_up(INJECT_ANYTHING);
 	snprintf(bound.device, sizeof(bound.device), "pci/%s", getenv("DEVMEMPOOL_EDU"));
 	sweep_region("system, bound, with a heap", bound);
 	sweep_region("cma", ARG(REGION_CREATE, .length = 64 * KIB, .backing = DEVMEMPOOL_BACKING_CMA));
@@ -336,7 +362,7 @@ TEST_TIMEOUT(module_load, 1500)
 	size_t length = CHECK_SYS(lseek(file, 0, SEEK_END));
 	void *image = mmap(NULL, length, PROT_READ, MAP_PRIVATE | MAP_POPULATE, file, 0);
 
-	set_up(true);
+	set_up(INJECT_MODULES);
 	EVENTUALLY(!try_unload());
 	SWEEP("load") {
 		long result = INJECTED(negative_errno(syscall(SYS_init_module, image, length,

@@ -267,7 +267,7 @@ TEST_TIMEOUT(fuzz, 0)
 	CHECK_SYS(prctl(PR_SET_CHILD_SUBREAPER, 1));
 	CHECK_SYS(sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = ignore_signal }, NULL));
 	run.with_fences = !access("/sys/kernel/debug/sync/sw_sync", F_OK);
-	inject_set_up(false);
+	inject_set_up(INJECT_ANYTHING);
 	set_grace_ms(100);
 	make_regions();
 	post_open();

@@ -4,6 +4,7 @@
 #define DEBUGFS		"/sys/kernel/debug/"
 /* Where x86-64 puts modules when its addresses are not randomised. */
 #define MODULES_START	"0xffffffffa0000000"
+#define NO_CALLER	"0xffffffffffffffff"
 
 static void set_knob(const char *kind, const char *knob, const char *value)
 {
@@ -14,9 +15,16 @@ static void set_knob(const char *kind, const char *knob, const char *value)
 	CHECK_OK(write_text(path, value));
 }
 
-bool inject_set_up(bool modules_only)
+/* Lets a kind of failure strike only calls that come from code at @lowest or above. */
+static void set_callers(const char *kind, const char *lowest)
 {
-	static const char *const kinds[] = { "failslab", "fail_page_alloc", "fail_usercopy" };
+	set_knob(kind, "verbose", "0");
+	set_knob(kind, "require-start", lowest);
+}
+
+bool inject_set_up(enum inject_scope scope)
+{
+	const char *callers = scope == INJECT_MODULES ? MODULES_START : "0";
 
 	if (access(DEBUGFS "failslab", F_OK))
 		return false;
@@ -24,10 +32,9 @@ bool inject_set_up(bool modules_only)
 	set_knob("fail_page_alloc", "ignore-gfp-wait", "N");
 	set_knob("fail_page_alloc", "ignore-gfp-highmem", "N");
 	set_knob("fail_page_alloc", "min-order", "0");
-	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
-		set_knob(kinds[i], "verbose", "0");
-		set_knob(kinds[i], "require-start", modules_only ? MODULES_START : "0");
-	}
+	set_callers("failslab", scope == INJECT_COPIES ? NO_CALLER : callers);
+	set_callers("fail_page_alloc", scope == INJECT_COPIES ? NO_CALLER : callers);
+	set_callers("fail_usercopy", scope == INJECT_ALLOCATIONS ? NO_CALLER : callers);
 	return true;
 }
 

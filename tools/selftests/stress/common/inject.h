@@ -5,8 +5,17 @@
 
 #include "harness.h"
 
-/* As root. With @modules_only, only what a module's code asks for can fail. False if unsupported. */
-bool inject_set_up(bool modules_only);
+/* What can fail. */
+enum inject_scope {
+	INJECT_ANYTHING,
+	INJECT_ALLOCATIONS,
+	INJECT_COPIES,
+	/* Anything that a module's code asks for. */
+	INJECT_MODULES,
+};
+
+/* As root. False if unsupported. */
+bool inject_set_up(enum inject_scope scope);
 /* The calling thread's switch, or -1 if unsupported. */
 int inject_open(void);
 /* Counts from 1. */
