@@ -117,17 +117,27 @@ TEST(a_closed_clients_memory_is_zeroed)
 	CHECK_EQ(region_figures(b.fd).zeroed, SIZE);
 }
 
+/* A region's pages come from the same free lists as a pipe's, and not from those of malloc()'s. */
+static void leave_dirty_free_pages(void)
+{
+	uint8_t *secrets = memset(shared_memory(MIB), SECRET, MIB);
+	int pipes[32][2];
+
+	for (size_t i = 0; i < ARRAY_SIZE(pipes); i++) {
+		CHECK_SYS(pipe(pipes[i]));
+		CHECK_SYS(fcntl(pipes[i][1], F_SETPIPE_SZ, (int)MIB));
+		CHECK_EQ(write(pipes[i][1], secrets, MIB), MIB);
+	}
+	closefrom(pipes[0][0]);
+}
+
+/* A kernel with init_on_alloc does the zeroing itself; the debug kernel does not. */
 TEST(a_new_region_holds_nothing_of_the_kernels)
 {
-	uint8_t *used = malloc(8 * MIB);
 	struct dmp_block blocks[128];
 	struct client a;
 
-	/* Leaves dirty pages at the head of the kernel's free lists. */
-	CHECK(used);
-	memset(used, SECRET, 8 * MIB);
-	CHECK_FILLED(used, 8 * MIB, SECRET);
-	free(used);
+	leave_dirty_free_pages();
 	a = client_start(REGION(.length = 128 * PAGE));
 	CHECK_EQ(take_all(a.stream, PAGE, blocks, 128), 128);
 	for (int i = 0; i < 128; i++)
