@@ -130,5 +130,5 @@ state == "title" || state == "comment" {
 END {
 	printf "%s", heading("libdevmempool", "allocate device memory, and free it in stream order") \
 		synopsis("") rules section("CALLS AND TYPES", contents) \
-		section("SEE ALSO", ".BR devmempoolctl (1)\n") >(folder "/libdevmempool.3")
+		section("SEE ALSO", ".BR devmempoolctl (8)\n") >(folder "/libdevmempool.3")
 }

@@ -74,6 +74,15 @@ the_man_pages_format_with_no_warning() {
 	done
 }
 
+every_page_that_they_refer_to_exists() {
+	local page
+	while read -r page; do
+		[[ -e build/man/$page || -e tools/ctl/man/$page ]] && continue
+		echo "there is no $page"
+		return 1
+	done < <(sed -n 's/^\.BR \(.*\) (\([0-9]\)).*/\1.\2/p' build/man/*.3)
+}
+
 checks=(
 	every_call_and_nothing_else_is_exported_with_a_version
 	the_shared_library_needs_libc_alone
@@ -83,6 +92,7 @@ checks=(
 	cxx_links_dynamically
 	every_call_has_a_man_page_and_a_row_in_the_reference
 	the_man_pages_format_with_no_warning
+	every_page_that_they_refer_to_exists
 )
 make -s $shared $static build/man/libdevmempool.3 >&2 || exit
 # shellcheck source=tap.sh
