@@ -17,7 +17,8 @@ installs_under_destdir_and_prefix() {
 	cd "$root/opt/dmp"
 	ls bin/devmempoolctl lib/libdevmempool.{a,so,so.0} include/{,linux/}devmempool.h \
 		share/man/man3/dmp_alloc.3 share/man/man8/devmempoolctl.8 \
-		share/bash-completion/completions/devmempoolctl share/doc/devmempool/docs/install.md \
+		share/bash-completion/completions/devmempoolctl \
+		share/doc/devmempool/docs/{install.md,performance.svg} \
 		"$root/usr/src/devmempool-$release"/{Kbuild,dkms.conf}
 	grep -x ExecStart=/opt/dmp/bin/devmempoolctl.apply lib/systemd/system/devmempool.service
 }
