@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: MIT
 /* devmempoolctl: finds the command, and prints help. */
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <linux/devmempool.h>
 
@@ -140,10 +142,19 @@ static int dispatch(char **argv)
 	return run(find_command(word), argv + 1);
 }
 
+/* Or a node would be taken for a closed stream. Opened the wrong way, so that any use fails. */
+static void reserve_standard_streams(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0)
+			open("/dev/null", (fd == STDIN_FILENO ? O_WRONLY : O_RDONLY) | O_CLOEXEC);
+}
+
 int main(int argc, char **argv)
 {
 	int status;
 
+	reserve_standard_streams();
 	text_init();
 	status = dispatch(argv + !!argc);
 	if (fflush(stdout) || ferror(stdout))

@@ -80,6 +80,7 @@ def test_fit_finds_a_size_that_serves_and_leaves_no_region():
     same(report("fit", saved("a 0 3T 0\n"))["smallest_region"], 3 << 40)
     refused(["fit", saved("a 0 4000000T 0\n")], 1, "line 1")
     refused(["fit", trace], 3, "sudo", user=ALICE)
+    run("fit", saved("a 0 1M 0\n"), preexec_fn=lambda: os.close(0))
     same(glob.glob("/dev/devmempool-fit*"), [])
 
 
