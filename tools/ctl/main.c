@@ -12,9 +12,6 @@
 #include "cli/text.h"
 #include "command.h"
 
-/* tools/bench/ctl has this one. */
-extern const struct command bench_command __attribute__((weak));
-
 static const struct command * const commands[] = {
 	&info_command,
 	&status_command,
@@ -50,8 +47,7 @@ static void print_overview(FILE *out)
 	      "Looks into, plans and manages the regions of the devmempool module.\n\n"
 	      "Commands:\n", out);
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-		if (commands[i])
-			fprintf(out, "  %-8s  %s\n", commands[i]->name, commands[i]->summary);
+		fprintf(out, "  %-8s  %s\n", commands[i]->name, commands[i]->summary);
 	fputs("\nExamples:\n"
 	      "  devmempoolctl status\n"
 	      "  devmempoolctl why --json\n"
@@ -83,7 +79,7 @@ static void print_help(const struct command *command, const struct option_spec *
 static const struct command *find_command(const char *name)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-		if (commands[i] && !strcmp(commands[i]->name, name))
+		if (!strcmp(commands[i]->name, name))
 			return commands[i];
 	die(EXIT_BAD_INPUT, "there is no command '%s'; see 'devmempoolctl --help'", name);
 }
