@@ -3,48 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/size.h"
 #include "trace/reader.h"
 
 #define MAX_TITLE_LINES	32
 
 static const char expected[] =
 	"expected 'a ID BYTES STREAM' or 'f ID STREAM', or the CSV header 'id,lower,upper,size'";
-
-const char *reader_text(const struct reader *reader, enum column column)
-{
-	return fields_get(&reader->fields, reader->layout.position[column]);
-}
-
-bool reader_number(struct reader *reader, enum column column, u64 *value)
-{
-	static const char * const names[COLUMNS] = {
-		[COLUMN_ID] = "ID",
-		[COLUMN_SIZE] = "size",
-		[COLUMN_STREAM] = "stream",
-		[COLUMN_LOWER] = "lower time",
-		[COLUMN_UPPER] = "upper time",
-	};
-	const char *text = reader_text(reader, column), *problem;
-
-	if (!*text)
-		return lines_fail(reader->lines, "the %s is missing", names[column]);
-	simplify_number(reader->fields.text[reader->layout.position[column]]);
-	problem = column == COLUMN_SIZE ? parse_size(text, value) : parse_number(text, value);
-	if (!problem)
-		return true;
-	return lines_fail(reader->lines, "the %s '%.40s' %s%s", names[column], text, problem,
-			  strpbrk(text, ".,' ") ? "; write it in full, with no separators" : "");
-}
-
-bool reader_stream(struct reader *reader, u32 *stream)
-{
-	u64 number = 0;
-
-	if (*reader_text(reader, COLUMN_STREAM) && !reader_number(reader, COLUMN_STREAM, &number))
-		return false;
-	return reader_stream_index(reader, number, stream);
-}
 
 /* A comment "# devmempool-trace N" gives the format's version; without one, that is 1. */
 static char *next_line(struct reader *reader)

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: MIT
-/* Tells a trace's format from its first bytes, and has what the formats' readers share. */
+/* What the formats' readers share. */
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/size.h"
 #include "trace/reader.h"
 
 /*
@@ -52,54 +53,37 @@ bool reader_allocate(struct reader *reader, u64 size, u32 stream)
 	       lines_fail(reader->lines, "the live blocks add up to 8 EiB or more");
 }
 
-static bool is_json(const char *start)
+const char *reader_text(const struct reader *reader, enum column column)
 {
-	static const char blanks[] = " \t\r\n";
-
-	start += strspn(start, blanks);
-	if (*start != '[')
-		return *start == '{';
-	/* A title may be in square brackets. */
-	start += 1 + strspn(start + 1, blanks);
-	return *start == '{' || *start == ']';
+	return fields_get(&reader->fields, reader->layout.position[column]);
 }
 
-static void read_any(struct reader *reader)
+bool reader_number(struct reader *reader, enum column column, u64 *value)
 {
-	const char *start = reader->lines->start;
-
-	if (is_json(start))
-		read_profile(reader);
-	else if (*start == '\x80')
-		read_snapshot(reader);
-	else if (!strncmp(start, "PK\3\4", 4) || !strncmp(start, "\xd0\xcf\x11\xe0", 4))
-		lines_fail(reader->lines, "a zip file or a workbook: unpack it, or save it as CSV");
-	else if (!strncmp(start, "\3757zXZ", 5) || !strncmp(start, "\x28\xb5\x2f\xfd", 4) ||
-		 !strncmp(start, "BZh9", 4))
-		lines_fail(reader->lines, "compressed, but not with gzip: unpack it first");
-	else
-		read_text(reader);
-}
-
-bool trace_read(struct trace *trace, const char *path, const char *device,
-		char error[LINES_ERROR_SIZE])
-{
-	struct reader reader = {
-		.lines = lines_open(path, TRACE_MAX_BYTES),
-		.trace = trace,
-		.device = device,
+	static const char * const names[COLUMNS] = {
+		[COLUMN_ID] = "ID",
+		[COLUMN_SIZE] = "size",
+		[COLUMN_STREAM] = "stream",
+		[COLUMN_LOWER] = "lower time",
+		[COLUMN_UPPER] = "upper time",
 	};
+	const char *text = reader_text(reader, column), *problem;
 
-	*trace = (struct trace){ .name = reader.lines->name };
-	read_any(&reader);
-	trace->place = reader.lines->place;
-	memcpy(error, reader.lines->error, LINES_ERROR_SIZE);
-	if (error[0])
-		trace_release(trace);
-	free(reader.lifetimes);
-	free(reader.capture.sightings);
-	idmap_release(&reader.live);
-	idmap_release(&reader.streams);
-	lines_close(reader.lines);
-	return !error[0];
+	if (!*text)
+		return lines_fail(reader->lines, "the %s is missing", names[column]);
+	simplify_number(reader->fields.text[reader->layout.position[column]]);
+	problem = column == COLUMN_SIZE ? parse_size(text, value) : parse_number(text, value);
+	if (!problem)
+		return true;
+	return lines_fail(reader->lines, "the %s '%.40s' %s%s", names[column], text, problem,
+			  strpbrk(text, ".,' ") ? "; write it in full, with no separators" : "");
+}
+
+bool reader_stream(struct reader *reader, u32 *stream)
+{
+	u64 number = 0;
+
+	if (*reader_text(reader, COLUMN_STREAM) && !reader_number(reader, COLUMN_STREAM, &number))
+		return false;
+	return reader_stream_index(reader, number, stream);
 }

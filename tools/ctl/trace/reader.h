@@ -78,6 +78,11 @@ bool reader_stream_index(struct reader *reader, u64 number, u32 *stream);
 bool reader_has_room(struct reader *reader, size_t events);
 bool reader_allocate(struct reader *reader, u64 size, u32 stream);
 
+/* reader.c: a column of the current line. */
+const char *reader_text(const struct reader *reader, enum column column);
+bool reader_number(struct reader *reader, enum column column, u64 *value);
+bool reader_stream(struct reader *reader, u32 *stream);
+
 /* Each reads a whole file. */
 void read_text(struct reader *reader);
 void read_profile(struct reader *reader);
@@ -87,11 +92,6 @@ void read_snapshot(struct reader *reader);
 bool capture_add(struct reader *reader, struct sighting sighting, u32 device_type,
 		 u32 device_index);
 void capture_to_events(struct reader *reader, const char *if_empty);
-
-/* read_text.c: a column of the current line. */
-const char *reader_text(const struct reader *reader, enum column column);
-bool reader_number(struct reader *reader, enum column column, u64 *value);
-bool reader_stream(struct reader *reader, u32 *stream);
 
 /* read_events.c and read_lifetimes.c: take the current line. */
 bool read_event(struct reader *reader);

@@ -1,0 +1,58 @@
+// SPDX-License-Identifier: MIT
+/* Tells a trace's format from its first bytes, and hands it to that format's reader. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "trace/reader.h"
+
+static bool is_json(const char *start)
+{
+	static const char blanks[] = " \t\r\n";
+
+	start += strspn(start, blanks);
+	if (*start != '[')
+		return *start == '{';
+	/* A title may be in square brackets. */
+	start += 1 + strspn(start + 1, blanks);
+	return *start == '{' || *start == ']';
+}
+
+static void read_any(struct reader *reader)
+{
+	const char *start = reader->lines->start;
+
+	if (is_json(start))
+		read_profile(reader);
+	else if (*start == '\x80')
+		read_snapshot(reader);
+	else if (!strncmp(start, "PK\3\4", 4) || !strncmp(start, "\xd0\xcf\x11\xe0", 4))
+		lines_fail(reader->lines, "a zip file or a workbook: unpack it, or save it as CSV");
+	else if (!strncmp(start, "\3757zXZ", 5) || !strncmp(start, "\x28\xb5\x2f\xfd", 4) ||
+		 !strncmp(start, "BZh9", 4))
+		lines_fail(reader->lines, "compressed, but not with gzip: unpack it first");
+	else
+		read_text(reader);
+}
+
+bool trace_read(struct trace *trace, const char *path, const char *device,
+		char error[LINES_ERROR_SIZE])
+{
+	struct reader reader = {
+		.lines = lines_open(path, TRACE_MAX_BYTES),
+		.trace = trace,
+		.device = device,
+	};
+
+	*trace = (struct trace){ .name = reader.lines->name };
+	read_any(&reader);
+	trace->place = reader.lines->place;
+	memcpy(error, reader.lines->error, LINES_ERROR_SIZE);
+	if (error[0])
+		trace_release(trace);
+	free(reader.lifetimes);
+	free(reader.capture.sightings);
+	idmap_release(&reader.live);
+	idmap_release(&reader.streams);
+	lines_close(reader.lines);
+	return !error[0];
+}
