@@ -4,7 +4,7 @@
 
 #include <devmempool.h>
 
-#include "cli/message.h"
+#include "cli/library.h"
 #include "cli/report.h"
 
 /* Each part adds its figures to the report. */
@@ -20,11 +20,10 @@ struct client {
 	struct dmp_info info;
 };
 
-/* Ends the program if a call of the library has failed. */
+/* For the calls that return a negative errno. */
 static inline void must(int64_t result)
 {
-	if (result < 0)
-		die(EXIT_REFUSED, "%s", dmp_last_error());
+	must_succeed(result >= 0);
 }
 
 struct dmp_stream *stream_create(struct dmp_pool *pool);

@@ -10,7 +10,7 @@ struct dmp_stream *stream_create(struct dmp_pool *pool)
 {
 	struct dmp_stream *stream = dmp_stream_create(pool);
 
-	must(stream ? 0 : -1);
+	must_succeed(stream);
 	return stream;
 }
 
@@ -20,7 +20,7 @@ struct client client_open(const char *region, unsigned int flags)
 	double deadline = monotonic_seconds() + QUIET_SECONDS;
 	struct dmp_figures figures;
 
-	must(client.pool ? 0 : -1);
+	must_succeed(client.pool);
 	must(dmp_get_info(client.pool, &client.info));
 	client.stream = stream_create(client.pool);
 	do {
@@ -37,7 +37,7 @@ bool client_can_have(const struct client *client, u64 size)
 	if (size > client->info.largest_segment)
 		return false;
 	if (dmp_alloc(client->stream, size, 0, &block)) {
-		must(dmp_last_failure()->reason ? 0 : -1);
+		must_succeed(dmp_last_failure()->reason);
 		return false;
 	}
 	must(dmp_free(client->stream, &block));

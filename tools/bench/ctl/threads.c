@@ -31,7 +31,7 @@ static u64 misses_of(struct dmp_stream *stream)
 static void steps(struct dmp_stream *stream, int count)
 {
 	while (count--)
-		must(mixed_step(stream) ? 0 : -1);
+		must_succeed(mixed_step(stream));
 }
 
 static void *work(void *context)

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "cli/library.h"
 #include "replay/player.h"
 
 #define NO_SEAT	UINT32_MAX
@@ -24,12 +25,6 @@ struct late_point {
 	u64 point;
 	u64 due;
 };
-
-static void must_succeed(bool succeeded)
-{
-	if (!succeeded)
-		die(EXIT_REFUSED, "%s", dmp_last_error());
-}
 
 void player_open(struct player *player)
 {

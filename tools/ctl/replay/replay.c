@@ -2,6 +2,7 @@
 /* Runs traces side by side, and measures what that costs. */
 #include <stdlib.h>
 
+#include "cli/library.h"
 #include "replay/player.h"
 #include "replay/system_calls.h"
 
@@ -26,8 +27,7 @@ static void read_figures(struct run *run)
 	for (size_t i = 0; i < run->plan->trace_count; i++) {
 		struct dmp_figures figures;
 
-		if (dmp_get_figures(dmp_client_stream(run->players[i].pool), &figures))
-			die(EXIT_REFUSED, "%s", dmp_last_error());
+		must_succeed(!dmp_get_figures(dmp_client_stream(run->players[i].pool), &figures));
 		result->total.zeroed += figures.zeroed;
 		result->total.faults += figures.faults;
 		result->peak_held += figures.peak_held;

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "cli/library.h"
 #include "cli/message.h"
 #include "replay/system_calls.h"
 #include "replay/verify.h"
@@ -123,8 +124,8 @@ static struct dmp_extent *extents_of(const struct dmp_block *block)
 
 	if (block->extents <= 1)
 		*extents = (struct dmp_extent){ .dev = block->dev, .length = block->length };
-	else if (dmp_get_extents(block, extents, block->extents) < 0)
-		die(EXIT_REFUSED, "%s", dmp_last_error());
+	else
+		must_succeed(dmp_get_extents(block, extents, block->extents) >= 0);
 	/* Asking is no part of the trace's cost. */
 	system_calls = calls;
 	return extents;
