@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <linux/pci_regs.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* devmempoolctl create and destroy */
 #include <errno.h>
-#include <stdlib.h>
 
 #include "cli/report.h"
 #include "cli/size.h"

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-#include "cli/message.h"
 #include "region/control.h"
 
 static int control = -1;

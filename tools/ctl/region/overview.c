@@ -43,9 +43,8 @@ static void find_clients(struct survey *survey)
 			continue;
 		client = APPEND(survey->clients, survey->client_count);
 		client->entry = entries[i];
-		client->stream_count =
-			observer_list(survey->observer, DEVMEMPOOL_LIST_STREAMS, id, 0,
-						     &client->streams);
+		client->stream_count = observer_list(survey->observer, DEVMEMPOOL_LIST_STREAMS, id,
+						     0, &client->streams);
 	}
 	free(entries);
 }

@@ -4,7 +4,6 @@
 #include <pwd.h>
 #include <string.h>
 
-#include "cli/message.h"
 #include "cli/size.h"
 #include "region/names.h"
 #include "region/settings.h"

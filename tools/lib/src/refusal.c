@@ -45,9 +45,7 @@ static const char *faulty_part(struct dmp_pool *pool, const struct devmempool_al
 		return invalid_part(pool, request);
 	if (err == -ERANGE)
 		return "that is more than its reservation";
-	if (err != -EOPNOTSUPP)
-		return NULL;
-	if (!(pool->info.out_capabilities & DMP_CAP_CPU))
+	if (err == -EOPNOTSUPP && !(pool->info.out_capabilities & DMP_CAP_CPU))
 		return "the CPU cannot reach this region, so its blocks are not zeroed or exported";
 	return NULL;
 }
