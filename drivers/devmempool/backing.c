@@ -13,7 +13,7 @@ static int take_addresses(struct dmp_memory *memory, struct dmp_config *config, 
 		return dmp_config_fail(config, -EINVAL,
 				       "the range passes the DMA mask of %u bits: lower base or size, or raise dma_bits",
 				       memory->dma.bits);
-	return dmp_backing_add(memory, config->args.base, memory->size);
+	return dmp_memory_add(memory, config->args.base, memory->size);
 }
 
 static const struct dmp_backing dmp_backing_device = {
@@ -27,29 +27,6 @@ static const struct dmp_backing *const backings[] = {
 	[DEVMEMPOOL_BACKING_RESERVED] = &dmp_backing_reserved,
 	[DEVMEMPOOL_BACKING_DEVICE] = &dmp_backing_device,
 };
-
-/* Records a run that a backing has taken. If this fails, the run is still the caller's. */
-int dmp_backing_add(struct dmp_memory *memory, u64 phys, u64 len)
-{
-	size_t count = memory->nr_chunks;
-
-	/* The array doubles whenever its length reaches a power of two. */
-	if (!(count & (count - 1))) {
-		struct dmp_chunk *chunks = kvcalloc(count * 2 + 1, sizeof(*chunks), GFP_KERNEL);
-
-		if (!chunks)
-			return -ENOMEM;
-		if (count)
-			memcpy(chunks, memory->chunks, count * sizeof(*chunks));
-		kvfree(memory->chunks);
-		memory->chunks = chunks;
-	}
-	memory->chunks[memory->nr_chunks++] = (struct dmp_chunk){
-		.extent = { .address = phys, .length = len },
-		.phys = phys,
-	};
-	return 0;
-}
 
 static int compare_phys(const void *a, const void *b)
 {

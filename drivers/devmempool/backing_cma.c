@@ -32,7 +32,7 @@ static int cma_take(struct dmp_memory *memory, struct dmp_config *config, u64 en
 				       "CMA has no run of %lluK within the DMA mask of %u bits: lower size, or boot with a larger or lower cma=",
 				       memory->size >> 10, memory->dma.bits);
 	memory->cookie = handle;
-	err = dmp_backing_add(memory, PFN_PHYS(page_to_pfn(page)), memory->size);
+	err = dmp_memory_add(memory, PFN_PHYS(page_to_pfn(page)), memory->size);
 	if (err)
 		dma_free_pages(own, memory->size, page, handle, DMA_BIDIRECTIONAL);
 	return err;

@@ -102,7 +102,7 @@ static int reserved_take(struct dmp_memory *memory, struct dmp_config *config, u
 		return dmp_config_fail(config, -EEXIST,
 				       "the range at %#llx overlaps another region: destroy that one or choose another range",
 				       base);
-	err = dmp_backing_add(memory, base, memory->size);
+	err = dmp_memory_add(memory, base, memory->size);
 	if (err) {
 		__release_region(&claimed, base, memory->size);
 		return err;

@@ -47,7 +47,7 @@ static void put_pages(unsigned long pfn, unsigned long pages)
 
 static int keep_pages(struct dmp_memory *memory, unsigned long pfn, unsigned long pages)
 {
-	int err = dmp_backing_add(memory, PFN_PHYS(pfn), PFN_PHYS(pages));
+	int err = dmp_memory_add(memory, PFN_PHYS(pfn), PFN_PHYS(pages));
 
 	if (err)
 		put_pages(pfn, pages);

@@ -68,7 +68,7 @@ int dmp_dma_build_table(const struct dmp_memory *memory, const struct devmempool
 }
 
 /* Whether the device, given @address, would see a copy instead of the memory at @phys. */
-bool dmp_dma_bounces(const struct dmp_dma *dma, u64 address, u64 phys)
+static bool bounces(const struct dmp_dma *dma, u64 address, u64 phys)
 {
 	if (dma->translated)
 		return iommu_iova_to_phys(iommu_get_domain_for_dev(dma->dev), address) != phys;
@@ -175,7 +175,7 @@ static int check_addresses(const struct dmp_memory *memory)
 		u64 address = chunk->extent.address;
 
 		if (address < next || address > last || chunk->extent.length - 1 > last - address ||
-		    dmp_dma_bounces(&memory->dma, address, chunk->phys))
+		    bounces(&memory->dma, address, chunk->phys))
 			return -EIO;
 		next = address + chunk->extent.length;
 	}

@@ -18,11 +18,6 @@
 #include <devmempool/node.h>
 #include <devmempool/work.h>
 
-#define CREATE_TRACE_POINTS
-#include <devmempool/trace.h>
-
-struct workqueue_struct *dmp_workqueue;
-
 static int __init dmp_init(void)
 {
 	int err;
@@ -33,11 +28,9 @@ static int __init dmp_init(void)
 	err = dmp_files_init();
 	if (err)
 		goto destroy_cache;
-	dmp_workqueue = alloc_workqueue(KBUILD_MODNAME, WQ_UNBOUND, 0);
-	if (!dmp_workqueue) {
-		err = -ENOMEM;
+	err = dmp_workqueue_create();
+	if (err)
 		goto exit_files;
-	}
 	err = dmp_params_create_region();
 	if (err)
 		goto destroy_workqueue;
@@ -54,7 +47,7 @@ exit_of:
 exit_nodes:
 	dmp_nodes_exit();
 destroy_workqueue:
-	destroy_workqueue(dmp_workqueue);
+	dmp_workqueue_destroy();
 exit_files:
 	dmp_files_exit();
 destroy_cache:
@@ -70,9 +63,7 @@ static void __exit dmp_exit(void)
 	dmp_of_exit();
 	/* For a device that came in between. */
 	dmp_nodes_exit();
-	/* Frees the last clients, so that no timer of theirs fires into a draining queue. */
-	flush_workqueue(dmp_workqueue);
-	destroy_workqueue(dmp_workqueue);
+	dmp_workqueue_destroy();
 	dmp_files_exit();
 	dmp_span_cache_destroy();
 }

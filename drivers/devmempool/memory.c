@@ -1,12 +1,36 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Translating a region's addresses, and zeroing, syncing and probing its pages. */
+/* A region's chunks: translating their addresses, and zeroing, syncing and probing their pages. */
 #include <linux/bsearch.h>
 #include <linux/dma-mapping.h>
 #include <linux/highmem.h>
 #include <linux/sched/signal.h>
+#include <linux/slab.h>
 
 #include <devmempool/limits.h>
 #include <devmempool/memory.h>
+
+/* Records a run that a backing has taken. If this fails, the run is still the caller's. */
+int dmp_memory_add(struct dmp_memory *memory, u64 phys, u64 len)
+{
+	size_t count = memory->nr_chunks;
+
+	/* The array doubles whenever its length reaches a power of two. */
+	if (!(count & (count - 1))) {
+		struct dmp_chunk *chunks = kvcalloc(count * 2 + 1, sizeof(*chunks), GFP_KERNEL);
+
+		if (!chunks)
+			return -ENOMEM;
+		if (count)
+			memcpy(chunks, memory->chunks, count * sizeof(*chunks));
+		kvfree(memory->chunks);
+		memory->chunks = chunks;
+	}
+	memory->chunks[memory->nr_chunks++] = (struct dmp_chunk){
+		.extent = { .address = phys, .length = len },
+		.phys = phys,
+	};
+	return 0;
+}
 
 static int compare_with_run(u64 key, u64 start, u64 len)
 {

@@ -9,7 +9,7 @@
 /**
  * struct dmp_backing - one source of memory
  * @capabilities: what its memory can do
- * @take: gets the memory's size in bytes below the physical address @end, by dmp_backing_add()
+ * @take: gets the memory's size in bytes below the physical address @end, by dmp_memory_add()
  * @give_back: undoes @take, also one that failed part of the way
  */
 struct dmp_backing {
@@ -22,7 +22,6 @@ extern const struct dmp_backing dmp_backing_system;
 extern const struct dmp_backing dmp_backing_cma;
 extern const struct dmp_backing dmp_backing_reserved;
 
-int dmp_backing_add(struct dmp_memory *memory, u64 phys, u64 len);
 int dmp_backing_take(struct dmp_memory *memory, struct dmp_config *config);
 void dmp_backing_give_back(struct dmp_memory *memory);
 

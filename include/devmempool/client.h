@@ -106,11 +106,11 @@ static inline struct dmp_stream *dmp_client_lock_stream(struct dmp_client *clien
 	return stream;
 }
 
-struct dmp_client *dmp_client_create(struct dmp_region *region, struct address_space *mapping);
 void dmp_client_put(struct dmp_client *client);
 struct dmp_client *dmp_client_from(struct dmp_region *region, u64 id);
 struct dmp_client *dmp_client_find(struct dmp_region *region, const struct dmp_viewer *viewer,
 				   u64 id);
+u64 dmp_client_new_id(void);
 u64 dmp_client_last_id(void);
 struct dmp_client *dmp_client_step(struct dmp_region *region, struct dmp_client *prev, u64 last);
 struct dmp_stream *dmp_client_step_stream(struct dmp_client *client, struct dmp_stream *prev);
@@ -131,5 +131,8 @@ void dmp_client_work(struct work_struct *work);
 void dmp_client_end(struct dmp_client *client);
 int dmp_client_hurry(struct dmp_client *client);
 bool dmp_client_release(struct dmp_client *client, u64 *bytes);
+
+/* opening.c */
+struct dmp_client *dmp_client_create(struct dmp_region *region, struct address_space *mapping);
 
 #endif /* _DEVMEMPOOL_CLIENT_H */

@@ -33,6 +33,5 @@ int dmp_dma_map(struct dmp_memory *memory, struct dmp_config *config);
 void dmp_dma_cut_off(struct dmp_memory *memory);
 int dmp_dma_build_table(const struct dmp_memory *memory, const struct devmempool_extent *extents,
 			size_t count, struct device *dev, struct sg_table *sgt);
-bool dmp_dma_bounces(const struct dmp_dma *dma, u64 address, u64 phys);
 
 #endif /* _DEVMEMPOOL_DMA_H */

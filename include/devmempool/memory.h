@@ -114,6 +114,7 @@ static inline u64 dmp_memory_offset(const struct dmp_memory *memory, u64 address
 	return dmp_memory_search_offset(memory, address);
 }
 
+int dmp_memory_add(struct dmp_memory *memory, u64 phys, u64 len);
 u64 dmp_memory_address(const struct dmp_memory *memory, u64 offset);
 u64 dmp_memory_phys(const struct dmp_memory *memory, u64 address, u64 *len);
 int dmp_memory_zero(struct dmp_memory *memory, u64 address, u64 len);

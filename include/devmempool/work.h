@@ -7,4 +7,7 @@
 
 extern struct workqueue_struct *dmp_workqueue;
 
+int dmp_workqueue_create(void);
+void dmp_workqueue_destroy(void);
+
 #endif /* _DEVMEMPOOL_WORK_H */
