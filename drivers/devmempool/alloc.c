@@ -135,7 +135,7 @@ static noinline int alloc_by_ladder(struct dmp_client *client, struct dmp_stream
 		.stream = stream,
 		.deadline = args->deadline,
 		.label = request->label ?: "",
-		.flags = args->flags,
+		.flags = dmp_ladder_flags(client->region, args->kind, args->flags),
 	};
 	struct dmp_layout layout;
 	LIST_HEAD(built);
@@ -146,9 +146,6 @@ static noinline int alloc_by_ladder(struct dmp_client *client, struct dmp_stream
 		dmp_stream_unlock(stream);
 		return err;
 	}
-	if (unlikely(args->kind == DEVMEMPOOL_KIND_ARENA) &&
-	    dmp_memory_can(&client->region->memory, DEVMEMPOOL_CAP_CPU))
-		ladder.flags |= DEVMEMPOOL_ALLOC_ZERO;
 
 	dmp_ladder_begin(&ladder);
 	do {

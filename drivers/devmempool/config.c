@@ -29,6 +29,13 @@ int dmp_config_fail(struct dmp_config *config, int err, const char *format, ...)
 	return err;
 }
 
+/* Fills a zeroed field, or not for NULL. Text too long is left with no NUL, and so is refused. */
+void dmp_config_set_text(char *field, size_t size, const char *text)
+{
+	if (text)
+		memcpy(field, text, strnlen(text, size));
+}
+
 static bool is_name(const char name[DEVMEMPOOL_NAME_SIZE])
 {
 	size_t len = strnlen(name, DEVMEMPOOL_NAME_SIZE), i;

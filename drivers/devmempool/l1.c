@@ -136,6 +136,7 @@ static int revoke_longest(struct dmp_l1 *l1, u64 keep, u64 patience)
 /* Revokes pages, from the longest spans first, until @keep idle bytes or no whole page is left. */
 int dmp_l1_revoke_down_to(struct dmp_l1 *l1, u64 keep)
 {
+	lockdep_assert_held(&l1->lock);
 	return revoke_longest(l1, keep, U64_MAX);
 }
 

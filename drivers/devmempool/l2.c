@@ -70,6 +70,7 @@ void dmp_l2_trim(struct dmp_stream *stream)
 {
 	const struct dmp_pool *pool = &stream->pool;
 
+	lockdep_assert_held(&stream->lock);
 	dmp_l2_recycle(stream, min(pool->settings.keep_idle,
 				   dmp_room(pool->settings.limit, pool->occupied.now)));
 }

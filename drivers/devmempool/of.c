@@ -10,14 +10,13 @@
 
 #define COMPATIBLE	"devmempool,region"
 
-/* One that is too long is left with no NUL, and so is refused later. */
 static void read_name(struct device_node *node, const char *property, const char *fallback,
 		      char name[DEVMEMPOOL_NAME_SIZE])
 {
 	const char *text = fallback;
 
 	of_property_read_string(node, property, &text);
-	memcpy(name, text, strnlen(text, DEVMEMPOOL_NAME_SIZE));
+	dmp_config_set_text(name, DEVMEMPOOL_NAME_SIZE, text);
 }
 
 static int read_memory(struct device *dev, struct dmp_config *config)

@@ -86,13 +86,6 @@ static int read_size(const char *name, const char *text, u64 *value)
 	return err == -ERANGE ? -EOVERFLOW : -EINVAL;
 }
 
-/* Text that is too long is left with no NUL, and so is refused later. */
-static void read_text(char *to, size_t room, const char *text)
-{
-	if (text)
-		memcpy(to, text, strnlen(text, room));
-}
-
 static u64 default_size(u32 kind)
 {
 	u64 third = div_u64((u64)si_mem_available() << PAGE_SHIFT, 3);
@@ -132,8 +125,8 @@ int dmp_params_create_region(void)
 		args->flags |= DEVMEMPOOL_REGION_NUMA_NODE;
 		args->numa_node = node_id;
 	}
-	read_text(args->heap, sizeof(args->heap), heap);
-	read_text(args->device, sizeof(args->device), bind);
+	dmp_config_set_text(args->heap, sizeof(args->heap), heap);
+	dmp_config_set_text(args->device, sizeof(args->device), bind);
 	return read_size("size", size, &args->length) ?: read_size("base", base, &args->base) ?:
 	       read_size("min_segment", min_segment, &args->min_segment) ?: dmp_node_create(&config);
 }

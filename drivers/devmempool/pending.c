@@ -178,6 +178,7 @@ void dmp_block_discard(struct dmp_stream *stream, struct dmp_block *block)
 /* Likewise for one that carries memory which a live block has given up. */
 void dmp_block_give_up(struct dmp_stream *stream, struct dmp_block *block)
 {
+	lockdep_assert_held(&stream->lock);
 	block->state = DMP_BLOCK_PENDING;
 	dmp_block_discard(stream, block);
 }
@@ -196,6 +197,7 @@ u64 dmp_stream_free_blocks(struct dmp_stream *stream)
 	struct dmp_block *block, *next;
 	u64 count = stream->nr_blocks;
 
+	lockdep_assert_held(&stream->lock);
 	list_for_each_entry_safe(block, next, &stream->blocks, node) {
 		block->references = 1;
 		dmp_block_put(stream, block, dmp_timeline_submitted(&stream->timeline));
@@ -294,6 +296,7 @@ int dmp_pending_split(struct dmp_stream *stream, u64 address)
 	struct dmp_block *block, *rest;
 	u64 stamp;
 
+	lockdep_assert_held(&stream->lock);
 	if (!span || span->start == address)
 		return 0;
 	if (dmp_spanset_reserve(&stream->pool.idle, 1))
@@ -323,6 +326,7 @@ u64 dmp_pending_take(struct dmp_stream *stream, struct dmp_span *span)
 	struct dmp_block *block = dmp_backlog_owner(&stream->pending.own, span);
 	u64 stamp = dequeue(&stream->pending, block);
 
+	lockdep_assert_held(&stream->lock);
 	delete_record(stream, block);
 	dmp_pool_free(&stream->pool, span);
 	return stamp;

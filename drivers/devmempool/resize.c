@@ -245,13 +245,10 @@ static int resize_up(struct dmp_client *client, struct dmp_block *block, u64 len
 		.stream = block->stream,
 		.deadline = args->deadline,
 		.label = growth.label,
-		.flags = args->flags,
+		.flags = dmp_ladder_flags(client->region, block->kind, args->flags),
 	};
 	int err;
 
-	if (block->kind == DEVMEMPOOL_KIND_ARENA &&
-	    dmp_memory_can(&client->region->memory, DEVMEMPOOL_CAP_CPU))
-		ladder.flags |= DEVMEMPOOL_ALLOC_ZERO;
 	plan_growth(&growth, block, len - dmp_block_len(block), args->flags);
 	err = grow(&ladder, block, &growth);
 	if (!err)

@@ -60,6 +60,7 @@ void dmp_stream_delete(struct dmp_stream *stream)
 /* Follows the completion of a point. */
 void dmp_stream_progress(struct dmp_stream *stream)
 {
+	lockdep_assert_held(&stream->lock);
 	dmp_pending_retire(stream);
 	/* What this frees on other streams is unknown until someone locks them. */
 	if (READ_ONCE(stream->timeline.awaited))
@@ -87,24 +88,22 @@ void dmp_stream_complete(struct dmp_stream *stream, u64 point)
 	dmp_stream_progress(stream);
 }
 
-/* Locks and refreshes a stream, unless it has been destroyed. */
-bool dmp_stream_lock_live(struct dmp_stream *stream)
-{
-	mutex_lock(&stream->lock);
-	if (dmp_stream_id(stream) == DMP_NO_STREAM) {
-		mutex_unlock(&stream->lock);
-		return false;
-	}
-	dmp_stream_refresh(stream);
-	return true;
-}
-
 /* Locks a stream, and refreshes it unless it has been destroyed. */
 void dmp_stream_lock(struct dmp_stream *stream)
 {
 	mutex_lock(&stream->lock);
 	if (dmp_stream_id(stream) != DMP_NO_STREAM)
 		dmp_stream_refresh(stream);
+}
+
+/* Locks and refreshes a stream, unless it has been destroyed. */
+bool dmp_stream_lock_live(struct dmp_stream *stream)
+{
+	dmp_stream_lock(stream);
+	if (dmp_stream_id(stream) != DMP_NO_STREAM)
+		return true;
+	dmp_stream_unlock(stream);
+	return false;
 }
 
 /* Locks, without refreshing, the stream that has this record; NULL if the record is unused. */

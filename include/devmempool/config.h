@@ -23,6 +23,7 @@ struct dmp_config {
 };
 
 __printf(3, 4) int dmp_config_fail(struct dmp_config *config, int err, const char *format, ...);
+void dmp_config_set_text(char *field, size_t size, const char *text);
 int dmp_config_check(struct dmp_config *config);
 
 #endif /* _DEVMEMPOOL_CONFIG_H */

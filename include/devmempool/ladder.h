@@ -65,8 +65,18 @@ int dmp_ladder_fall(struct dmp_ladder *ladder, struct dmp_survey *survey,
 		    const struct dmp_need *need, bool denied);
 int dmp_ladder_cleanse(struct dmp_ladder *ladder, struct list_head *blocks);
 
+/* The caller's flags, and those that the kind of block implies: an arena is always zeroed. */
+static inline u32 dmp_ladder_flags(const struct dmp_region *region, u32 kind, u32 flags)
+{
+	if (unlikely(kind == DEVMEMPOOL_KIND_ARENA) &&
+	    dmp_memory_can(&region->memory, DEVMEMPOOL_CAP_CPU))
+		flags |= DEVMEMPOOL_ALLOC_ZERO;
+	return flags;
+}
+
 static inline void dmp_ladder_begin(struct dmp_ladder *ladder)
 {
+	lockdep_assert_held(&ladder->stream->lock);
 	ladder->stream->busy++;
 	if (unlikely(dmp_waiters_any(&ladder->client->region->waiters)))
 		dmp_ladder_give_way(ladder);
