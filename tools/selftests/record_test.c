@@ -110,6 +110,24 @@ TEST(a_recorder_can_follow_one_process)
 	CHECK_EQ(events[0].length, 777);
 }
 
+static void *record_this_thread(void *node)
+{
+	return (void *)(intptr_t)recorder_start(node, gettid(), 0);
+}
+
+TEST(a_threads_id_stands_for_its_process)
+{
+	const char *node = device_region(SIZE);
+	pthread_t thread;
+	void *recorder;
+
+	CHECK_EQ(pthread_create(&thread, NULL, record_this_thread, (void *)node), 0);
+	CHECK_EQ(pthread_join(thread, &recorder), 0);
+	TAKE(client_start(node).stream, 777);
+	CHECK_EQ(take_events((intptr_t)recorder), 1);
+	CHECK_EQ(events[0].length, 777);
+}
+
 TEST(a_user_records_only_its_own_clients)
 {
 	const char *node = device_region(SIZE);
