@@ -43,6 +43,7 @@ no_block_goes_unseen() {
 claims_are_checked() {
 	local from='<!-- example: from tools/examples/first.c -->'
 	passes '<!-- example: covered by demo -->' '~~~sh' 'make demo' '~~~' &&
+		passes '<!-- example: covered by stress-fuzz -->' '~~~sh' '~~~' &&
 		fails 'no test is named' '<!-- example: covered by nothing -->' '~~~sh' '~~~' &&
 		passes "$from" '~~~c' 'dmp_close(pool);' '~~~' &&
 		fails 'not an excerpt' "$from" '~~~c' 'dmp_close(poll);' '~~~'
