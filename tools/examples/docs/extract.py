@@ -33,6 +33,7 @@ LANGUAGES = {"c": "c", "cpp": "cpp", "c++": "cpp", "python": "python", "py": "py
 MARKER = re.compile(r"<!-- *example: *(covered by|from|given|continues|fails)\b(.*?)-->\s*", re.S)
 FENCE = re.compile(r"( *)(`{3,}|~{3,}) *(\S*).*")
 LIST_ITEM = re.compile(r" *([-*+]|\d+[.)]) ")
+STRAY_MARKER = "a marker must come just above a fence"
 
 
 @dataclass
@@ -73,13 +74,15 @@ def read_blocks(page: Path) -> Iterator[Block]:
             yield block
         elif line.strip():
             if markers:
-                yield Block(page, number, error="a marker must come just above a fence")
+                yield Block(page, number, error=STRAY_MARKER)
                 markers = {}
             if after_blank and not in_list and line.startswith(("    ", "\t")):
                 yield Block(page, number, error="fence this block, and name its language")
             in_list &= line[0] == " " or not after_blank
             in_list |= bool(LIST_ITEM.match(line))
         after_blank = not line.strip()
+    if markers:
+        yield Block(page, number, error=STRAY_MARKER)
 
 
 def commands(transcript: str) -> str:

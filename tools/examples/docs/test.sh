@@ -37,7 +37,8 @@ no_block_goes_unseen() {
 		fails 'unclosed fence' '~~~python' 'pass' &&
 		fails 'no line starts' '~~~console' 'make' '~~~' &&
 		fails 'unknown marker' '<!-- example: skip -->' '~~~python' 'pass' '~~~' &&
-		fails 'just above a fence' '<!-- example: fails -->' 'Text'
+		fails 'just above a fence' '<!-- example: fails -->' 'Text' &&
+		fails 'just above a fence' 'Text' '<!-- example: fails -->'
 }
 
 claims_are_checked() {
