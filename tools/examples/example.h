@@ -9,7 +9,6 @@
 #include <string.h>
 
 #define KIB	1024
-#define MIB	(1024 * KIB)
 
 /* For library calls that return a negative errno, and for those that return a pointer. */
 static inline int64_t must(int64_t result)
