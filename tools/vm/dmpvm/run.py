@@ -150,10 +150,8 @@ def run(args: argparse.Namespace) -> int:
     kernel = KERNELS[args.kernel]
     tools = build_tools(kernel, args.m32, args.make)
     kernel.prepare()
-    modules = {}
-    if args.ko or (REPO / "Kbuild").exists():
-        modules["devmempool.ko"] = args.ko or build_module(
-            kernel, args.kbuild + ["DMP_GCOV=1"] * bool(args.coverage))[0]
+    variables = args.kbuild + ["DMP_GCOV=1"] * bool(args.coverage)
+    modules = {"devmempool.ko": args.ko or build_module(kernel, variables)[0]}
     for folder in args.module:
         modules |= {path.name: path for path in build_module(kernel, folder=folder.resolve())}
 
