@@ -44,6 +44,7 @@ def main() -> int:
         "go to tools/vm/run.")
     parser.add_argument("filter", nargs="?", help="a glob for SUITE or SUITE.CASE")
     parser.add_argument("--params", default="", help="the module's parameters")
+    parser.add_argument("--log", type=Path, metavar="FILE", help="save the kernel's console here")
     output = parser.add_mutually_exclusive_group().add_argument
     output("--tap", action="store_true", help="print one TAP line per case")
     output("--raw", action="store_true", help="also print the kernel's whole log")
@@ -62,6 +63,8 @@ def main() -> int:
             if not log.exists():
                 raise
             failure = error
+        if args.log:
+            args.log.write_text(log.read_text())
         if args.raw:
             print(log.read_text(), flush=True)
         # The first report is that of the suites built into the kernel, of which there are none.
