@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from threading import Lock
+from threading import Event, Lock
 
 from . import registry, run, tap
 from .host import BUILD, CPUS, REPO, VM, Failure, need
@@ -81,6 +81,7 @@ class Session:
         self.total = tap.Tally()
         self.started = time.monotonic()
         self.reporting = Lock()
+        self.stopping = Event()
 
     def seconds_left(self, batch: Batch) -> float:
         if batch.essential or not self.args.budget:
@@ -109,6 +110,8 @@ class Session:
             if self.seconds_left(batch) > 0:
                 self.prepare(batch)
             while remaining and self.seconds_left(batch) > 0:
+                if self.stopping.is_set():
+                    return
                 remaining = remaining[self.run_some(batch, remaining):]
         except Failure as error:
             self.report(batch, "set-up", tap.Tally(failed=["could not start"]), str(error))
@@ -195,6 +198,7 @@ def main(words: Sequence[str] | None = None) -> int:
     try:
         list(pool.map(session.run_batch, batches))
     finally:
+        session.stopping.set()
         pool.shutdown(cancel_futures=True)
     for heading, names in (("skipped", session.total.skipped), ("FAILED", session.total.failed)):
         for name in names:
