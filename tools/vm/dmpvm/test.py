@@ -131,7 +131,7 @@ class Session:
             timeout = BOOT_SECONDS + sum(test.timeout for test in tests)
             options = ["--m32"] * batch.m32
             if self.args.coverage:
-                options.append(f"--coverage={self.args.coverage}")
+                options.append(f"--coverage={self.args.coverage.resolve()}")
             command = [str(VM / "run"), f"--kernel={batch.kernel}", f"--timeout={timeout}",
                        *options, *tests[0].run, "--", *command]
         done = self.execute(batch, command)
