@@ -12,6 +12,8 @@ from typing import Any
 REPO = Path(__file__).resolve().parents[3]
 OUTPUT = REPO / "build/bench"
 GUEST_SECONDS = 3600
+# With these, make would build other tools than the native ones in build/, which the guests run.
+BUILD_VARIABLES = ("O", "VARIANT", "CROSS_COMPILE")
 
 Figures = dict[str, Any]
 Command = Sequence[str | Path]
@@ -25,7 +27,7 @@ def call(command: Command) -> str:
     """Return the command's output. Its messages go to ours."""
     words = [str(word) for word in command]
     inherited = {name: value for name, value in os.environ.items()
-                 if not name.startswith(("MAKE", "MFLAGS"))}
+                 if not name.startswith(("MAKE", "MFLAGS")) and name not in BUILD_VARIABLES}
     done = subprocess.run(words, cwd=REPO, env=inherited, text=True,
                           stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, check=False)
     if done.returncode:
