@@ -8,8 +8,8 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import geometric_mean
 
+from .allocators import OURS, PEERS, run_workloads, workload_of
 from .host import Figures, in_guest
-from .pool import OURS, PEERS, run_workloads, workload_of
 from .report import Panel, Report, Table, Target, number
 from .traces import Trace
 

@@ -2,31 +2,15 @@
 """The pool alone, at native speed under UML, beside the kernel's own range allocators."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from statistics import geometric_mean
 
 from . import workload
-from .host import OUTPUT, REPO, Figures, in_guest
+from .allocators import OURS, PEERS, run_workloads, workload_of
+from .host import OUTPUT, Figures
 from .report import Panel, Report, Table, Target, number
 from .traces import Trace
 
-OURS = "devmempool"
-PEERS = ("gen_pool", "drm_mm", "drm_buddy")
 LIVE_BLOCKS = (1_000, 100_000, 1_000_000)
-
-
-def run_workloads(action: str, paths: Sequence[Path]) -> list[Figures]:
-    """The action is a parameter of kernel/main.c."""
-    options = ["--kernel", "uml-bench", "--mem", "2G", "--no-insmod",
-               "--module", "tools/bench/kernel"]
-    return in_guest(options, [[REPO / "tools/bench/pool.sh", action, *paths]])
-
-
-def workload_of(trace: Trace) -> Path:
-    path = trace.path.with_suffix(".workload")
-    with trace.path.open() as lines:
-        workload.write_trace(path, lines)
-    return path
 
 
 def measure(traces: Sequence[Trace]) -> Figures:
