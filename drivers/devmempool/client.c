@@ -2,6 +2,7 @@
 /* Finding clients, and visiting them and their streams. */
 #include <devmempool/client.h>
 #include <devmempool/l2.h>
+#include <devmempool/pending.h>
 #include <devmempool/work.h>
 
 static atomic64_t last_id;
@@ -72,6 +73,16 @@ struct dmp_client *dmp_client_step(struct dmp_region *region, struct dmp_client 
 		return client;
 	dmp_client_put(client);
 	return NULL;
+}
+
+/* The stream @id, locked and wholly up to date, however many others it waits for; or NULL. */
+struct dmp_stream *dmp_client_lock_settled(struct dmp_client *client, u64 id)
+{
+	struct dmp_stream *stream = dmp_client_lock_stream(client, id);
+
+	if (stream)
+		dmp_pending_retire_shared(stream);
+	return stream;
 }
 
 /* For dmp_for_each_stream(). */

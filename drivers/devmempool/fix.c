@@ -95,7 +95,7 @@ int dmp_fix(struct dmp_client *client, struct devmempool_fix *args)
 		err = check_client(l1, 0);
 		mutex_unlock(&l1->lock);
 	}
-	ladder.stream = err ? NULL : dmp_client_lock_stream(client, args->stream);
+	ladder.stream = err ? NULL : dmp_client_lock_settled(client, args->stream);
 	if (!ladder.stream)
 		return err ?: -ENOENT;
 	need.shape.align = max_t(u64, ladder.stream->pool.settings.unit, PAGE_SIZE);

@@ -80,7 +80,7 @@ int dmp_ioctl_stats(struct dmp_call *call)
 		return 0;
 	}
 	if (args->stream)
-		stream = dmp_client_lock_stream(client, args->stream);
+		stream = dmp_client_lock_settled(client, args->stream);
 	else
 		dmp_client_figures(client, &args->out_figures);
 	if (stream) {

@@ -5,6 +5,8 @@
 #include <devmempool/pending.h>
 #include <devmempool/window.h>
 
+#define AWAITED_PER_CALL	16
+
 #define block_of(item) dmp_keyed_entry(item, struct dmp_block, awaits)
 
 /* Returns a record, whose memory has gone elsewhere, to the stock. */
@@ -238,17 +240,21 @@ static struct dmp_block *first_shared(const struct dmp_pending *pending, u64 id)
 	return found;
 }
 
-/* Moves on what waited for other streams. Looks at one block for each that is still busy. */
-void dmp_pending_retire_shared(struct dmp_stream *stream)
+/*
+ * Moves on what waited for the stream @id or a later one, passing over at most
+ * @busy streams that are still at work. Returns the id to go on from, or 0.
+ */
+static u64 retire_shared_from(struct dmp_stream *stream, u64 id, unsigned int busy)
 {
 	struct dmp_block *block;
-	u64 id = 0;
 
 	lockdep_assert_held(&stream->lock);
 	while ((block = first_shared(&stream->pending, id))) {
 		u64 stamp;
 
 		if (!use_is_over(awaited_use(block))) {
+			if (!busy--)
+				return id;
 			id = awaited_use(block)->stream + 1;
 			continue;
 		}
@@ -258,6 +264,20 @@ void dmp_pending_retire_shared(struct dmp_stream *stream)
 		advance(stream, block, stamp);
 		cond_resched();
 	}
+	return 0;
+}
+
+/* Moves on what waited for other streams. Each call looks at a few of them, in turn. */
+void dmp_pending_retire_some_shared(struct dmp_stream *stream)
+{
+	stream->pending.next_awaited = retire_shared_from(stream, stream->pending.next_awaited,
+							  AWAITED_PER_CALL);
+}
+
+/* Likewise for all of them, before a figure is given or memory is found to be short. */
+void dmp_pending_retire_shared(struct dmp_stream *stream)
+{
+	stream->pending.next_awaited = retire_shared_from(stream, 0, UINT_MAX);
 }
 
 /* Moves a block's memory and record to another stream. Both are locked; it is on no list. */

@@ -88,7 +88,7 @@ static int count_client(struct devmempool_layer_entry *layers, struct dmp_client
 	struct dmp_stream *stream;
 
 	if (id) {
-		stream = dmp_client_lock_stream(client, id);
+		stream = dmp_client_lock_settled(client, id);
 		if (!stream)
 			return -ENOENT;
 		count_pool(layers, &stream->pool);

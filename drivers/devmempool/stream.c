@@ -96,14 +96,16 @@ void dmp_stream_lock(struct dmp_stream *stream)
 		dmp_stream_refresh(stream);
 }
 
-/* Locks and refreshes a stream, unless it has been destroyed. */
+/* Locks a stream and brings it wholly up to date, unless it has been destroyed. */
 bool dmp_stream_lock_live(struct dmp_stream *stream)
 {
 	dmp_stream_lock(stream);
-	if (dmp_stream_id(stream) != DMP_NO_STREAM)
-		return true;
-	dmp_stream_unlock(stream);
-	return false;
+	if (dmp_stream_id(stream) == DMP_NO_STREAM) {
+		dmp_stream_unlock(stream);
+		return false;
+	}
+	dmp_pending_retire_shared(stream);
+	return true;
 }
 
 /* Locks, without refreshing, the stream that has this record; NULL if the record is unused. */

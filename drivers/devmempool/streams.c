@@ -82,7 +82,7 @@ int dmp_stream_destroy(struct dmp_client *client, struct devmempool_stream_destr
 
 	if (args->stream == DEVMEMPOOL_CLIENT_STREAM)
 		return -EINVAL;
-	stream = dmp_client_lock_stream(client, args->stream);
+	stream = dmp_client_lock_settled(client, args->stream);
 	if (!stream)
 		return -ENOENT;
 	if (stream->busy || !dmp_timeline_drained(&stream->timeline)) {
@@ -131,7 +131,7 @@ int dmp_configure(struct dmp_client *client, struct devmempool_configure *args)
 	    (args->unit & (args->unit - 1) || args->unit < client->region->min_unit ||
 	     args->unit > DMP_MAX_UNIT))
 		return -EINVAL;
-	stream = dmp_client_lock_stream(client, args->stream);
+	stream = dmp_client_lock_settled(client, args->stream);
 	if (!stream)
 		return -ENOENT;
 	if (stream == client->root) {
@@ -156,7 +156,7 @@ int dmp_recycle(struct dmp_client *client, struct devmempool_recycle *args)
 	args->out_bytes = 0;
 	if (args->stream == DEVMEMPOOL_CLIENT_STREAM)
 		return dmp_reclaim_client(client, args->keep, &args->out_bytes);
-	stream = dmp_client_lock_stream(client, args->stream);
+	stream = dmp_client_lock_settled(client, args->stream);
 	if (!stream)
 		return -ENOENT;
 	args->out_bytes = dmp_l2_recycle(stream, args->keep);

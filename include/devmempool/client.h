@@ -106,6 +106,7 @@ static inline struct dmp_stream *dmp_client_lock_stream(struct dmp_client *clien
 	return stream;
 }
 
+struct dmp_stream *dmp_client_lock_settled(struct dmp_client *client, u64 id);
 void dmp_client_put(struct dmp_client *client);
 struct dmp_client *dmp_client_from(struct dmp_region *region, u64 id);
 struct dmp_client *dmp_client_find(struct dmp_region *region, const struct dmp_viewer *viewer,

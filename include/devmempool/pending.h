@@ -87,6 +87,7 @@ u64 dmp_stream_free_blocks(struct dmp_stream *stream);
 void dmp_block_transfer(struct dmp_block *block, struct dmp_stream *from, struct dmp_stream *to);
 
 void dmp_pending_retire(struct dmp_stream *stream);
+void dmp_pending_retire_some_shared(struct dmp_stream *stream);
 void dmp_pending_retire_shared(struct dmp_stream *stream);
 void dmp_pending_transfer(struct dmp_stream *from, struct dmp_stream *to);
 int dmp_pending_split(struct dmp_stream *stream, u64 address);

@@ -17,7 +17,7 @@ static __always_inline u32 dmp_ring_look(struct dmp_stream *stream)
 	if (dmp_timeline_refresh(&stream->timeline))
 		dmp_stream_progress(stream);
 	if (unlikely(!RB_EMPTY_ROOT(&stream->pending.shared)))
-		dmp_pending_retire_shared(stream);
+		dmp_pending_retire_some_shared(stream);
 	return tail;
 }
 

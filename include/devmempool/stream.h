@@ -35,6 +35,7 @@ struct dmp_commons {
  * @own_bytes: the bytes of @own
  * @shared_bytes: the bytes of @shared
  * @exported_bytes: the bytes of @exported
+ * @next_awaited: the id of the stream from which @shared is to be looked at next
  * @spans: the spans of the contiguous blocks of @own, unmerged
  * @layers: the layers of @spans
  */
@@ -45,6 +46,7 @@ struct dmp_pending {
 	u64 own_bytes;
 	u64 shared_bytes;
 	u64 exported_bytes;
+	u64 next_awaited;
 	struct dmp_spanset spans;
 	struct dmp_layers layers;
 };

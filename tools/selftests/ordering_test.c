@@ -331,6 +331,31 @@ TEST(a_promoted_block_outlives_its_stream_in_place)
 	TAKE(whole_client(&a), SIZE);
 }
 
+/* An ordinary call looks at only a few of the streams that are waited for. */
+TEST(memory_is_found_behind_many_busy_streams)
+{
+	struct client a = client_start(device_region(SIZE));
+	struct dmp_stream *users[128];
+
+	for (size_t i = 0; i < ARRAY_SIZE(users); i++) {
+		struct dmp_block block = TAKE(a.stream, SIZE / ARRAY_SIZE(users));
+
+		users[i] = stream_add(&a);
+		CHECK_OK(dmp_use(&block, users[i]));
+		next_point(users[i]);
+		drop(block);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(users); i += 2) {
+		uint64_t pending = STREAM_BYTES(a.stream, PENDING);
+
+		finish(users[i], 1);
+		CHECK_EQ(STREAM_BYTES(a.stream, PENDING), pending - SIZE / ARRAY_SIZE(users));
+		TAKE(a.stream, SIZE / ARRAY_SIZE(users));
+		finish(users[ARRAY_SIZE(users) - 1 - i], 1);
+		TAKE(a.stream, SIZE / ARRAY_SIZE(users));
+	}
+}
+
 TEST(a_promoted_block_still_waits_for_its_old_stream)
 {
 	struct client a = client_start(system_region(SIZE));

@@ -64,6 +64,16 @@ static void make_stream(struct object *object, int shared)
 	allocate(object);
 }
 
+/* Stream 0 gets a freed block that waits for a new stream, which never completes. */
+static void make_awaited_stream(struct object *object, int shared)
+{
+	make_stream(object, shared);
+	submit(shared, object->stream);
+	MUST(shared, PROMOTE, .handle = object->handle);
+	block_free(shared, object->handle);
+	make_block(object, shared);
+}
+
 static void make_client(struct object *object, int shared)
 {
 	(void)shared;
@@ -146,6 +156,11 @@ TEST(a_thousand_clients)
 TEST(four_thousand_streams)
 {
 	compare(make_stream, 4096);
+}
+
+TEST(four_thousand_streams_that_one_waits_for)
+{
+	compare(make_awaited_stream, 4096);
 }
 
 TEST(a_million_blocks)
