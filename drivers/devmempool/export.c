@@ -6,6 +6,7 @@
 #include <linux/dma-direct.h>
 #include <linux/dma-mapping.h>
 #include <linux/sched/signal.h>
+#include <linux/sched/signal.h>
 #include <linux/slab.h>
 #include <linux/vmalloc.h>
 
@@ -153,20 +154,28 @@ static void export_unmap(struct dma_buf_attachment *attachment, struct sg_table 
 	kfree(mapping);
 }
 
-static void sync_importers(struct dmp_export *export, bool for_cpu)
+static int sync_importers(struct dmp_export *export, bool for_cpu)
 {
 	struct device_mapping *mapping;
+	int err = 0;
 
 	if (!export->memory->has_pages)
-		return;
-	mutex_lock(&export->lock);
+		return 0;
+	if (mutex_lock_killable(&export->lock))
+		return -EINTR;
 	list_for_each_entry(mapping, &export->mappings, node) {
+		if (fatal_signal_pending(current)) {
+			err = -EINTR;
+			break;
+		}
 		if (for_cpu)
 			dma_sync_sgtable_for_cpu(mapping->dev, &mapping->sgt, mapping->direction);
 		else
 			dma_sync_sgtable_for_device(mapping->dev, &mapping->sgt, mapping->direction);
+		cond_resched();
 	}
 	mutex_unlock(&export->lock);
+	return err;
 }
 
 /* The region's own device reaches the buffer with no attachment. */
@@ -184,24 +193,19 @@ static int sync_owner(const struct dmp_export *export, enum devmempool_direction
 static int export_begin_cpu_access(struct dma_buf *dmabuf, enum dma_data_direction direction)
 {
 	struct dmp_export *export = dmabuf->priv;
-	int err;
 
 	if (direction == DMA_TO_DEVICE)
 		return 0;
 	/* Cleaned first, or a reader would discard what the owner has written and not synced. */
-	err = sync_owner(export, DEVMEMPOOL_SYNC_TO_DEVICE) ?:
-	      sync_owner(export, DEVMEMPOOL_SYNC_FROM_DEVICE);
-	if (!err)
-		sync_importers(export, true);
-	return err;
+	return sync_owner(export, DEVMEMPOOL_SYNC_TO_DEVICE) ?:
+	       sync_owner(export, DEVMEMPOOL_SYNC_FROM_DEVICE) ?: sync_importers(export, true);
 }
 
 static int export_end_cpu_access(struct dma_buf *dmabuf, enum dma_data_direction direction)
 {
 	if (direction == DMA_FROM_DEVICE)
 		return 0;
-	sync_importers(dmabuf->priv, false);
-	return sync_owner(dmabuf->priv, DEVMEMPOOL_SYNC_TO_DEVICE);
+	return sync_importers(dmabuf->priv, false) ?: sync_owner(dmabuf->priv, DEVMEMPOOL_SYNC_TO_DEVICE);
 }
 
 /* A place in the buffer. */

@@ -8,6 +8,14 @@
 #include <devmempool/limits.h>
 #include <devmempool/work.h>
 
+/* What to tell the caller of an exporter's result, whose errno need not mean what ours does. */
+int dmp_import_errno(int err)
+{
+	if (err == -ERESTARTSYS || err == -EINTR)
+		return -EINTR;
+	return err ? -EOPNOTSUPP : 0;
+}
+
 static void unmap_import(struct dmp_dma_user *user)
 {
 	struct dmp_import *import = container_of(user, struct dmp_import, user);
@@ -126,8 +134,9 @@ struct dmp_import *dmp_import_create(struct dmp_region *region, struct dma_buf *
 	if (!err)
 		return import;
 	free_import(&import->release);
-	/* An exporter's errno need not mean what ours does. */
-	return ERR_PTR(err == -ENOMEM || err == -ENODEV || err == -EMFILE ? err : -EOPNOTSUPP);
+	if (err != -ENOMEM && err != -ENODEV && err != -EMFILE)
+		err = dmp_import_errno(err);
+	return ERR_PTR(err);
 }
 
 /* May be called under any of our locks: the exporter is called later, under none. */

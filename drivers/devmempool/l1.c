@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Growing L1 from the region, lending from it, and revoking its idle pages. */
 #include <linux/mm.h>
+#include <linux/sched/signal.h>
 
 #include <devmempool/l1.h>
 #include <devmempool/limits.h>
@@ -92,7 +93,14 @@ static int revoke(struct dmp_l1 *l1, struct dmp_span *idle, u64 start, u64 end)
 	return 0;
 }
 
-/* Revokes the idle whole pages of [start, end). Returns 0 or -ENOMEM. */
+/* Between two revocations. Each visits all the client's mappings, which may be thousands. */
+static int take_breath(const struct dmp_l1 *l1)
+{
+	cond_resched();
+	return l1->mapping && fatal_signal_pending(current) ? -EINTR : 0;
+}
+
+/* Revokes the idle whole pages of [start, end). Returns 0, -ENOMEM, or -EINTR if killed. */
 int dmp_l1_revoke_range(struct dmp_l1 *l1, u64 start, u64 end)
 {
 	struct dmp_span *idle;
@@ -102,9 +110,8 @@ int dmp_l1_revoke_range(struct dmp_l1 *l1, u64 start, u64 end)
 	while (!err && (idle = dmp_spanset_from(&l1->pool.idle, start)) && idle->start < end) {
 		u64 next = dmp_span_end(idle);
 
-		err = revoke(l1, idle, start, end);
+		err = revoke(l1, idle, start, end) ?: take_breath(l1);
 		start = next;
-		cond_resched();
 	}
 	return err;
 }
@@ -127,8 +134,7 @@ static int revoke_longest(struct dmp_l1 *l1, u64 keep, u64 patience)
 			break;
 		next = dmp_layers_prev(&l1->pool.layers, idle);
 		patience -= end - idle->start < PAGE_SIZE;
-		err = revoke(l1, idle, dmp_room(end, surplus), end);
-		cond_resched();
+		err = revoke(l1, idle, dmp_room(end, surplus), end) ?: take_breath(l1);
 	}
 	return err;
 }

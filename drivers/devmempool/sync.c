@@ -19,9 +19,7 @@ static int sync_import(struct dmp_block *block, enum devmempool_direction direct
 	/* Exporters want the two in pairs; the direction says which of them has work to do. */
 	err = dma_buf_begin_cpu_access(dmabuf, way) ?: dma_buf_end_cpu_access(dmabuf, way);
 	dma_buf_put(dmabuf);
-	if (err == -ERESTARTSYS || err == -EINTR)
-		return -EINTR;
-	return err ? -EOPNOTSUPP : 0;
+	return dmp_import_errno(err);
 }
 
 /* Syncs the start of what is left, and moves *offset past it. */
@@ -65,14 +63,15 @@ int dmp_sync(struct dmp_client *client, const struct devmempool_sync_range *rang
 		if (!block)
 			return -ENOENT;
 		import = block->detail ? block->detail->import : NULL;
-		if (import && end <= import->len)
-			return sync_import(block, range->direction);
-		if (end > dmp_block_len(block))
-			err = -ERANGE;
-		else
-			err = sync_step(block, &client->region->memory, &offset, end,
+		if (import && end <= import->len) {
+			err = sync_import(block, range->direction);
+			offset = end;
+		} else {
+			err = end > dmp_block_len(block) ? -ERANGE :
+			      sync_step(block, &client->region->memory, &offset, end,
 					range->direction);
-		dmp_stream_unlock(block->stream);
+			dmp_stream_unlock(block->stream);
+		}
 		if (fatal_signal_pending(current))
 			return -EINTR;
 		cond_resched();

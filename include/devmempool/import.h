@@ -39,6 +39,7 @@ struct dmp_import {
 
 struct dmp_import *dmp_import_create(struct dmp_region *region, struct dma_buf *dmabuf,
 				     bool read_only);
+int dmp_import_errno(int err);
 void dmp_import_release(struct dmp_import *import);
 
 #endif /* _DEVMEMPOOL_IMPORT_H */
