@@ -13,7 +13,9 @@
 #include <devmempool/span.h>
 
 /* Regions may share a device, and each lends it a mask of its own while it maps. */
-static DEFINE_MUTEX(loan_lock);
+static LIST_HEAD(loans);
+static DEFINE_SPINLOCK(loans_lock);
+static DECLARE_WAIT_QUEUE_HEAD(loan_ended);
 
 bool dmp_device_is_translated(struct device *dev)
 {
@@ -243,6 +245,20 @@ u64 dmp_dma_phys_end(const struct dmp_dma *dma)
 	return min(last, DMP_ADDRESS_END - 1) + 1;
 }
 
+static bool try_to_borrow(struct dmp_dma *dma)
+{
+	const struct dmp_dma *other;
+	bool taken = false;
+
+	spin_lock(&loans_lock);
+	list_for_each_entry(other, &loans, loan)
+		taken |= other->dev == dma->dev;
+	if (!taken)
+		list_add(&dma->loan, &loans);
+	spin_unlock(&loans_lock);
+	return !taken;
+}
+
 /**
  * dmp_dma_borrow() - give the device the region's mask, while we map for it
  * @dma: the device
@@ -251,23 +267,30 @@ u64 dmp_dma_phys_end(const struct dmp_dma *dma)
  * too, so with no IOMMU the mask is never narrowed, which would make that bounce
  * or fail; the caller checks the addresses that it gets.
  *
- * Return: the device's own mask, for dmp_dma_return().
+ * An exporter may wait for fences during a loan, so only those who need the same
+ * device wait for it.
+ *
+ * Return: 0, and then call dmp_dma_return(); or -EINTR after a fatal signal.
  */
-u64 dmp_dma_borrow(struct dmp_dma *dma)
+int dmp_dma_borrow(struct dmp_dma *dma)
 {
-	u64 own, ours = DMA_BIT_MASK(dma->bits);
+	u64 ours = DMA_BIT_MASK(dma->bits);
 
-	mutex_lock(&loan_lock);
-	own = *dma->dev->dma_mask;
-	dma->lent_mask = dma->translated ? ours : max(own, ours);
+	if (wait_event_killable(loan_ended, try_to_borrow(dma)))
+		return -EINTR;
+	dma->own_mask = *dma->dev->dma_mask;
+	dma->lent_mask = dma->translated ? ours : max(dma->own_mask, ours);
 	*dma->dev->dma_mask = dma->lent_mask;
-	return own;
+	return 0;
 }
 
-void dmp_dma_return(struct dmp_dma *dma, u64 own_mask)
+void dmp_dma_return(struct dmp_dma *dma)
 {
 	/* Unless a driver has set another meanwhile. */
 	if (*dma->dev->dma_mask == dma->lent_mask)
-		*dma->dev->dma_mask = own_mask;
-	mutex_unlock(&loan_lock);
+		*dma->dev->dma_mask = dma->own_mask;
+	spin_lock(&loans_lock);
+	list_del(&dma->loan);
+	spin_unlock(&loans_lock);
+	wake_up_all(&loan_ended);
 }

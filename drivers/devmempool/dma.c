@@ -187,7 +187,7 @@ int dmp_dma_map(struct dmp_memory *memory, struct dmp_config *config)
 {
 	bool write_combined = dmp_memory_can(memory, DEVMEMPOOL_CAP_WRITE_COMBINED);
 	struct dmp_dma *dma = &memory->dma;
-	int err = -ENODEV;
+	int err;
 
 	if (!dma->dev)
 		return 0;
@@ -202,14 +202,13 @@ int dmp_dma_map(struct dmp_memory *memory, struct dmp_config *config)
 		memory->capabilities |= DEVMEMPOOL_CAP_COHERENT;
 
 	down_write(&dma->lock);
-	if (!dma->gone) {
-		u64 own_mask = dmp_dma_borrow(dma);
-
+	err = dma->gone ? -ENODEV : dmp_dma_borrow(dma);
+	if (!err) {
 		if (dma->translated || within_bus_window(memory))
 			err = memory->has_pages ? map_pages(memory) : map_resource(memory);
 		else
 			err = -EIO;
-		dmp_dma_return(dma, own_mask);
+		dmp_dma_return(dma);
 		err = err ?: check_addresses(memory);
 	}
 	up_write(&dma->lock);

@@ -105,7 +105,7 @@ struct dmp_import *dmp_import_create(struct dmp_region *region, struct dma_buf *
 {
 	struct dmp_dma *dma = &region->memory.dma;
 	struct dmp_import *import;
-	int err = -ENODEV;
+	int err;
 
 	if (!dmp_memory_can(&region->memory, DEVMEMPOOL_CAP_CPU))
 		return ERR_PTR(-EOPNOTSUPP);
@@ -124,11 +124,10 @@ struct dmp_import *dmp_import_create(struct dmp_region *region, struct dma_buf *
 
 	/* Only for reading: the exporter may wait for fences, and must not hold up others' syncs. */
 	down_read(&dma->lock);
-	if (!dma->gone) {
-		u64 own_mask = dmp_dma_borrow(dma);
-
+	err = dma->gone ? -ENODEV : dmp_dma_borrow(dma);
+	if (!err) {
 		err = map_import(import, dma);
-		dmp_dma_return(dma, own_mask);
+		dmp_dma_return(dma);
 	}
 	up_read(&dma->lock);
 	if (!err)

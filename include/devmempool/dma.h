@@ -25,8 +25,8 @@ bool dmp_dma_event_ends(const struct dmp_dma *dma, unsigned long action, struct 
 bool dmp_device_is_translated(struct device *dev);
 bool dmp_device_snoops_resources(struct device *dev);
 u64 dmp_dma_phys_end(const struct dmp_dma *dma);
-u64 dmp_dma_borrow(struct dmp_dma *dma);
-void dmp_dma_return(struct dmp_dma *dma, u64 own_mask);
+int dmp_dma_borrow(struct dmp_dma *dma);
+void dmp_dma_return(struct dmp_dma *dma);
 
 /* dma.c */
 int dmp_dma_map(struct dmp_memory *memory, struct dmp_config *config);

@@ -32,7 +32,9 @@ struct dmp_chunk {
  * @dev: the bound device, else @own; NULL for a region that the CPU cannot reach
  * @own: a device of ours, which stands in where none is bound and takes memory from CMA
  * @bits: the device reaches this many address bits
- * @lent_mask: the mask that @dev has during dmp_dma_borrow()
+ * @loan: during dmp_dma_borrow(), its place among those who have borrowed a device
+ * @lent_mask: the mask that @dev has meanwhile
+ * @own_mask: the mask that it had before
  * @translated: an IOMMU stood between @dev and memory when the region was made
  * @needs_sync: the kernel's cached view of the memory is not coherent with @dev
  * @gone: @dev has gone away, and everything is unmapped from it
@@ -48,7 +50,9 @@ struct dmp_dma {
 	struct device *dev;
 	struct platform_device *own;
 	unsigned int bits;
+	struct list_head loan;
 	u64 lent_mask;
+	u64 own_mask;
 	bool translated;
 	bool needs_sync;
 	bool gone;
