@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Exportable and imported blocks. */
+#include <linux/sched/signal.h>
+
+#include <devmempool/dma.h>
 #include <devmempool/export.h>
 
 #include "foreign.h"
@@ -91,11 +94,47 @@ static void imported_has_extents_and_is_freed_in_stream_order(struct kunit *test
 	CHECK_EQ(buffer->mappings, 0);
 }
 
+static int import(struct rig *rig, struct dma_buf *dmabuf)
+{
+	struct devmempool_import args = { .stream = rig->stream };
+
+	return dmp_alloc_imported(rig->client, &args, NULL, dmabuf);
+}
+
+static void an_exporters_errno_becomes_one_of_ours(struct kunit *test)
+{
+	struct foreign_buffer *buffer = foreign_buffer_create(test);
+	struct rig *rig = rig_create(test, DEVMEMPOOL_BACKING_SYSTEM, SZ_64K);
+
+	buffer->error = -ERESTARTSYS;
+	CHECK_EQ(import(rig, buffer->dmabuf), -EINTR);
+	buffer->error = -ENOSPC;
+	CHECK_EQ(import(rig, buffer->dmabuf), -EOPNOTSUPP);
+}
+
+static void a_slow_exporter_holds_up_only_its_device_and_nobody_killed(struct kunit *test)
+{
+	struct foreign_buffer *buffer = foreign_buffer_create(test);
+	struct rig *slow = rig_create(test, DEVMEMPOOL_BACKING_SYSTEM, SZ_64K);
+	struct rig *other = rig_create(test, DEVMEMPOOL_BACKING_SYSTEM, SZ_64K);
+
+	CHECK_EQ(dmp_dma_borrow(&slow->region->memory.dma), 0);
+	KUNIT_EXPECT_EQ(test, import(other, buffer->dmabuf), 0);
+	allow_signal(SIGKILL);
+	send_sig(SIGKILL, current, 0);
+	KUNIT_EXPECT_EQ(test, import(slow, buffer->dmabuf), -EINTR);
+	flush_signals(current);
+	dmp_dma_return(&slow->region->memory.dma);
+	CHECK_EQ(import(slow, buffer->dmabuf), 0);
+}
+
 static struct kunit_case cases[] = {
 	KUNIT_CASE(exportable_owns_whole_pages),
 	KUNIT_CASE(exported_memory_waits_for_the_last_dmabuf),
 	KUNIT_CASE(vmap_shows_the_extents_in_order),
 	KUNIT_CASE(imported_has_extents_and_is_freed_in_stream_order),
+	KUNIT_CASE(an_exporters_errno_becomes_one_of_ours),
+	KUNIT_CASE(a_slow_exporter_holds_up_only_its_device_and_nobody_killed),
 	{}
 };
 

@@ -8,10 +8,13 @@ static struct sg_table *map_buffer(struct dma_buf_attachment *attachment,
 				   enum dma_data_direction direction)
 {
 	struct foreign_buffer *buffer = attachment->dmabuf->priv;
-	struct sg_table *sgt = kzalloc(sizeof(*sgt), GFP_KERNEL);
+	struct sg_table *sgt;
 	struct scatterlist *sg;
 	int i;
 
+	if (buffer->error)
+		return ERR_PTR(buffer->error);
+	sgt = kzalloc(sizeof(*sgt), GFP_KERNEL);
 	if (!sgt || sg_alloc_table(sgt, FOREIGN_PAGES, GFP_KERNEL)) {
 		kfree(sgt);
 		return ERR_PTR(-ENOMEM);

@@ -16,10 +16,12 @@
  * struct foreign_buffer - addresses with no memory behind them
  * @dmabuf: the dma-buf, which lasts as long as the test
  * @mappings: how many importers have it mapped
+ * @error: if not 0, what mapping it gives
  */
 struct foreign_buffer {
 	struct dma_buf *dmabuf;
 	unsigned int mappings;
+	int error;
 };
 
 struct foreign_buffer *foreign_buffer_create(struct kunit *test);

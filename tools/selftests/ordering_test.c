@@ -341,7 +341,7 @@ TEST(memory_is_found_behind_many_busy_streams)
 		struct dmp_block block = TAKE(a.stream, SIZE / ARRAY_SIZE(users));
 
 		users[i] = stream_add(&a);
-		CHECK_OK(dmp_use(&block, users[i]));
+		CHECK_OK(dmp_use(users[i], &block));
 		next_point(users[i]);
 		drop(block);
 	}

@@ -155,6 +155,30 @@ TEST(revoking_a_huge_mapping)
 	check_yields(allocate_huge, touch_and_revoke);
 }
 
+/* Every other page is idle, and revoking each of them visits every mapping. */
+static void map_often_and_make_holes(void)
+{
+	static struct devmempool_block blocks[4000];
+
+	MUST(fd, ALLOC, .length = PAGE, .alignment = PAGE, .blocks = PTR(blocks),
+	     .count = ARRAY_SIZE(blocks), .block_size = sizeof(*blocks));
+	for (size_t i = 0; i < ARRAY_SIZE(blocks); i += 2)
+		block_free(fd, blocks[i].handle);
+	for (int i = 0; i < 1000; i++)
+		map_region(fd);
+}
+
+static void recycle(void)
+{
+	MUST(fd, RECYCLE);
+}
+
+TEST(revoking_from_a_thousand_mappings)
+{
+	node = REGION(.length = 16 * MIB);
+	check_dies(map_often_and_make_holes, recycle);
+}
+
 static void export_and_import(void)
 {
 	int dmabuf = MUST(fd, EXPORT, .handle = block.handle).out_fd;
