@@ -37,6 +37,8 @@ expect_fault overflow uml 'KASAN: slab-out-of-bounds'
 expect 'a hang fails the run' 124 '' 'did not finish' --timeout 5 -- sleep 1000
 expect 'a module that does not load fails the run' 125 '' 'did not load' \
 	--kernel uml --insmod size=nonsense -- echo ran
+# A first use says what it fetches, so that must not be the one whose stderr is checked.
+"$vm/kbuild" --kernel 6.1 --print kdir >/dev/null
 expect 'the module gets its parameters' 0 1 '^$' --make tools --kernel 6.1 --insmod size=64M -- \
 	sh -c 'devmempoolctl info --json | grep -cm 1 67108864'
 expect 'a bad size is refused' 2 '' 'not a size' --mem lots -- true
