@@ -41,7 +41,7 @@ TEST(reserved_range_that_runs_into_ram_or_past_the_mask_is_refused)
 /* The guest reserves this too, though it has no memory there. */
 TEST(reserved_range_with_no_memory_behind_it_is_refused)
 {
-	check_refused(RESERVED(.base = 2 * GIB, .length = MIB), ENOENT, "no memory answers");
+	check_refused(RESERVED(.base = 0x90000000, .length = MIB), ENOENT, "no memory answers");
 }
 
 TEST(reserved_range_is_zeroed_of_what_it_held)
