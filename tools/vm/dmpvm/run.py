@@ -55,7 +55,7 @@ def parse(words: list[str]) -> argparse.Namespace:
     add("--kernel", choices=KERNELS, default=kernels.DEFAULT, metavar="NAME",
         help=f"one of {', '.join(KERNELS)} (default %(default)s)")
     add("--mem", type=mebibytes, metavar="SIZE", help="memory (default 1G; 2G on debug)")
-    add("--smp", type=positive, metavar="N", help="CPUs (default 1; 2 on debug)")
+    add("--smp", type=positive, metavar="N", help="CPUs (default 1; on debug 2, if the host has two)")
     add("--timeout", type=positive, default=900, metavar="SECONDS",
         help="from boot to shutdown (default %(default)s)")
     add("--icount", action="store_true", help="make the guest's nanoseconds count instructions")
@@ -156,9 +156,11 @@ def run(args: argparse.Namespace) -> int:
         modules |= {path.name: path for path in build_module(kernel, folder=folder.resolve())}
 
     debug = kernel.name == "debug"
+    # Emulated CPUs that share a real one spend their time spinning for each other.
+    cpus = min(2, CPUS) if debug and not args.icount else 1
     machine = Machine(kernel, args.mem or (2048 if debug else 1024),
-                      args.smp or (2 if debug and not args.icount else 1), args.icount, args.iommu,
-                      args.dma_bits, args.dt_overlay, args.qemu, " ".join(args.append).split())
+                      args.smp or cpus, args.icount, args.iommu, args.dma_bits, args.dt_overlay,
+                      args.qemu, " ".join(args.append).split())
     settings = {
         "command": command_line(args, tools),
         "transport": "hostfs" if kernel.arch == "um" else "9p",
