@@ -20,6 +20,8 @@
 #define STRIDE		MAX_ORDER_NR_PAGES
 /* Each search reads the memory map, so there are only so many. */
 #define MAX_SEARCHES	32
+/* The most to ask of alloc_contig_range(), which neither yields nor dies among free pages. */
+#define PIECE		(SZ_256M >> PAGE_SHIFT)
 /* Left to the rest of the system, on top of the kernel's own reserves. */
 #define HEADROOM	SZ_32M
 
@@ -104,6 +106,22 @@ static struct run find_run(const struct search *search, unsigned long want)
 	return best;
 }
 
+/* Takes all of a run, or none. */
+static bool take_run(struct run run)
+{
+	unsigned long done, pages;
+
+	for (done = 0; done < run.pages; done += pages) {
+		pages = min_t(unsigned long, run.pages - done, PIECE);
+		if (fatal_signal_pending(current) || dmp_alloc_contig_range(run.pfn + done, pages)) {
+			put_pages(run.pfn, done);
+			return false;
+		}
+		cond_resched();
+	}
+	return true;
+}
+
 /* Takes runs of more than @least pages. */
 static int take_runs(struct dmp_memory *memory, struct search *search, unsigned long least,
 		     unsigned long *missing)
@@ -118,7 +136,7 @@ static int take_runs(struct dmp_memory *memory, struct search *search, unsigned 
 
 		if (run.pages <= least || fatal_signal_pending(current))
 			break;
-		if (dmp_alloc_contig_range(run.pfn, run.pages)) {
+		if (!take_run(run)) {
 			/* What stood in the way is unknown: rule out the upper half. */
 			unsigned long half = round_down(run.pages / 2, STRIDE);
 

@@ -38,12 +38,25 @@ static uint64_t kernel_memory(void)
 	return (total_kib - free_kib) * KIB;
 }
 
-/* Free pages that wait in the CPU's own list count as used until they are drained. */
+/* Free pages that wait in a CPU's own lists, megabytes of them, are not in MemFree. */
+static uint64_t waiting_memory(void)
+{
+	FILE *zones = fopen("/proc/zoneinfo", "r");
+	unsigned long long pages, sum = 0;
+	char line[200];
+
+	CHECK(zones);
+	while (fgets(line, sizeof(line), zones))
+		if (sscanf(line, " count: %llu", &pages) == 1)
+			sum += pages;
+	fclose(zones);
+	return sum * PAGE;
+}
+
 static uint64_t settled_kernel_memory(void)
 {
 	sleep_ms(2000);
-	CHECK_OK(write_text("/proc/sys/vm/compact_memory", "1"));
-	return kernel_memory();
+	return kernel_memory() - waiting_memory();
 }
 
 static void allocate(struct object *object)
@@ -138,6 +151,8 @@ static void compare(void (*make)(struct object *object, int shared), unsigned in
 	need_icount();
 	CHECK_SYS(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 4096, 4096 }));
 	CHECK_SYS(sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){}));
+	/* Or closing with work in flight would count the wait. */
+	set_grace_ms(0);
 	random_state = 1;
 	node = device_region(1024 * GIB);
 	usual = measure(make, most / 10);
