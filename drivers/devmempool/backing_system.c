@@ -83,7 +83,8 @@ static void search_zone(const struct search *search, const struct zone *zone, un
 	unsigned long pfn = round_down(min(zone_end_pfn(zone), search->end_pfn), STRIDE);
 	unsigned long pages = 0;
 
-	while (best->pages < want && pfn >= zone->zone_start_pfn + STRIDE) {
+	while (best->pages < want && pfn >= zone->zone_start_pfn + STRIDE &&
+	       !fatal_signal_pending(current)) {
 		pfn -= STRIDE;
 		pages = looks_movable(search, zone, pfn) ? pages + STRIDE : 0;
 		if (pages > best->pages)

@@ -198,11 +198,18 @@ static void create_region(void)
 	MUST(CHECK_SYS(open(CONTROL_NODE, O_RDWR)), REGION_CREATE, .name = "huge", .length = HUGE);
 }
 
+static void create_and_destroy_region(void)
+{
+	create_region();
+	MUST(CHECK_SYS(open(CONTROL_NODE, O_RDWR)), REGION_DESTROY, .name = "huge");
+}
+
 TEST(creating_a_huge_region)
 {
 	node = device_region(MIB);
 	check_dies(NULL, create_region);
 	CHECK_SYS_ERR(access(DEFAULT_NODE "-huge", F_OK), ENOENT);
+	check_yields(NULL, create_and_destroy_region);
 }
 
 static uint64_t handles[MANY];
