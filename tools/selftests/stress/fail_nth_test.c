@@ -22,7 +22,7 @@ static unsigned int least_points = 1;
 
 /* What a call that fails must leave alone. Idle memory may move between pools. */
 struct snapshot {
-	uint64_t live, pending, exported, requested, blocks;
+	uint64_t live, pending, exported, fixed, requested, blocks;
 	uint64_t streams, submitted, completed, fences, flags;
 	uint64_t limits, lowest_free_descriptor;
 };
@@ -36,6 +36,7 @@ static struct snapshot take_snapshot(int fd)
 		.live = region.bytes[DEVMEMPOOL_STATE_LIVE],
 		.pending = region.bytes[DEVMEMPOOL_STATE_PENDING],
 		.exported = region.bytes[DEVMEMPOOL_STATE_EXPORTED],
+		.fixed = region.bytes[DEVMEMPOOL_STATE_FIXED],
 		.requested = region.requested,
 		.blocks = region.blocks,
 		.streams = LIST(fd, STREAMS, streams),
@@ -59,6 +60,7 @@ static void check_unchanged(struct snapshot is, struct snapshot was)
 	CHECK_EQ(is.live, was.live);
 	CHECK_EQ(is.pending, was.pending);
 	CHECK_EQ(is.exported, was.exported);
+	CHECK_EQ(is.fixed, was.fixed);
 	CHECK_EQ(is.requested, was.requested);
 	CHECK_EQ(is.blocks, was.blocks);
 	CHECK_EQ(is.streams, was.streams);
