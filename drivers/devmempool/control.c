@@ -66,7 +66,7 @@ static struct miscdevice control = {
 
 int dmp_control_init(void)
 {
-	return misc_register(&control);
+	return dmp_driver_core_errno(misc_register(&control));
 }
 
 void dmp_control_exit(void)

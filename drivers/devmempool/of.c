@@ -95,7 +95,7 @@ bool dmp_of_has_region(void)
 
 int dmp_of_init(void)
 {
-	return platform_driver_register(&region_driver);
+	return dmp_driver_core_errno(platform_driver_register(&region_driver));
 }
 
 void dmp_of_exit(void)

@@ -3,7 +3,15 @@
 #ifndef _DEVMEMPOOL_NODE_H
 #define _DEVMEMPOOL_NODE_H
 
+#include <linux/errno.h>
+
 #include <devmempool/config.h>
+
+/* For the result of a registration whose arguments are right: EINVAL then means no memory. */
+static inline int dmp_driver_core_errno(int err)
+{
+	return err == -EINVAL ? -ENOMEM : err;
+}
 
 int dmp_node_create(struct dmp_config *config);
 int dmp_node_destroy(const char *name);

@@ -22,6 +22,27 @@ static void set_callers(const char *kind, const char *lowest)
 	set_knob(kind, "require-start", lowest);
 }
 
+/* Keeps failures out of a function of the kernel's, and of all that it calls. */
+static void spare_function(const char *kind, const char *function)
+{
+	FILE *symbols = fopen("/proc/kallsyms", "r");
+	char line[600], address[20] = "0x", name[512];
+	bool found = false;
+
+	CHECK(symbols);
+	while (fgets(line, sizeof(line), symbols) &&
+	       sscanf(line, "%16s %*c %511s", address + 2, name) == 2) {
+		if (found) {
+			set_knob(kind, "reject-end", address);
+			break;
+		}
+		found = !strcmp(name, function);
+		if (found)
+			set_knob(kind, "reject-start", address);
+	}
+	fclose(symbols);
+}
+
 bool inject_set_up(enum inject_scope scope)
 {
 	const char *callers = scope == INJECT_MODULES ? MODULES_START : "0";
@@ -35,6 +56,11 @@ bool inject_set_up(enum inject_scope scope)
 	set_callers("failslab", scope == INJECT_COPIES ? NO_CALLER : callers);
 	set_callers("fail_page_alloc", scope == INJECT_COPIES ? NO_CALLER : callers);
 	set_callers("fail_usercopy", scope == INJECT_ALLOCATIONS ? NO_CALLER : callers);
+	/* When it fails, it leaks the name of the new cache, whoever asked for that. */
+	if (scope == INJECT_MODULES) {
+		spare_function("failslab", "sysfs_slab_add");
+		spare_function("fail_page_alloc", "sysfs_slab_add");
+	}
 	return true;
 }
 
