@@ -31,6 +31,20 @@ TEST(a_free_waits_for_the_submitted_point)
 	TAKE(a.stream, SIZE);
 }
 
+/* The library always names a point. */
+TEST(a_free_that_names_no_point_waits_for_the_submitted_one)
+{
+	int fd = client_open(system_region(SIZE));
+	uint64_t stream = stream_create(fd);
+	struct devmempool_block block = ALLOC(fd, .stream = stream, .length = SIZE);
+	uint64_t point = submit(fd, stream);
+
+	block_free(fd, block.handle);
+	CHECK_ERR(TRY_ALLOC(fd, &block, .stream = stream, .length = 512), EAGAIN);
+	complete(fd, stream, point);
+	ALLOC(fd, .stream = stream, .length = SIZE);
+}
+
 TEST(a_free_on_the_client_stream_waits_too)
 {
 	struct client a = client_start(system_region(SIZE));
