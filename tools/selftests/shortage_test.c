@@ -402,6 +402,26 @@ TEST(a_stuck_stream_delays_only_those_who_need_its_memory)
 	check_woken(needy);
 }
 
+/* Draining the busy stream would not serve the waiter, so it must not be made to drain. */
+TEST(a_waiter_behind_a_stuck_stream_holds_no_busy_one_back)
+{
+	const char *node = system_region(SIZE);
+	struct client stuck = client_start(node), a = client_start(node), busy = client_start(node);
+	uint64_t point = drop_pending(stuck.stream, TAKE(stuck.stream, SIZE / 2)), last = 0;
+	struct waiter *needy = wait_for_memory(a.stream, SIZE);
+
+	for (int i = 0; i < 20; i++) {
+		uint64_t next = drop_pending(busy.stream, TAKE(busy.stream, SIZE / 8));
+
+		if (last)
+			finish(busy.stream, last);
+		last = next;
+	}
+	finish(busy.stream, last);
+	finish(stuck.stream, point);
+	check_woken(needy);
+}
+
 static pid_t start_waiting_process(const char *node)
 {
 	int *steps = steps_create();

@@ -134,14 +134,13 @@ static void leave_dirty_free_pages(void)
 /* A kernel with init_on_alloc does the zeroing itself; the debug kernel does not. */
 TEST(a_new_region_holds_nothing_of_the_kernels)
 {
-	struct dmp_block blocks[128];
-	struct client a;
-
 	leave_dirty_free_pages();
-	a = client_start(REGION(.length = 128 * PAGE));
-	CHECK_EQ(take_all(a.stream, PAGE, blocks, 128), 128);
-	for (int i = 0; i < 128; i++)
-		CHECK_FILLED(blocks[i].cpu, PAGE, 0);
+	/* Several, since the first may get pages that have never been used. */
+	for (int i = 0; i < 8; i++) {
+		struct client a = client_start(REGION(.length = 2 * MIB));
+
+		CHECK_FILLED(TAKE(a.stream, 2 * MIB, DMP_SCATTER).cpu, 2 * MIB, 0);
+	}
 }
 
 TEST(memory_given_up_is_zeroed_in_the_background)
