@@ -121,7 +121,7 @@ TEST(a_closed_clients_memory_is_zeroed)
 static void leave_dirty_free_pages(void)
 {
 	uint8_t *secrets = memset(shared_memory(MIB), SECRET, MIB);
-	int pipes[32][2];
+	int pipes[4][2];
 
 	for (size_t i = 0; i < ARRAY_SIZE(pipes); i++) {
 		CHECK_SYS(pipe(pipes[i]));
@@ -135,12 +135,9 @@ static void leave_dirty_free_pages(void)
 TEST(a_new_region_holds_nothing_of_the_kernels)
 {
 	leave_dirty_free_pages();
-	/* Several, since the first may get pages that have never been used. */
-	for (int i = 0; i < 8; i++) {
-		struct client a = client_start(REGION(.length = 2 * MIB));
-
-		CHECK_FILLED(TAKE(a.stream, 2 * MIB, DMP_SCATTER).cpu, 2 * MIB, 0);
-	}
+	/* Of one page each: those just freed wait in the CPU's own list, which serves no longer run. */
+	for (int i = 0; i < 8; i++)
+		CHECK_FILLED(TAKE(client_start(system_region(PAGE)).stream, PAGE).cpu, PAGE, 0);
 }
 
 TEST(memory_given_up_is_zeroed_in_the_background)
