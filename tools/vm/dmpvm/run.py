@@ -55,7 +55,7 @@ def parse(words: list[str]) -> argparse.Namespace:
     add("--kernel", choices=KERNELS, default=kernels.DEFAULT, metavar="NAME",
         help=f"one of {', '.join(KERNELS)} (default %(default)s)")
     add("--mem", type=mebibytes, metavar="SIZE", help="memory (default 1G; 2G on debug)")
-    add("--smp", type=positive, metavar="N", help="CPUs (default 1; on debug 2, if the host has two)")
+    add("--smp", type=positive, metavar="N", help="CPUs (default 1; up to 2 on debug)")
     add("--timeout", type=positive, default=900, metavar="SECONDS",
         help="from boot to shutdown (default %(default)s)")
     add("--icount", action="store_true", help="make the guest's nanoseconds count instructions")
