@@ -235,6 +235,9 @@ static int grow(const struct dmp_block *block, struct locked_arena *locked, uint
 	}
 
 	err = call_until(pool, DEVMEMPOOL_IOC_RESIZE, &arg, deadline);
+	/* Another thread promoted it meanwhile, which can happen only once. */
+	if (err == -EBUSY)
+		err = call_until(pool, DEVMEMPOOL_IOC_RESIZE, &arg, deadline);
 	if (err)
 		err = fail_growth(err, arg.out_largest, length);
 

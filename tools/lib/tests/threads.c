@@ -134,6 +134,33 @@ TEST(threads_share_an_arena)
 	CHECK_EQ(figures.held, THREADS * ITEMS * 512);
 }
 
+static pid_t taker;
+
+static void take_or_promote(unsigned int number)
+{
+	struct dmp_view item;
+
+	if (number)
+		taker = gettid();
+	pthread_barrier_wait(&barrier);
+	if (number) {
+		CHECK_OK(dmp_arena_take(&arena, 512, DMP_FOREVER, &item));
+		return;
+	}
+	wait_until_in_ioctl(taker);
+	CHECK_OK(dmp_promote(&arena));
+	finish(client.stream, 1);
+}
+
+TEST(an_arena_is_promoted_while_a_thread_waits_to_take)
+{
+	client = client_start(system_region(MIB));
+	CHECK_OK(dmp_alloc_arena(client.stream, PAGE, 0, NULL, &arena));
+	drop_pending(client.stream, TAKE(client.stream, MIB));
+	pthread_barrier_init(&barrier, NULL, 2);
+	in_threads(2, take_or_promote);
+}
+
 static struct dmp_stream *short_lived;
 
 static void complete_or_destroy(unsigned int number)
