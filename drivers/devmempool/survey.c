@@ -234,7 +234,7 @@ static void visit_region(struct dmp_survey *survey)
 	/* Brings the nodes along: a cgroup at its limit must not stall with the region locked. */
 	survey->err = survey->err ?:
 		      dmp_spanset_reserve(&survey->spans,
-					  min_t(u64, data_race(region->pool.idle.tally.spans), MAX_SPANS));
+					  min_t(u64, READ_ONCE(region->pool.idle.tally.spans), MAX_SPANS));
 	mutex_lock(&region->lock);
 	survey->bytes += copy_set(survey, &survey->spans, &region->pool.idle, 0);
 	note_limit(survey, DEVMEMPOOL_BOUND_UID, account->limit, account->charged,

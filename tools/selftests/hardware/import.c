@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Mapping dma-bufs for the region's device: our own, udmabuf's and the system heap's. */
+#include <linux/dma-buf.h>
 #include <linux/udmabuf.h>
 
 #include "rig.h"
@@ -95,10 +96,14 @@ TEST(foreign_udmabuf_is_written_by_edu)
 		.memfd = CHECK_SYS(memfd_create("frame", MFD_ALLOW_SEALING)),
 		.size = FOREIGN_SIZE,
 	};
+	int dmabuf;
 
 	CHECK_SYS(ftruncate(create.memfd, FOREIGN_SIZE));
 	CHECK_SYS(fcntl(create.memfd, F_ADD_SEALS, F_SEAL_SHRINK));
-	check_written_by_edu(CHECK_SYS(ioctl(maker, UDMABUF_CREATE, &create)));
+	dmabuf = CHECK_SYS(ioctl(maker, UDMABUF_CREATE, &create));
+	/* udmabuf keeps the direction of its first sync, and the DMA API's checker minds any other. */
+	CHECK_SYS(ioctl(dmabuf, DMA_BUF_IOCTL_SYNC, &(struct dma_buf_sync){ DMA_BUF_SYNC_RW }));
+	check_written_by_edu(dmabuf);
 }
 
 static int system_heap_alloc(uint64_t length)
