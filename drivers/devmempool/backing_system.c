@@ -21,7 +21,7 @@
 /* Each search reads the memory map, so there are only so many. */
 #define MAX_SEARCHES	32
 /* The most to ask of alloc_contig_range(), which neither yields nor dies among free pages. */
-#define PIECE		(SZ_256M >> PAGE_SHIFT)
+#define PIECE		(SZ_32M >> PAGE_SHIFT)
 /* Left to the rest of the system, on top of the kernel's own reserves. */
 #define HEADROOM	SZ_32M
 
