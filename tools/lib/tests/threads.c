@@ -156,7 +156,8 @@ TEST(an_arena_is_promoted_while_a_thread_waits_to_take)
 {
 	client = client_start(system_region(MIB));
 	CHECK_OK(dmp_alloc_arena(client.stream, PAGE, 0, NULL, &arena));
-	drop_pending(client.stream, TAKE(client.stream, MIB));
+	TAKE(client.stream, 512 * KIB);
+	drop_pending(client.stream, TAKE(client.stream, 512 * KIB));
 	pthread_barrier_init(&barrier, NULL, 2);
 	in_threads(2, take_or_promote);
 }
