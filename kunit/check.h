@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Assertions that are cheap enough for every step of a model, and failing allocations. */
+/* Assertions that are cheap enough for every step of a model, and ways to make a call fail. */
 #ifndef _DMP_KUNIT_CHECK_H
 #define _DMP_KUNIT_CHECK_H
 
 #include <kunit/test.h>
-#include <linux/sched.h>
+#include <linux/sched/signal.h>
 
 /* Both need a variable named test. The first evaluates its arguments once. */
 #define CHECK_EQ(actual, expected) do {							\
@@ -29,5 +29,16 @@ static inline bool allocation_failed(void)
 {
 	return !xchg(&current->fail_nth, 0);
 }
+
+/* The result of @call, made as by a process that has been killed. */
+#define WHEN_KILLED(call) ({			\
+	int _result;				\
+						\
+	allow_signal(SIGKILL);			\
+	send_sig(SIGKILL, current, 0);		\
+	_result = (call);			\
+	flush_signals(current);			\
+	_result;				\
+})
 
 #endif /* _DMP_KUNIT_CHECK_H */

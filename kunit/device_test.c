@@ -55,6 +55,21 @@ static void a_device_whose_probe_hangs_is_busy(struct kunit *test)
 	CHECK_EQ(try_to_bind(), 0);
 }
 
+static void a_killed_process_does_not_wait_for_a_probe(struct kunit *test)
+{
+	struct device *dev = add_device(test);
+	unsigned long sleeps;
+
+	device_lock(dev);
+	sleeps = current->nvcsw;
+	KUNIT_EXPECT_EQ(test, WHEN_KILLED(try_to_bind()), -EBUSY);
+	sleeps = current->nvcsw - sleeps;
+	device_unlock(dev);
+	/* Waiting takes hundreds; tidying up may take a few. */
+	KUNIT_EXPECT_LT(test, sleeps, 20);
+	CHECK_EQ(try_to_bind(), 0);
+}
+
 static void a_device_that_does_no_dma_is_refused(struct kunit *test)
 {
 	*add_device(test)->dma_mask = 0;
@@ -63,6 +78,7 @@ static void a_device_that_does_no_dma_is_refused(struct kunit *test)
 
 static struct kunit_case cases[] = {
 	KUNIT_CASE_SLOW(a_device_whose_probe_hangs_is_busy),
+	KUNIT_CASE(a_killed_process_does_not_wait_for_a_probe),
 	KUNIT_CASE(a_device_that_does_no_dma_is_refused),
 	{}
 };

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Exportable and imported blocks. */
-#include <linux/sched/signal.h>
-
 #include <devmempool/dma.h>
 #include <devmempool/export.h>
 
@@ -120,10 +118,7 @@ static void a_slow_exporter_holds_up_only_its_device_and_nobody_killed(struct ku
 
 	CHECK_EQ(dmp_dma_borrow(&slow->region->memory.dma), 0);
 	KUNIT_EXPECT_EQ(test, import(other, buffer->dmabuf), 0);
-	allow_signal(SIGKILL);
-	send_sig(SIGKILL, current, 0);
-	KUNIT_EXPECT_EQ(test, import(slow, buffer->dmabuf), -EINTR);
-	flush_signals(current);
+	KUNIT_EXPECT_EQ(test, WHEN_KILLED(import(slow, buffer->dmabuf)), -EINTR);
 	dmp_dma_return(&slow->region->memory.dma);
 	CHECK_EQ(import(slow, buffer->dmabuf), 0);
 }

@@ -222,6 +222,20 @@ static void a_dmabuf_is_synced_for_its_owner_and_importers(struct kunit *test)
 	CHECK_EQ(dmp_sync_log.count, 0);
 }
 
+static void a_killed_process_syncs_no_more_importers(struct kunit *test)
+{
+	struct rig *rig = test->priv;
+	struct devmempool_import import = { .stream = rig->stream };
+	struct dma_buf *dmabuf = rig_export(rig, rig->client, dirty_block(rig, SIZE).handle);
+
+	CHECK_EQ(dmp_alloc_imported(rig->client, &import, NULL, dmabuf), 0);
+	forget_calls();
+	CHECK_EQ(WHEN_KILLED(dma_buf_end_cpu_access(dmabuf, DMA_TO_DEVICE)), -EINTR);
+	CHECK_EQ(dmp_sync_log.count, 0);
+	CHECK_EQ(dma_buf_end_cpu_access(dmabuf, DMA_TO_DEVICE), 0);
+	CHECK(dmp_sync_log.count);
+}
+
 static void a_coherent_device_needs_none_of_it(struct kunit *test)
 {
 	struct rig *rig = rig_create(test, DEVMEMPOOL_BACKING_SYSTEM, SIZE);
@@ -243,6 +257,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(a_page_taken_from_a_cache_is_zeroed_for_the_device),
 	KUNIT_CASE(a_dead_clients_pages_are_untouched_until_its_device_stops),
 	KUNIT_CASE(a_dmabuf_is_synced_for_its_owner_and_importers),
+	KUNIT_CASE(a_killed_process_syncs_no_more_importers),
 	KUNIT_CASE(a_coherent_device_needs_none_of_it),
 	{}
 };
