@@ -114,14 +114,6 @@ void destroy(const char *name)
 	CHECK_OK(result);
 }
 
-uint64_t memory_figure(const char *key)
-{
-	const char *line = strstr(read_text("/proc/meminfo"), key);
-
-	CHECK(line);
-	return strtoull(strchr(line, ':') + 1, NULL, 10) * KIB;
-}
-
 static uint8_t pattern_byte(size_t index, unsigned int seed)
 {
 	return (uint32_t)(index + 1) * 2654435761U * (2 * seed + 1) >> 24;

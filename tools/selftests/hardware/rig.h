@@ -41,8 +41,6 @@ bool region_can(const char *node, uint64_t capability);
 int try_destroy(const char *name);
 /* Waits out clients that are ending in the background. */
 void destroy(const char *name);
-/* A figure of /proc/meminfo, in bytes. */
-uint64_t memory_figure(const char *key);
 
 /* Bytes that differ with their position and with @seed. */
 void fill_pattern(void *memory, size_t length, unsigned int seed);

@@ -135,6 +135,17 @@ int write_text(const char *path, const char *text)
 	return result;
 }
 
+uint64_t memory_figure(const char *key)
+{
+	char *text = read_text("/proc/meminfo"), *line = strstr(text, key);
+	uint64_t kib;
+
+	CHECK(line);
+	kib = strtoull(strchr(line, ':') + 1, NULL, 10);
+	free(text);
+	return kib * KIB;
+}
+
 bool is_readable(int fd)
 {
 	struct pollfd request = { .fd = fd, .events = POLLIN };

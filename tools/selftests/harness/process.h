@@ -35,6 +35,8 @@ PRINTF_LIKE(1) int shell(const char *format, ...);
 PRINTF_LIKE(1) char *read_text(const char *path_format, ...);
 /* 0 or a negative errno. */
 int write_text(const char *path, const char *text);
+/* A figure of /proc/meminfo, in bytes. */
+uint64_t memory_figure(const char *key);
 
 /* Whether poll() finds input, without waiting. */
 bool is_readable(int fd);

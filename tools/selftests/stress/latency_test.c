@@ -212,6 +212,23 @@ TEST(creating_a_huge_region)
 	check_yields(NULL, create_and_destroy_region);
 }
 
+TEST(a_region_that_is_killed_half_made_gives_its_pages_back)
+{
+	struct progress *progress = shared_memory(sizeof(*progress));
+	uint64_t before, taken;
+	pid_t pid;
+
+	node = device_region(MIB);
+	before = memory_figure("MemFree");
+	pid = start(progress, NULL, create_region);
+	EVENTUALLY(memory_figure("MemFree") < before - HUGE / 4);
+	taken = before - memory_figure("MemFree");
+	child_kill(pid);
+	CHECK_LT(taken, HUGE / 2);
+	/* Some wait in the CPU's own lists, which MemFree leaves out. */
+	CHECK_GT(memory_figure("MemFree"), before - HUGE / 8);
+}
+
 static uint64_t handles[MANY];
 
 static void allocate_many(void)

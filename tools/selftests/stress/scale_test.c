@@ -30,12 +30,7 @@ static uint64_t random_state;
 
 static uint64_t kernel_memory(void)
 {
-	char *text = read_text("/proc/meminfo");
-	uint64_t free_kib = strtoull(strstr(text, "MemFree:") + strlen("MemFree:"), NULL, 10);
-	uint64_t total_kib = strtoull(strstr(text, "MemTotal:") + strlen("MemTotal:"), NULL, 10);
-
-	free(text);
-	return (total_kib - free_kib) * KIB;
+	return memory_figure("MemTotal") - memory_figure("MemFree");
 }
 
 /* Free pages that wait in a CPU's own lists, megabytes of them, are not in MemFree. */
