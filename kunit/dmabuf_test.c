@@ -123,6 +123,24 @@ static void a_slow_exporter_holds_up_only_its_device_and_nobody_killed(struct ku
 	CHECK_EQ(import(slow, buffer->dmabuf), 0);
 }
 
+/* The cells of a multi-function device do. */
+static void devices_that_share_a_mask_borrow_it_in_turn(struct kunit *test)
+{
+	struct dmp_dma *a = &rig_create(test, DEVMEMPOOL_BACKING_SYSTEM, SZ_64K)->region->memory.dma;
+	struct dmp_dma *b = &rig_create(test, DEVMEMPOOL_BACKING_SYSTEM, SZ_64K)->region->memory.dma;
+	u64 *own = b->dev->dma_mask;
+	int err;
+
+	CHECK_EQ(dmp_dma_borrow(a), 0);
+	b->dev->dma_mask = a->dev->dma_mask;
+	err = WHEN_KILLED(dmp_dma_borrow(b));
+	if (!err)
+		dmp_dma_return(b);
+	b->dev->dma_mask = own;
+	dmp_dma_return(a);
+	CHECK_EQ(err, -EINTR);
+}
+
 static struct kunit_case cases[] = {
 	KUNIT_CASE(exportable_owns_whole_pages),
 	KUNIT_CASE(exported_memory_waits_for_the_last_dmabuf),
@@ -130,6 +148,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(imported_has_extents_and_is_freed_in_stream_order),
 	KUNIT_CASE(an_exporters_errno_becomes_one_of_ours),
 	KUNIT_CASE(a_slow_exporter_holds_up_only_its_device_and_nobody_killed),
+	KUNIT_CASE(devices_that_share_a_mask_borrow_it_in_turn),
 	{}
 };
 

@@ -252,7 +252,7 @@ static bool try_to_borrow(struct dmp_dma *dma)
 
 	spin_lock(&loans_lock);
 	list_for_each_entry(other, &loans, loan)
-		taken |= other->dev == dma->dev;
+		taken |= other->dev->dma_mask == dma->dev->dma_mask;
 	if (!taken)
 		list_add(&dma->loan, &loans);
 	spin_unlock(&loans_lock);
@@ -268,7 +268,7 @@ static bool try_to_borrow(struct dmp_dma *dma)
  * or fail; the caller checks the addresses that it gets.
  *
  * An exporter may wait for fences during a loan, so only those who need the same
- * device wait for it.
+ * mask wait for it. Several devices can share one.
  *
  * Return: 0, and then call dmp_dma_return(); or -EINTR after a fatal signal.
  */
