@@ -20,8 +20,11 @@
 #define STRIDE		MAX_ORDER_NR_PAGES
 /* Each search reads the memory map, so there are only so many. */
 #define MAX_SEARCHES	32
-/* The most to ask of alloc_contig_range(), which neither yields nor dies among free pages. */
-#define PIECE		(SZ_32M >> PAGE_SHIFT)
+/*
+ * The most to ask of alloc_contig_range(), which neither yields nor dies among free pages.
+ * It refuses a pageblock that holds an earlier piece, so pieces are whole strides.
+ */
+#define PIECE		max_t(unsigned long, SZ_32M >> PAGE_SHIFT, STRIDE)
 /* Left to the rest of the system, on top of the kernel's own reserves. */
 #define HEADROOM	SZ_32M
 
