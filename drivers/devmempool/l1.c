@@ -93,11 +93,17 @@ static int revoke(struct dmp_l1 *l1, struct dmp_span *idle, u64 start, u64 end)
 	return 0;
 }
 
-/* Between two revocations. Each visits all the client's mappings, which may be thousands. */
+/* A revocation visits all the client's mappings, which may be thousands. */
+static bool must_stop_revoking(const struct dmp_l1 *l1)
+{
+	return l1->mapping && fatal_signal_pending(current);
+}
+
+/* Between two revocations. */
 static int take_breath(const struct dmp_l1 *l1)
 {
 	cond_resched();
-	return l1->mapping && fatal_signal_pending(current) ? -EINTR : 0;
+	return must_stop_revoking(l1) ? -EINTR : 0;
 }
 
 /* Revokes the idle whole pages of [start, end). Returns 0, -ENOMEM, or -EINTR if killed. */
@@ -168,6 +174,8 @@ void dmp_l1_put(struct dmp_l1 *l1, struct dmp_span *span)
 
 	lockdep_assert_held(&l1->lock);
 	if (likely(!dmp_pool_rejects(&l1->pool, idle, len) && !may_be_overlooked(l1, idle)))
+		return;
+	if (must_stop_revoking(l1))
 		return;
 	if (len >= l1->pool.settings.direct_from)
 		revoke(l1, idle, round_down(start, PAGE_SIZE), round_up(start + len, PAGE_SIZE));

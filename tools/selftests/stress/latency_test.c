@@ -156,27 +156,46 @@ TEST(revoking_a_huge_mapping)
 }
 
 /* Every other page is idle, and revoking each of them visits every mapping. */
-static void map_often_and_make_holes(void)
+static void map_often_and_make_holes(uint32_t holes)
 {
-	static struct devmempool_block blocks[4000];
+	struct devmempool_block *blocks = shared_memory(2 * holes * sizeof(*blocks));
 
-	MUST(fd, ALLOC, .length = PAGE, .alignment = PAGE, .blocks = PTR(blocks),
-	     .count = ARRAY_SIZE(blocks), .block_size = sizeof(*blocks));
-	for (size_t i = 0; i < ARRAY_SIZE(blocks); i += 2)
-		block_free(fd, blocks[i].handle);
+	MUST(fd, ALLOC, .stream = stream, .length = PAGE, .alignment = PAGE, .blocks = PTR(blocks),
+	     .count = 2 * holes, .block_size = sizeof(*blocks));
+	for (size_t i = 0; i < holes; i++)
+		block_free(fd, blocks[2 * i].handle);
 	for (int i = 0; i < 1000; i++)
 		map_region(fd);
 }
 
+static void make_holes_in_l1(void)
+{
+	map_often_and_make_holes(2000);
+}
+
 static void recycle(void)
 {
-	MUST(fd, RECYCLE);
+	MUST(fd, RECYCLE, .stream = stream);
 }
 
 TEST(revoking_from_a_thousand_mappings)
 {
 	node = REGION(.length = 16 * MIB);
-	check_dies(map_often_and_make_holes, recycle);
+	check_dies(make_holes_in_l1, recycle);
+}
+
+/* L1 revokes each span that it is handed. Fewer, as closing wakes the worker for each block. */
+static void make_holes_in_a_stream(void)
+{
+	stream = stream_create(fd);
+	map_often_and_make_holes(1000);
+	MUST(fd, CONFIGURE, .flags = DEVMEMPOOL_SET_DIRECT_FROM, .direct_from = PAGE);
+}
+
+TEST(revoking_a_streams_cache_from_a_thousand_mappings)
+{
+	node = REGION(.length = 16 * MIB);
+	check_dies(make_holes_in_a_stream, recycle);
 }
 
 static void export_and_import(void)
