@@ -756,7 +756,8 @@ int dmp_promote(const struct dmp_block *block);
  * only into idle memory that follows it. What is given up is ordered like a free.
  *
  * Return: 0; -ERANGE past the reservation; -ENOBUFS if a plain block has no room;
- * -EBUSY if it is exported; -EINVAL for other kinds; or as dmp_alloc_with().
+ * -EBUSY if it is exported, or other threads keep resizing it; -EINVAL for other
+ * kinds; or as dmp_alloc_with().
  */
 int dmp_resize(struct dmp_block *block, uint64_t size, unsigned int flags, uint64_t deadline);
 

@@ -406,7 +406,9 @@ struct devmempool_use {
  * 0 releases them all. A plain block grows only into idle memory that follows
  * it, and never waits: it gets EDQUOT if a limit or a guarantee keeps that memory
  * from it, and ENOBUFS if anything else does. What is given up is ordered like a
- * free. Other kinds get EINVAL, and an exported block EBUSY.
+ * free. Other kinds get EINVAL, and an exported block EBUSY. A growth also gets
+ * EBUSY if another thread promotes or resizes the block meanwhile; it has then
+ * changed nothing, and may be repeated.
  */
 struct devmempool_resize {
 	__u32 size;

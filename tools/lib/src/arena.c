@@ -234,10 +234,7 @@ static int grow(const struct dmp_block *block, struct locked_arena *locked, uint
 		return fail_growth(err, 0, length);
 	}
 
-	err = call_until(pool, DEVMEMPOOL_IOC_RESIZE, &arg, deadline);
-	/* Another thread promoted it meanwhile, which can happen only once. */
-	if (err == -EBUSY)
-		err = call_until(pool, DEVMEMPOOL_IOC_RESIZE, &arg, deadline);
+	err = call_resize_unlocked(pool, &arg);
 	if (err)
 		err = fail_growth(err, arg.out_largest, length);
 

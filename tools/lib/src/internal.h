@@ -234,6 +234,14 @@ static inline FORCED int call(const struct dmp_pool *pool, unsigned int command,
 	return call_until(pool, command, arg, 0);
 }
 
+/* RESIZE without pool->lock. Another thread may promote the block meanwhile, but only once. */
+static inline int call_resize_unlocked(const struct dmp_pool *pool, struct devmempool_resize *arg)
+{
+	int err = call_until(pool, DEVMEMPOOL_IOC_RESIZE, arg, arg->deadline);
+
+	return err == -EBUSY ? call_until(pool, DEVMEMPOOL_IOC_RESIZE, arg, arg->deadline) : err;
+}
+
 /* The compiler cannot see that a failure is never 0, and would warn of paths that do not exist. */
 static inline FORCED int failed(int err)
 {

@@ -53,7 +53,7 @@ static int resize_expandable(struct tracked **tracked, struct devmempool_resize 
 	int err;
 
 	pthread_mutex_unlock(&pool->lock);
-	err = call_until(pool, DEVMEMPOOL_IOC_RESIZE, arg, arg->deadline);
+	err = call_resize_unlocked(pool, arg);
 	pthread_mutex_lock(&pool->lock);
 	if (!err)
 		err = dmpi_track(pool, arg->handle, tracked);

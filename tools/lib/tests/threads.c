@@ -134,32 +134,51 @@ TEST(threads_share_an_arena)
 	CHECK_EQ(figures.held, THREADS * ITEMS * 512);
 }
 
-static pid_t taker;
+static struct dmp_block growing;
+static pid_t grower;
 
-static void take_or_promote(unsigned int number)
+static void grow_or_promote(unsigned int number)
 {
+	struct dmp_block block = growing;
 	struct dmp_view item;
 
 	if (number)
-		taker = gettid();
+		grower = gettid();
 	pthread_barrier_wait(&barrier);
-	if (number) {
-		CHECK_OK(dmp_arena_take(&arena, 512, DMP_FOREVER, &item));
-		return;
+	if (!number) {
+		wait_until_in_ioctl(grower);
+		CHECK_OK(dmp_promote(&block));
+		finish(client.stream, 1);
+	} else if (block.kind == DMP_KIND_ARENA) {
+		CHECK_OK(dmp_arena_take(&block, 512, DMP_FOREVER, &item));
+	} else {
+		CHECK_OK(dmp_resize(&block, PAGE, 0, DMP_FOREVER));
+		CHECK_EQ(block.length, PAGE);
 	}
-	wait_until_in_ioctl(taker);
-	CHECK_OK(dmp_promote(&arena));
-	finish(client.stream, 1);
+}
+
+static void promote_while_growth_waits(void)
+{
+	TAKE(client.stream, 512 * KIB);
+	drop_pending(client.stream, TAKE(client.stream, 512 * KIB));
+	pthread_barrier_init(&barrier, NULL, 2);
+	in_threads(2, grow_or_promote);
 }
 
 TEST(an_arena_is_promoted_while_a_thread_waits_to_take)
 {
 	client = client_start(system_region(MIB));
-	CHECK_OK(dmp_alloc_arena(client.stream, PAGE, 0, NULL, &arena));
-	TAKE(client.stream, 512 * KIB);
-	drop_pending(client.stream, TAKE(client.stream, 512 * KIB));
-	pthread_barrier_init(&barrier, NULL, 2);
-	in_threads(2, take_or_promote);
+	CHECK_OK(dmp_alloc_arena(client.stream, PAGE, 0, NULL, &growing));
+	promote_while_growth_waits();
+}
+
+TEST(a_block_is_promoted_while_a_thread_waits_to_grow_it)
+{
+	struct dmp_options options = { .granule = PAGE };
+
+	client = client_start(system_region(MIB));
+	CHECK_OK(dmp_alloc_expandable(client.stream, 0, PAGE, 0, &options, &growing));
+	promote_while_growth_waits();
 }
 
 static struct dmp_stream *short_lived;
