@@ -56,7 +56,10 @@ extern "C" {
  *
  * Any thread may make any call at any time, on the same stream too, except that
  * nothing may use a stream during or after dmp_stream_destroy(), or a pool
- * during or after dmp_close(). No call is safe in a signal handler, or to cancel.
+ * during or after dmp_close(). A call on a block uses the block's stream too.
+ * Prefaulting and dmp_realloc() touch a block's pages, so no other thread may
+ * shrink or free it meanwhile, even by its session. No call is safe in a signal
+ * handler, or to cancel.
  *
  * A child of fork inherits the CPU pointers of its parent's blocks, as shared
  * memory, and nothing else: every call on an inherited pool fails with ECHILD,
@@ -78,7 +81,8 @@ extern "C" {
  * DOC: Compatibility
  *
  * The structs here never change size: they grow into their reserved fields,
- * which the library writes as 0 and the caller must set to 0.
+ * which the library writes as 0 and the caller must set to 0. A later release
+ * may report values and capabilities that the enums here do not name.
  */
 
 /* A deadline that never comes. */
@@ -473,7 +477,8 @@ uint64_t dmp_deadline(uint64_t timeout_ns);
  * dmp_submit() - take the next point, before giving the device the work that it stands for
  * @stream: the stream
  *
- * Makes no system call. Points count from 1, and point 0 is always complete.
+ * Makes no system call, on a stream that has a shared page: dmp_client_stream()
+ * has none. Points count from 1, and point 0 is always complete.
  *
  * Return: the point, or a negative errno.
  */
@@ -484,7 +489,7 @@ int64_t dmp_submit(struct dmp_stream *stream);
  * @stream: the stream
  * @point: the point. One that is complete already changes nothing
  *
- * Makes a system call only if someone is waiting.
+ * On a stream that has a shared page, makes a system call only if someone waits or records.
  *
  * Return: 0, or a negative errno: -ERANGE if @point has not been submitted.
  */
@@ -555,7 +560,7 @@ enum dmp_kind {
 /**
  * struct dmp_block - describes a block; a plain value, which may be copied
  * @cpu: its first byte for the CPU. NULL for an arena, an imported block, or where nothing is
- *	mapped
+ *	mapped; or if another thread freed its session before the allocation returned
  * @pool: its pool
  * @handle: names it to the pool. Once it is freed, never names another block
  * @offset: its file offset in dmp_fd(); for a contiguous block, that is its offset in the region
@@ -692,7 +697,8 @@ int dmp_alloc_batch(struct dmp_stream *stream, const uint64_t *sizes, size_t cou
  * The last reference ends the block at once for the CPU. The device keeps it
  * until all that has been submitted so far is complete: on the block's own
  * stream, on @stream, and on those given to dmp_use(). A plain block on its own
- * stream needs no system call, unless someone is waiting for memory.
+ * stream needs no system call if that has a shared page with room in its ring,
+ * unless someone waits or records.
  *
  * Return: 0, or a negative errno: -ENOENT if it is freed already or of another pool.
  */
@@ -874,7 +880,9 @@ int dmp_alloc_arena(struct dmp_stream *stream, uint64_t backing_size, unsigned i
  * @deadline: wait until then if a new backing block is needed; 0 not to wait
  * @item: the result: aligned to DMP_ITEM_ALIGNMENT, and zeroed if the CPU can reach the region
  *
- * Makes a system call only for a new backing block.
+ * Makes a system call only for a new backing block. One thread gets that at a
+ * time. If its deadline is not 0, another that needs room waits for it only until
+ * its own deadline, and then gets -EAGAIN.
  *
  * Return: as dmp_alloc_with().
  */
@@ -885,7 +893,7 @@ int dmp_arena_take(const struct dmp_block *arena, uint64_t size, uint64_t deadli
  * dmp_arena_release() - free every item, in stream order, and keep the arena for new ones
  * @arena: the arena
  *
- * Return: 0, or a negative errno: -EBUSY while a dmp_arena_take() waits for memory.
+ * Return: 0, or a negative errno: -EBUSY while a dmp_arena_take() with a deadline gets memory.
  */
 int dmp_arena_release(const struct dmp_block *arena);
 
@@ -1127,6 +1135,7 @@ void *dmp_aligned_alloc(struct dmp_stream *stream, size_t alignment, size_t size
  * Otherwise the CPU copies it to a new plain block, with the same label and
  * session and the default alignment, and the old one is freed in stream order.
  * So the device must have finished writing it, and the copy needs a sync.
+ * The copy belongs to @stream; a block that is resized in place stays on its own.
  *
  * Return: the pointer; or NULL, as for dmp_malloc() and dmp_free_pointer(), with the block intact.
  */

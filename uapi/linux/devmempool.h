@@ -18,7 +18,8 @@
  * fields and unknown flags must be zero. Fields named out_* are written by the
  * module and ignored on entry. Arrays of structs come with the size of one
  * entry, and follow the same rules. The layout is the same for 32-bit and
- * 64-bit callers. Sizes and offsets are in bytes.
+ * 64-bit callers. Sizes and offsets are in bytes. A later release may report
+ * values and flags that the enums here do not name.
  *
  * A deadline is an absolute CLOCK_MONOTONIC time in nanoseconds: 0 or any past
  * time means "do not wait", DEVMEMPOOL_NO_LIMIT means "for ever". Unless its

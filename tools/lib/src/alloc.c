@@ -291,8 +291,9 @@ int dmp_import(struct dmp_stream *stream, int dmabuf, unsigned int flags,
 	      check_flags(flags, DMP_READ_ONLY);
 	if (err)
 		return err;
-	if (order.request.alignment || order.request.granule || order.request.max_extents)
-		return dmpi_fail(EINVAL, "an import takes no alignment, granule or max_extents");
+	if (order.request.alignment || order.request.deadline || order.request.granule ||
+	    order.request.max_extents)
+		return dmpi_fail(EINVAL, "an import's options take only a label and a session");
 	arg.stream = stream->id;
 	arg.label = order.request.label;
 	arg.session = order.request.session;

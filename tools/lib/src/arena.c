@@ -174,7 +174,7 @@ static void set_length(struct tracked *tracked, const struct devmempool_block *n
 	store_relaxed(&record_at(block->pool, block->handle)->length, now->length);
 }
 
-/* One that cannot be mapped stays, with no room, since the module cannot take back just one. */
+/* The module cannot take back just one, so one that fails to map after all stays, with no room. */
 static int add_backing(struct tracked *tracked, struct backing *backing,
 		       const struct devmempool_block *now)
 {
@@ -223,15 +223,17 @@ static int grow(const struct dmp_block *block, struct locked_arena *locked, uint
 
 	if (__builtin_mul_overflow(multiple, arena->backing_size, &arg.length) ||
 	    __builtin_add_overflow(arg.length, arena->figures.held, &arg.length))
-		err = -EOVERFLOW;
+		err = fail_growth(-EOVERFLOW, 0, length);
 	else if (!backing || !ensure_spare_leaf(arena))
-		err = -ENOMEM;
+		err = fail_growth(-ENOMEM, 0, length);
+	else
+		err = dmpi_check_room(pool, arg.length - arena->figures.held);
 	arena->growing = !err;
 	arena->grower_may_wait = deadline;
 	unlock_arena(locked);
 	if (err) {
 		free(backing);
-		return fail_growth(err, 0, length);
+		return err;
 	}
 
 	err = call_resize_unlocked(pool, &arg);

@@ -72,6 +72,13 @@ static void build_index(struct dmp_pool *pool)
 	}
 }
 
+/* An expandable block keeps its pointer even when it is empty. */
+static bool names_its_block(struct cpu_range *range, size_t offset)
+{
+	return offset < load_relaxed(&range->in_use) ||
+	       (!offset && range->owner->block.kind == DMP_KIND_EXPANDABLE);
+}
+
 int dmpi_index_find(struct dmp_pool *pool, const void *pointer, struct cpu_range **range)
 {
 	struct cpu_range byte = { .start = (char *)pointer, .length = 1 };
@@ -83,7 +90,7 @@ int dmpi_index_find(struct dmp_pool *pool, const void *pointer, struct cpu_range
 		if (!found && !pool->index_complete)
 			return failed(dmpi_fail_call(-ENOMEM, "cannot index the pool's blocks"));
 	}
-	if (!found || (size_t)(byte.start - (*found)->start) >= load_relaxed(&(*found)->in_use))
+	if (!found || !names_its_block(*found, byte.start - (*found)->start))
 		return failed(dmpi_fail(ENOENT, "%p lies in no live block of this pool", pointer));
 	*range = *found;
 	return 0;

@@ -163,6 +163,7 @@ void dmpi_stream_close(struct dmp_stream *stream);
 
 /* mapping.c */
 void *dmpi_mmap(struct dmp_pool *pool, uint64_t offset, uint64_t length, int protection);
+int dmpi_check_room(struct dmp_pool *pool, uint64_t length);
 int dmpi_map_range(struct dmp_pool *pool, struct cpu_range *range, uint64_t offset,
 		   uint64_t length);
 int dmpi_map_block(struct tracked *tracked);

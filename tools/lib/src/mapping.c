@@ -21,6 +21,29 @@ void *dmpi_mmap(struct dmp_pool *pool, uint64_t offset, uint64_t length, int pro
 	return mapping == MAP_FAILED ? NULL : mapping;
 }
 
+static int fail_no_room(uint64_t length)
+{
+	return dmpi_fail(ENOMEM, "cannot map %s: this %zu-bit process has no room for it; %s",
+			 SIZE_TEXT(length), 8 * sizeof(void *),
+			 "use smaller or fewer blocks, or DMP_OPEN_NO_MAP");
+}
+
+/* Whether dmpi_map_range() would find room now. More than the region is the module's to refuse. */
+int dmpi_check_room(struct dmp_pool *pool, uint64_t length)
+{
+	uint64_t most = length + pool->info.out_page_size;
+	void *trial = MAP_FAILED;
+
+	if (!pool->maps_blocks || length > pool->info.out_region_size)
+		return 0;
+	if (most <= SIZE_MAX)
+		trial = mmap(NULL, most, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (trial == MAP_FAILED)
+		return fail_no_room(length);
+	munmap(trial, most);
+	return 0;
+}
+
 static int map_alone(struct dmp_pool *pool, struct cpu_range *range, uint64_t offset,
 		     uint64_t length)
 {
@@ -29,10 +52,7 @@ static int map_alone(struct dmp_pool *pool, struct cpu_range *range, uint64_t of
 
 	range->mapping = dmpi_mmap(pool, offset - lead, mapped, PROT_READ | PROT_WRITE);
 	if (!range->mapping && errno == ENOMEM)
-		return dmpi_fail(ENOMEM,
-				 "cannot map %s: this %zu-bit process has no room for it; %s",
-				 SIZE_TEXT(length), 8 * sizeof(void *),
-				 "use smaller or fewer blocks, or DMP_OPEN_NO_MAP");
+		return fail_no_room(length);
 	if (!range->mapping)
 		return dmpi_fail_call(-errno, "cannot map a block");
 	range->mapped = mapped;

@@ -41,12 +41,12 @@ static int device_address(struct cpu_range *range, uint64_t offset, uint64_t *de
 		*dev = range->dev + offset;
 		return 0;
 	}
-	if (!tracked->extents) {
+	if (!tracked->extents && tracked->block.extents) {
 		err = fetch_extents(tracked);
 		if (err)
 			return err;
 	}
-	for (high = tracked->known_extents; low < high;) {
+	for (high = tracked->extents ? tracked->known_extents : 0; low < high;) {
 		uint32_t middle = low + (high - low) / 2;
 		const struct dmp_extent *extent = &tracked->extents[middle];
 

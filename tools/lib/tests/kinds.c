@@ -118,6 +118,21 @@ TEST(a_scattered_block_has_one_pointer)
 	CHECK_EQ(node_mappings(), mappings);
 }
 
+TEST(an_empty_expandable_block_is_known_by_its_pointer)
+{
+	struct dmp_stream *stream = client_start(DEFAULT_NODE).stream;
+	struct dmp_block block;
+	uint64_t dev;
+
+	CHECK_OK(dmp_alloc_expandable(stream, 0, MIB, 0, NULL, &block));
+	CHECK_ERR(dmp_lookup(block.pool, block.cpu, NULL, &dev), ENOENT);
+	CHECK_ERR(dmp_lookup(block.pool, (char *)block.cpu + 1, NULL, NULL), ENOENT);
+	CHECK(dmp_realloc(stream, block.cpu, PAGE) == block.cpu);
+	CHECK_OK(dmp_resize(&block, 0, 0, 0));
+	CHECK_OK(dmp_free_pointer(stream, block.cpu));
+	CHECK_EQ(stream_figures(stream).blocks, 0);
+}
+
 TEST(an_export_can_be_imported)
 {
 	struct client client = client_start(DEFAULT_NODE), other = client_start(DEFAULT_NODE);
@@ -132,6 +147,9 @@ TEST(an_export_can_be_imported)
 	CHECK_FAILS(dmp_import(other.stream, client.fd, 0, NULL, &imported), EBADF,
 		    "not a dma-buf");
 	CHECK_FAILS(dmp_import(other.stream, dmabuf, 0, NULL, &imported), EBADF, "DMP_READ_ONLY");
+	CHECK_FAILS(dmp_import(other.stream, dmabuf, DMP_READ_ONLY,
+			       &(struct dmp_options){ .deadline = DMP_FOREVER }, &imported),
+		    EINVAL, "only a label and a session");
 	CHECK_OK(dmp_import(other.stream, dmabuf, DMP_READ_ONLY, &options, &imported));
 	CHECK(imported.kind == DMP_KIND_IMPORTED && !imported.cpu && imported.size == PAGE);
 	CHECK_EQ(dmp_get_extents(&imported, &extent, 1), 1);

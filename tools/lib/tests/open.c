@@ -181,6 +181,7 @@ TEST(a_region_too_large_to_map_is_still_usable)
 	struct rlimit room = { used + 16 * MIB, used + 16 * MIB };
 	struct dmp_block block;
 	struct client client;
+	struct dmp_view item;
 
 	CHECK_SYS(setrlimit(RLIMIT_AS, &room));
 	client = client_start(node);
@@ -189,6 +190,12 @@ TEST(a_region_too_large_to_map_is_still_usable)
 	CHECK_FAILS(dmp_alloc(client.stream, 32 * MIB, DMP_SCATTER, &block), ENOMEM,
 		    "-bit process has no room for it");
 	CHECK_EQ(stream_figures(client.stream).blocks, 1);
+
+	CHECK_OK(dmp_alloc_arena(client.stream, PAGE, 0, NULL, &block));
+	for (int i = 0; i < 4; i++)
+		CHECK_FAILS(dmp_arena_take(&block, 16 * MIB, 0, &item), ENOMEM, "no room for it");
+	CHECK_EQ(stream_figures(client.stream).requested, MIB);
+	CHECK_OK(dmp_arena_take(&block, 1, 0, &item));
 }
 
 static void fail_in_thread(unsigned int number)
