@@ -92,6 +92,24 @@ static void imported_has_extents_and_is_freed_in_stream_order(struct kunit *test
 	CHECK_EQ(buffer->mappings, 0);
 }
 
+/* Any of its streams may have been using it, as with its own pages. */
+static void a_dead_clients_import_outlasts_the_work_of_every_stream(struct kunit *test)
+{
+	struct foreign_buffer *buffer = foreign_buffer_create(test);
+	struct rig *rig = rig_create(test, DEVMEMPOOL_BACKING_SYSTEM, SZ_1M);
+	struct devmempool_import args = { .stream = DEVMEMPOOL_CLIENT_STREAM };
+	u64 bytes = 0;
+
+	CHECK_EQ(dmp_alloc_imported(rig->client, &args, NULL, buffer->dmabuf), 0);
+	rig_submit(rig);
+	dmp_client_end(rig->client);
+	rig_settle();
+	CHECK_EQ(buffer->mappings, 1);
+	CHECK(dmp_client_release(rig->client, &bytes));
+	rig_settle();
+	CHECK_EQ(buffer->mappings, 0);
+}
+
 static int import(struct rig *rig, struct dma_buf *dmabuf)
 {
 	struct devmempool_import args = { .stream = rig->stream };
@@ -146,6 +164,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(exported_memory_waits_for_the_last_dmabuf),
 	KUNIT_CASE(vmap_shows_the_extents_in_order),
 	KUNIT_CASE(imported_has_extents_and_is_freed_in_stream_order),
+	KUNIT_CASE(a_dead_clients_import_outlasts_the_work_of_every_stream),
 	KUNIT_CASE(an_exporters_errno_becomes_one_of_ours),
 	KUNIT_CASE(a_slow_exporter_holds_up_only_its_device_and_nobody_killed),
 	KUNIT_CASE(devices_that_share_a_mask_borrow_it_in_turn),

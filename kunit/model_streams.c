@@ -36,6 +36,33 @@ static bool is_drained(const struct model_client *client)
 	return true;
 }
 
+/* Returns how many of its blocks were live. */
+static u64 free_blocks(struct model *model, struct model_stream *stream)
+{
+	struct model_block *block;
+	u64 count = 0;
+
+	model_for_each_block(block, model) {
+		if (block->stream == stream && block->references) {
+			if (stream->client->aside && block->kind == DEVMEMPOOL_KIND_IMPORTED)
+				continue;
+			block->references = 1;
+			model_drop(block, stream->submitted);
+			count++;
+		}
+	}
+	return count;
+}
+
+static void end_aside(struct model *model, struct model_client *client)
+{
+	struct model_stream *stream;
+
+	client->aside = 0;
+	model_for_each_stream(stream, client)
+		free_blocks(model, stream);
+}
+
 /* Completes @point, and what signalled fences then let follow it. */
 static void advance(struct model *model, struct model_stream *stream, u64 point)
 {
@@ -48,7 +75,7 @@ static void advance(struct model *model, struct model_stream *stream, u64 point)
 			--stream->nr_fences * sizeof(*stream->fences));
 	}
 	if (stream->client->aside == DEVMEMPOOL_STATE_ASIDE && is_drained(stream->client))
-		stream->client->aside = 0;
+		end_aside(model, stream->client);
 }
 
 /* The device lags: it gets some of the way to the submitted point. */
@@ -170,22 +197,6 @@ void model_create_stream(struct model *model, struct model_client *client,
 		     client->streams[0].unit);
 }
 
-/* Returns how many of its blocks were live. */
-static u64 free_blocks(struct model *model, struct model_stream *stream)
-{
-	struct model_block *block;
-	u64 count = 0;
-
-	model_for_each_block(block, model) {
-		if (block->stream == stream && block->references) {
-			block->references = 1;
-			model_drop(block, stream->submitted);
-			count++;
-		}
-	}
-	return count;
-}
-
 void model_destroy_stream(struct model *model, struct model_stream *stream)
 {
 	struct devmempool_stream_destroy args = { .stream = stream->id };
@@ -264,7 +275,8 @@ void model_release(struct model *model, struct model_client *client)
 
 	CHECK_EQ(dmp_client_release(client->real, &bytes), !!client->aside);
 	rig_settle();
-	client->aside = 0;
+	if (client->aside)
+		end_aside(model, client);
 	model_for_each_stream(stream, client)
 		advance(model, stream, stream->submitted);
 }

@@ -66,6 +66,12 @@ static const struct step *random_step(struct model *model)
 	return step;
 }
 
+/* An ended client keeps its imports live for a while, but can make no call. */
+static bool is_in_hand(const struct model_block *block)
+{
+	return block->references && !block->stream->client->ended;
+}
+
 static struct model_block *random_live_block(struct model *model)
 {
 	struct model_block *block;
@@ -73,10 +79,10 @@ static struct model_block *random_live_block(struct model *model)
 	u64 pick;
 
 	model_for_each_block(block, model)
-		live += !!block->references;
+		live += is_in_hand(block);
 	pick = random_below(&model->random, live ?: 1);
 	model_for_each_block(block, model)
-		if (block->references && !pick--)
+		if (is_in_hand(block) && !pick--)
 			return block;
 	return NULL;
 }

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * A client's end. Its blocks are freed at once. If work is in flight, its pages
- * are set aside; otherwise, or afterwards, they are revoked and scrubbed. It
- * leaves the region when nothing is charged to it.
+ * are set aside and its imports kept; otherwise, or afterwards, its pages are
+ * revoked and scrubbed. It leaves the region when nothing is charged to it.
  */
 #include <linux/module.h>
 #include <linux/pid.h>
@@ -56,7 +56,8 @@ static void free_leaks(struct dmp_client *client)
 
 	dmp_for_each_stream(stream, client) {
 		note_leaks(&leaks, stream);
-		dmp_stream_free_blocks(stream);
+		/* Setting pages aside does not keep an import mapped. */
+		dmp_stream_free_blocks(stream, l1->aside);
 		dmp_l2_sample(stream);
 	}
 	if (!leaks.blocks)
@@ -76,21 +77,6 @@ static void set_aside(struct dmp_client *client, enum devmempool_state state)
 	mutex_lock(&l1->lock);
 	WRITE_ONCE(l1->aside, state);
 	mutex_unlock(&l1->lock);
-}
-
-/* The device is taken to have stopped. */
-static void stop_waiting(struct dmp_client *client)
-{
-	struct dmp_stream *stream;
-
-	lockdep_assert_held(&client->end_lock);
-	dmp_for_each_stream(stream, client)
-		dmp_stream_complete(stream, dmp_timeline_submitted(&stream->timeline));
-	set_aside(client, 0);
-	/* Our caller is a file operation or our own work, so the module outlasts it. */
-	if (client->pins_module)
-		module_put(THIS_MODULE);
-	client->pins_module = false;
 }
 
 /*
@@ -146,6 +132,26 @@ static int empty(struct dmp_client *client)
 	if (is_empty)
 		leave_region(client);
 	return err;
+}
+
+/* The device is taken to have stopped. */
+static void stop_waiting(struct dmp_client *client)
+{
+	struct dmp_stream *stream;
+
+	lockdep_assert_held(&client->end_lock);
+	dmp_for_each_stream(stream, client) {
+		dmp_stream_complete(stream, dmp_timeline_submitted(&stream->timeline));
+		dmp_stream_free_blocks(stream, false);
+	}
+	set_aside(client, 0);
+	/* If this fails, the caller's tend() tries again. */
+	empty(client);
+	dmp_waiters_notify_all(&client->region->waiters);
+	/* Our caller is a file operation or our own work, so the module outlasts it. */
+	if (client->pins_module)
+		module_put(THIS_MODULE);
+	client->pins_module = false;
 }
 
 /* Takes an ended client as far as it can go without scrubbing. Returns when to come back. */

@@ -194,16 +194,18 @@ void dmp_block_unexport(struct dmp_stream *stream, struct dmp_block *block)
 }
 
 /* Frees every live block, whatever its references, and returns how many there were. */
-u64 dmp_stream_free_blocks(struct dmp_stream *stream)
+u64 dmp_stream_free_blocks(struct dmp_stream *stream, bool spare_imports)
 {
 	struct dmp_block *block, *next;
 	u64 count = stream->nr_blocks;
 
 	lockdep_assert_held(&stream->lock);
 	list_for_each_entry_safe(block, next, &stream->blocks, node) {
+		cond_resched();
+		if (spare_imports && block->kind == DEVMEMPOOL_KIND_IMPORTED)
+			continue;
 		block->references = 1;
 		dmp_block_put(stream, block, dmp_timeline_submitted(&stream->timeline));
-		cond_resched();
 	}
 	return count;
 }

@@ -218,7 +218,10 @@ struct dmp_span *dmp_region_lend(struct dmp_region *region, struct dmp_account *
 	return span;
 }
 
-/* Takes back pages that anyone may have: see scrub.c. */
+/*
+ * Takes back pages that anyone may have: see scrub.c. This wakes no waiter, whose
+ * survey counted them already; two could pass the same pages to and fro for ever.
+ */
 void dmp_region_take_back(struct dmp_region *region, struct dmp_account *account,
 			  struct dmp_span *span)
 {
@@ -230,7 +233,6 @@ void dmp_region_take_back(struct dmp_region *region, struct dmp_account *account
 	region->pool.recycles++;
 	dmp_spanset_add(&region->pool.idle, span);
 	mutex_unlock(&region->lock);
-	dmp_waiters_notify(&region->waiters, len);
 }
 
 int dmp_region_limit(struct dmp_region *region, kuid_t uid, u64 limit, u64 guarantee)

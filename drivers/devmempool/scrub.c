@@ -43,6 +43,7 @@ static int pick_run(struct dmp_l1 *l1, struct dmp_spanset *set, u64 *at, u64 end
 static int scrub_step(struct dmp_l1 *l1, struct dmp_spanset *set, u64 *at, u64 end)
 {
 	struct dmp_span *span;
+	u64 len;
 	int err;
 
 	lockdep_assert_held(&l1->scrub_lock);
@@ -53,8 +54,9 @@ static int scrub_step(struct dmp_l1 *l1, struct dmp_spanset *set, u64 *at, u64 e
 	if (!span)
 		return err;
 
+	len = span->len;
 	if (!READ_ONCE(l1->region->unloading))
-		err = dmp_memory_zero(&l1->region->memory, span->start, span->len);
+		err = dmp_memory_zero(&l1->region->memory, span->start, len);
 
 	mutex_lock(&l1->lock);
 	l1->scrubbing = NULL;
@@ -62,10 +64,13 @@ static int scrub_step(struct dmp_l1 *l1, struct dmp_spanset *set, u64 *at, u64 e
 		dmp_spanset_add(&l1->revoked, span);
 		dmp_l1_kick(l1);
 	} else {
-		l1->zeroed += span->len;
+		l1->zeroed += len;
 		dmp_l1_give_back(l1, span);
 	}
 	mutex_unlock(&l1->lock);
+	/* No survey counts pinned pages. */
+	if (set == &l1->pinned)
+		dmp_waiters_notify(&l1->region->waiters, len);
 	return err;
 }
 

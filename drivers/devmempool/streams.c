@@ -63,7 +63,7 @@ static u64 empty(struct dmp_stream *stream, struct dmp_stream *root)
 	u64 blocks;
 
 	dmp_l2_unfix(stream);
-	blocks = dmp_stream_free_blocks(stream);
+	blocks = dmp_stream_free_blocks(stream, false);
 	mutex_lock_nested(&root->lock, SINGLE_DEPTH_NESTING);
 	dmp_pending_transfer(stream, root);
 	dmp_l2_sample(stream);

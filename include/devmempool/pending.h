@@ -83,7 +83,7 @@ void dmp_block_put(struct dmp_stream *stream, struct dmp_block *block, u64 stamp
 void dmp_block_discard(struct dmp_stream *stream, struct dmp_block *block);
 void dmp_block_give_up(struct dmp_stream *stream, struct dmp_block *block);
 void dmp_block_unexport(struct dmp_stream *stream, struct dmp_block *block);
-u64 dmp_stream_free_blocks(struct dmp_stream *stream);
+u64 dmp_stream_free_blocks(struct dmp_stream *stream, bool spare_imports);
 void dmp_block_transfer(struct dmp_block *block, struct dmp_stream *from, struct dmp_stream *to);
 
 void dmp_pending_retire(struct dmp_stream *stream);

@@ -267,6 +267,37 @@ TEST(a_waiting_batch_does_not_wake_itself)
 	CHECK_LE(stream_figures(root).zeroed, sizes[0]);
 }
 
+/* Each can take the one long hole from the other, and then finds no second. */
+TEST(two_waiting_batches_do_not_wake_each_other)
+{
+	const char *node = system_region(SIZE);
+	struct client owner = client_start(node);
+	uint64_t sizes[] = { SIZE / 8, SIZE / 8 };
+	struct dmp_options options = { .deadline = now() + SECOND };
+	struct dmp_block blocks[16], spot[16];
+	struct dmp_figures figures;
+	pid_t pids[2];
+
+	CHECK_EQ(take_all(owner.stream, SIZE / 16, blocks, 16), 16);
+	for (int i = 0; i < 16; i++)
+		spot[blocks[i].offset / (SIZE / 16)] = blocks[i];
+	drop(spot[0]);
+	for (int i = 1; i < 8; i += 2)
+		drop(spot[i]);
+	for (int i = 0; i < 2; i++) {
+		IN_CHILD(pids[i]) {
+			struct dmp_stream *stream = client_start(node).stream;
+
+			CHECK_ERR(dmp_alloc_batch(stream, sizes, 2, 0, &options, blocks), ENOBUFS);
+		}
+	}
+	for (int i = 0; i < 2; i++)
+		child_join(pids[i]);
+	/* Each tries before and after it joins the queue, and at its deadline. */
+	CHECK_OK(dmp_get_region_figures(owner.pool, &figures));
+	CHECK_LE(figures.zeroed, 16 * sizes[0]);
+}
+
 TEST(a_signal_ends_a_wait_for_memory_and_loses_nothing)
 {
 	struct client a = client_start(system_region(SIZE));
