@@ -37,8 +37,9 @@ static void make_idle(struct dmp_stream *stream, struct dmp_block *block)
 		dmp_l2_free(stream, block->span);
 	else
 		free_extents(stream, block);
-	/* A waiter that undoes its own attempt must not wake itself. */
-	if (block->state != DMP_BLOCK_BUILDING)
+	/* A waiter that undoes its own attempt must wake neither itself nor another like it. */
+	if (block->state != DMP_BLOCK_BUILDING ||
+	    !dmp_waiters_include_caller(&stream->region->waiters))
 		dmp_waiters_notify(&stream->region->waiters, gain);
 	delete_record(stream, block);
 }

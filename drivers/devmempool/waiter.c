@@ -35,6 +35,20 @@ void dmp_waiters_credit(struct dmp_waiters *waiters, u64 bytes)
 	spin_unlock(&waiters->lock);
 }
 
+bool dmp_waiters_include_caller(struct dmp_waiters *waiters)
+{
+	const struct dmp_waiter *waiter;
+	bool found = false;
+
+	if (!dmp_waiters_any(waiters))
+		return false;
+	spin_lock(&waiters->lock);
+	list_for_each_entry(waiter, &waiters->queue, node)
+		found |= waiter->task == current;
+	spin_unlock(&waiters->lock);
+	return found;
+}
+
 /* Puts the caller last in the queue. It must try once more before it sleeps. */
 void dmp_waiter_join(struct dmp_waiters *waiters, struct dmp_waiter *waiter,
 		     const struct dmp_wish *wish)

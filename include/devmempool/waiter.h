@@ -79,6 +79,7 @@ static inline void dmp_waiters_notify_all(struct dmp_waiters *waiters)
 }
 
 void dmp_waiters_init(struct dmp_waiters *waiters);
+bool dmp_waiters_include_caller(struct dmp_waiters *waiters);
 void dmp_waiter_join(struct dmp_waiters *waiters, struct dmp_waiter *waiter,
 		     const struct dmp_wish *wish);
 void dmp_waiter_leave(struct dmp_waiters *waiters, struct dmp_waiter *waiter);
