@@ -72,7 +72,7 @@ static u64 check_stream(struct model *model, struct model_stream *stream, const 
 	       figures.idle_bytes;
 }
 
-/* Returns its bytes in all states. The background work has run, so none is being scrubbed. */
+/* Returns its bytes in all states. */
 static u64 check_client(struct model *model, struct model_client *client, u64 bytes)
 {
 	struct dmp_l1 *l1 = dmp_client_l1(client->real);
@@ -88,6 +88,17 @@ static u64 check_client(struct model *model, struct model_client *client, u64 by
 		 (l1->scrubbing ? l1->scrubbing->len : 0);
 	CHECK_EQ(l1->charged.now, bytes);
 	return bytes;
+}
+
+/* A worker that waits for the region's lock has uncharged its client, and not yet the region. */
+static bool a_worker_is_midway(struct model *model)
+{
+	struct model_client *client;
+
+	model_for_each_client(client, model)
+		if (mutex_is_locked(&dmp_client_l1(client->real)->lock))
+			return true;
+	return false;
 }
 
 /*
@@ -114,6 +125,8 @@ void model_check_pools(struct model *model)
 			in_streams[i] += check_stream(model, stream,
 						      &counts[i][model_stream_index(stream)]);
 	}
+	while (a_worker_is_midway(model))
+		rig_settle();
 	/* Nothing below can sleep, so no worker moves memory while it is counted. */
 	model_for_each_client(client, model)
 		lent += check_client(model, client, in_streams[client - model->clients]);
