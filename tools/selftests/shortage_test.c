@@ -273,7 +273,6 @@ TEST(two_waiting_batches_do_not_wake_each_other)
 	const char *node = system_region(SIZE);
 	struct client owner = client_start(node);
 	uint64_t sizes[] = { SIZE / 8, SIZE / 8 };
-	struct dmp_options options = { .deadline = now() + SECOND };
 	struct dmp_block blocks[16], spot[16];
 	struct dmp_figures figures;
 	pid_t pids[2];
@@ -287,6 +286,8 @@ TEST(two_waiting_batches_do_not_wake_each_other)
 	for (int i = 0; i < 2; i++) {
 		IN_CHILD(pids[i]) {
 			struct dmp_stream *stream = client_start(node).stream;
+			/* Apart, or one's last attempt may find the other in the hole: "full". */
+			struct dmp_options options = { .deadline = now() + (i + 1) * SECOND };
 
 			CHECK_ERR(dmp_alloc_batch(stream, sizes, 2, 0, &options, blocks), ENOBUFS);
 		}
