@@ -53,8 +53,9 @@ void dmp_l1_kick(struct dmp_l1 *l1)
 void dmp_l1_unmap(struct dmp_l1 *l1, u64 offset, u64 len)
 {
 	lockdep_assert_held(&l1->lock);
+	/* By page, since on many 32-bit kernels unmap_mapping_range() cuts its offset to a long. */
 	if (l1->mapping && len)
-		unmap_mapping_range(l1->mapping, offset, len, 1);
+		unmap_mapping_pages(l1->mapping, PFN_DOWN(offset), PFN_UP(len), true);
 }
 
 /* Hands the region a span that is in none of the sets, and that anyone may have. */

@@ -10,7 +10,8 @@ static bool find_gap(const struct dmp_spanset *windows, u64 *start, u64 len)
 		*start = dmp_span_end(next);
 		cond_resched();
 	}
-	return len <= DMP_WINDOWS_END - *start;
+	/* mmap() wants the number of the page after the last to fit in a long too. */
+	return len <= DMP_WINDOWS_END - *start && PFN_DOWN(*start + len) <= ULONG_MAX;
 }
 
 static struct dmp_span *place_window(struct dmp_l1 *l1, struct dmp_extents *extents, u64 len)
