@@ -16,10 +16,13 @@ KERNEL_O := O=$(abspath $(O))
 override O := build
 endif
 
-# VARIANT=m32 and VARIANT=arm64 build the tools for those guests, beside the native ones.
+# VARIANT=m32, arm64 and armhf build the tools for those guests, beside the native ones.
 O ?= build$(if $(VARIANT),/$(VARIANT))
 ifeq ($(VARIANT),arm64)
 CROSS_COMPILE ?= aarch64-linux-gnu-
+endif
+ifeq ($(VARIANT),armhf)
+CROSS_COMPILE ?= arm-linux-gnueabihf-
 endif
 TARGET_FLAGS := $(if $(SYSROOT),--sysroot=$(SYSROOT))
 ifeq ($(VARIANT),m32)

@@ -295,6 +295,24 @@ TEST(revoking_reaches_an_expandable_blocks_own_mapping)
 	check_unreachable(alias, SIZE);
 }
 
+/* Such offsets lie from 2^43 to 2^44, the most that a 32-bit kernel can count in pages. */
+TEST(revoking_reaches_the_last_offsets_of_all)
+{
+	const char *node = system_region(SIZE);
+	int fd = client_open(node);
+	struct client b = client_start(node);
+	struct devmempool_block block;
+	uint8_t *memory;
+
+	block = ALLOC(fd, .kind = DEVMEMPOOL_KIND_EXPANDABLE, .reserve = (1ULL << 43) - SIZE);
+	block_free(fd, block.handle);
+	block = ALLOC(fd, .kind = DEVMEMPOOL_KIND_EXPANDABLE, .length = SIZE, .reserve = SIZE);
+	memory = memset(map_range(fd, block.offset, SIZE), SECRET, SIZE);
+	block_free(fd, block.handle);
+	CHECK_FILLED(TAKE(b.stream, SIZE).cpu, SIZE, 0);
+	check_unreachable(memory, SIZE);
+}
+
 TEST(an_expandable_blocks_offset_means_nothing_to_another_client)
 {
 	const char *node = system_region(SIZE);

@@ -112,11 +112,12 @@ def confine_links(root: Path) -> None:
 
 def sysroot(group: str, release: str, arch: str) -> Path:
     """A tree that holds a group of tools/vm/packages and all that it depends on."""
-    root = CACHE / "sysroots" / group
+    name = group if arch == "amd64" else f"{arch}-{group}"
+    root = CACHE / "sysroots" / name
     wanted = packages(group)
 
     def fetch() -> None:
-        announce(f"Fetching the {group} into {root}")
+        announce(f"Fetching the {name} into {root}")
         archive = Archive(release, arch)
         archive.unpack(archive.with_dependencies(wanted), root)
         (root / "usr/bin/awk").symlink_to("mawk")

@@ -14,12 +14,19 @@ from .host import CACHE, CPUS, REPO, VM, Failure, announce, call, ensure, locked
 SOURCE_PACKAGE = "linux-source-6.12"
 # What a stock kernel must load before it can reach the host's files.
 BOOT_MODULES = ("virtio_pci", "9pnet_virtio", "9p", "overlay")
+# By Kbuild's ARCH=: Debian's name for a foreign architecture, and its compiler's prefix.
+FOREIGN = {"arm64": ("arm64", "aarch64-linux-gnu-"), "arm": ("armhf", "arm-linux-gnueabihf-")}
 
 
 @dataclass(frozen=True)
 class Kernel:
     name: str
     arch: str  # as Kbuild's ARCH=
+
+    @property
+    def foreign(self) -> str:
+        """Debian's name for the architecture, unless the guest runs the host's programs."""
+        return FOREIGN[self.arch][0] if self.arch in FOREIGN else ""
 
     @property
     def folder(self) -> Path:
@@ -34,6 +41,11 @@ class Kernel:
         """The tree that modules are built against."""
         return self.folder
 
+    @property
+    def sees_host(self) -> bool:
+        """Whether it can mount the host's files, as tools/vm/run needs."""
+        return True
+
     def prepare(self) -> None:
         """Fetch or build whatever the cache lacks."""
         raise NotImplementedError
@@ -47,10 +59,16 @@ class Kernel:
 class Stock(Kernel):
     series: str
     release: str
+    flavour: str = "amd64"
+    oldest: bool = False  # of the series in the archive, rather than the newest
 
     @property
     def kdir(self) -> Path:
         return self.folder / "build"
+
+    @property
+    def sees_host(self) -> bool:
+        return not self.flavour.startswith("cloud")
 
     def prepare(self) -> None:
         ensure(self.folder, self.series, self._fetch)
@@ -61,7 +79,7 @@ class Stock(Kernel):
         return debian.sysroot("toolchain", self.release, "amd64")
 
     def _fetch(self) -> None:
-        announce(f"Fetching Debian's Linux {self.series} for {self.arch} into {self.folder}")
+        announce(f"Fetching Debian's Linux {self.series} for {self.flavour} into {self.folder}")
         need("guest")
         version = self._unpack()
         self.kdir.symlink_to(f"usr/src/linux-headers-{version}")
@@ -69,31 +87,39 @@ class Stock(Kernel):
         makefile.write_text(makefile.read_text().replace("/usr/src/", f"{self.folder}/usr/src/"))
 
         images = [*self.folder.glob("boot/vmlinuz-*"), *self.folder.glob("lib/modules/*/vmlinuz*")]
-        if self.arch == "x86_64":
+        if self.flavour == "amd64":
             extract_vmlinux(images[0], self.image)
         else:
             shutil.copy(images[0], self.image)
-        call("depmod", "--basedir", self.folder, version)
-        self._collect_boot_modules(version)
+        if self.sees_host:
+            call("depmod", "--basedir", self.folder, version)
+            self._collect_boot_modules(version)
 
     def _unpack(self) -> str:
-        """Unpack the newest kernel of the series, and return its `uname -r`."""
-        arch = "amd64" if self.arch == "x86_64" else self.arch
+        """Unpack a kernel of the series, and return its `uname -r`."""
+        arch = self.foreign or "amd64"
         archive = debian.Archive(self.release, arch)
-        pattern = re.compile(rf"linux-headers-({re.escape(self.series)}\.[^-]+(-\d+)?-{arch})")
+        pattern = re.compile(
+            rf"linux-headers-({re.escape(self.series)}\.[^-]+(-\d+)?-{self.flavour})")
         versions = [match[1] for match in map(pattern.fullmatch, archive.names("linux-headers-"))
                     if match]
         if not versions:
             raise Failure(f"Debian {self.release} no longer has Linux {self.series}")
-        version = max(versions, key=lambda text: [int(n) for n in re.findall(r"\d+", text)])
+        versions.sort(key=lambda text: [int(n) for n in re.findall(r"\d+", text)])
+        version = versions[0 if self.oldest else -1]
 
         headers = f"linux-headers-{version}"
         depends = archive.depends(headers)
-        image = archive.names(f"linux-image-{version}-unsigned") or [
-            f"linux-{part}-{version}" for part in ("base", "binary-unsigned", "modules")]
+        if arch == "armhf":  # never signed
+            image = [f"linux-image-{version}"]
+        else:
+            image = archive.names(f"linux-image-{version}-unsigned") or [
+                f"linux-{part}-{version}" for part in ("base", "binary-unsigned", "modules")]
         common = [name for name in depends if name.endswith("-common")]
         archive.unpack([headers, *common, *image], self.folder)
-        native = archive if arch == "amd64" else debian.Archive(self.release, "amd64")
+        # Debian's modpost reads device tables with the word size that it was itself built for.
+        tools = "i386" if arch == "armhf" else "amd64"
+        native = archive if arch == tools else debian.Archive(self.release, tools)
         native.unpack([name for name in depends if name.startswith("linux-kbuild")], self.folder)
         return version
 
@@ -170,10 +196,10 @@ def kunit_py() -> list[str]:
 
 
 def cross_prefix(kernel: Kernel) -> str:
-    if kernel.arch != "arm64":
+    if not kernel.foreign:
         return ""
-    need("arm64")
-    return "aarch64-linux-gnu-"
+    need(kernel.foreign)
+    return FOREIGN[kernel.arch][1]
 
 
 def extract_vmlinux(bzimage: Path, vmlinux: Path) -> None:
@@ -198,7 +224,11 @@ KERNELS: dict[str, Kernel] = {kernel.name: kernel for kernel in (
     Stock("6.1", "x86_64", "6.1", "bookworm"),
     Stock("6.12", "x86_64", "6.12", debian.host_release()),
     Stock("7.3", "x86_64", "7.3", "trixie"),
-    Stock("arm64", "arm64", "6.1", "bookworm"),
+    Stock("arm64", "arm64", "6.1", "bookworm", "arm64"),
+    # Up to 6.1.192, unmap_mapping_range() cuts its offset to 32 bits, which the tests should meet.
+    Stock("armhf", "arm", "6.1", "bookworm", "armmp", oldest=True),
+    Stock("cloud-6.1", "x86_64", "6.1", "bookworm", "cloud-amd64"),
+    Stock("cloud-6.12", "x86_64", "6.12", debian.host_release(), "cloud-amd64"),
     Built("debug", "x86_64", configs("base", "qemu", "debug")),
     Built("bench", "x86_64", configs("base", "qemu", "bench")),
     BuiltByKunit("uml", "um", (REPO / "kunit/.kunitconfig",)),

@@ -44,7 +44,7 @@ class Machine:
                     f"uml_dir={scratch}", "con=null", "con0=null,fd:1", "console=tty",
                     *COMMON_ARGS, *self.kernel_args]
 
-        board, board_args = self._arm64() if self.kernel.arch == "arm64" else self._x86()
+        board, board_args = self._arm() if self.kernel.foreign else self._x86()
         if self.icount:
             board += ["-icount", "shift=0,sleep=off"]
         # The caller's devices come first, because an IOMMU must precede those behind it.
@@ -77,9 +77,13 @@ class Machine:
             args.append("intel_iommu=on")
         return board, args
 
-    def _arm64(self) -> tuple[list[str], list[str]]:
-        board = ["qemu-system-aarch64", "-M", "virt" + ",iommu=smmuv3" * self.iommu,
-                 "-cpu", "cortex-a57"]
+    def _arm(self) -> tuple[list[str], list[str]]:
+        if self.kernel.arch == "arm":
+            # QEMU's highmem is what lies above 4 GiB, where this kernel could not reach PCI.
+            board = ["qemu-system-arm", "-M", "virt,highmem=off", "-cpu", "cortex-a15"]
+        else:
+            board = ["qemu-system-aarch64", "-M", "virt" + ",iommu=smmuv3" * self.iommu,
+                     "-cpu", "cortex-a57"]
         return board, ["console=ttyAMA0"]
 
 

@@ -63,7 +63,7 @@ def parse(words: list[str]) -> argparse.Namespace:
     add("--dma-bits", type=positive, default=64, metavar="N",
         help="the address bits that edu drives (default %(default)s)")
     add("--dt-overlay", type=Path, metavar="FILE",
-        help="device-tree source to append to the arm64 board's, as in: / { node { ... }; };")
+        help="device-tree source to append to an ARM board's, as in: / { node { ... }; };")
     add("--qemu", type=shlex.split, action="extend", default=[], metavar="ARGS",
         help="more arguments for QEMU")
     add("--append", action="append", default=[], metavar="ARGS", help="more kernel arguments")
@@ -93,8 +93,11 @@ def parse(words: list[str]) -> argparse.Namespace:
     arch = KERNELS[args.kernel].arch
     for wrong, message in (
         (not args.command, "no COMMAND given"),
+        (not KERNELS[args.kernel].sees_host, f"{args.kernel} has no 9p: use tools/vm/bare"),
         (args.dma_bits > 64, "--dma-bits is at most 64"),
-        (args.dt_overlay and arch != "arm64", "--dt-overlay needs --kernel arm64"),
+        (args.dt_overlay and not KERNELS[args.kernel].foreign,
+         "--dt-overlay needs --kernel arm64 or armhf"),
+        (args.iommu and arch == "arm", "armhf has no driver for QEMU's IOMMUs"),
         (args.m32 and arch != "x86_64", "--m32 needs an x86-64 kernel under QEMU"),
         (args.coverage and args.kernel not in ("debug", "uml"), "--coverage needs debug or uml"),
         (arch == "um" and (args.qemu or args.icount or args.iommu or (args.smp or 1) > 1),
@@ -108,18 +111,18 @@ def parse(words: list[str]) -> argparse.Namespace:
 
 def userland(kernel: Kernel) -> Path:
     """The tree whose /usr the guest runs."""
-    if kernel.arch == "arm64":
-        return debian.sysroot("arm64-userland", debian.host_release(), "arm64")
+    if kernel.foreign:
+        return debian.sysroot("userland", debian.host_release(), kernel.foreign)
     return Path("/")
 
 
 def build_tools(kernel: Kernel, m32: bool, targets: list[str]) -> Path:
     """Make targets for the guest's architecture, and return their output folder."""
-    variant = "arm64" if kernel.arch == "arm64" else "m32" if m32 else ""
+    variant = kernel.foreign or "m32" * m32
     need("guest", *["tools"] * bool(targets), *["test-tools"] * ("test-tools" in targets),
          *variant.split())
     variables = [f"VARIANT={variant}"]
-    if variant == "arm64":
+    if kernel.foreign:
         variables.append(f"SYSROOT={userland(kernel)}")
     if targets:
         with locked(BUILD / variant / "tools"):

@@ -21,7 +21,7 @@ from .registry import HOST, TIERS, Test
 LOGS = BUILD / "test-logs"
 BOOT_SECONDS = 300
 # When time is short, these come first.
-BY_WORTH = [DEFAULT, "6.1", "debug", "7.3", "arm64", HOST, *KERNELS]
+BY_WORTH = [DEFAULT, "6.1", "debug", "7.3", "arm64", "armhf", HOST, *KERNELS]
 # What guest/batch prints around each test.
 SECTION = re.compile(r"^@@ begin\n(.*?)(?:^@@ end ([^\n]*)$|\Z)", re.MULTILINE | re.DOTALL)
 

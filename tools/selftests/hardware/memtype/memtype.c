@@ -3,11 +3,14 @@
  * For tests: write one of your addresses to the parameter, and read back how its
  * page is mapped. Emulation has no caches, so nothing else would tell.
  */
+#include <linux/highmem.h>
 #include <linux/mm.h>
 #include <linux/module.h>
 
 #ifdef CONFIG_ARM64
 #define TYPE_BITS	PTE_ATTRINDX_MASK
+#elif defined(CONFIG_ARM)
+#define TYPE_BITS	L_PTE_MT_MASK
 #else
 #define TYPE_BITS	_PAGE_CACHE_MASK
 #endif
@@ -18,11 +21,18 @@ static const char *type_at(struct mm_struct *mm, unsigned long address)
 {
 	p4d_t *p4d = p4d_offset(pgd_offset(mm, address), address);
 	pmd_t *pmd = pmd_offset(pud_offset(p4d, address), address);
+	pte_t *table, pte;
 	pteval_t type;
 
-	if (pmd_none(*pmd) || pmd_leaf(*pmd) || !pte_present(*pte_offset_kernel(pmd, address)))
+	if (pmd_none(*pmd) || pmd_leaf(*pmd))
 		return "absent";
-	type = pte_val(*pte_offset_kernel(pmd, address)) & TYPE_BITS;
+	/* The table may lie in highmem. */
+	table = kmap_local_page(pmd_page(*pmd));
+	pte = table[pte_index(address)];
+	kunmap_local(table);
+	if (!pte_present(pte))
+		return "absent";
+	type = pte_val(pte) & TYPE_BITS;
 	if (type == (pgprot_val(PAGE_SHARED) & TYPE_BITS))
 		return "cached";
 	if (type == (pgprot_val(pgprot_writecombine(PAGE_SHARED)) & TYPE_BITS))
