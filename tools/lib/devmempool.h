@@ -162,10 +162,13 @@ const char *dmp_reason_name(unsigned int reason);
  * @DMP_OPEN_NO_SHARED_PAGE: free, submit and complete by system call. The environment variable
  *	DEVMEMPOOL_NO_SHARED_PAGE=1 does the same
  * @DMP_OPEN_NO_MAP: do not map the region, so that blocks have no CPU pointers
+ * @DMP_OPEN_MAP_BLOCKS: map each block by itself, and never the whole region. This is slower, but
+ *	a later mlockall(MCL_CURRENT) then counts only the live blocks against RLIMIT_MEMLOCK
  */
 enum dmp_open_flags {
 	DMP_OPEN_NO_SHARED_PAGE = 1 << 0,
 	DMP_OPEN_NO_MAP = 1 << 1,
+	DMP_OPEN_MAP_BLOCKS = 1 << 2,
 };
 
 /**
@@ -175,6 +178,7 @@ enum dmp_open_flags {
  *
  * The region is mapped once, whole. Where there is no room for that, as for more
  * than 1 GiB in a 32-bit process, each block is mapped by itself, which is slower.
+ * A program that uses mlockall() should call that first, or see DMP_OPEN_MAP_BLOCKS.
  *
  * Return: the pool, for dmp_close(); or NULL with ENODEV (the module is not
  * loaded), ENOENT (no such region), EACCES, EBADF (not a region's node) or EPROTO.

@@ -136,6 +136,13 @@ int dmpi_fail_stale(uint64_t handle)
 			 "it has been freed, or belongs to another pool");
 }
 
+/* For an mmap() that gave EAGAIN, which from this library would mean that frees are pending. */
+int dmpi_fail_memlock(const char *what)
+{
+	return dmpi_fail(ENOMEM, "%s: the process has called mlockall(), and %s", what,
+			 "too little of RLIMIT_MEMLOCK is left; raise that limit (ulimit -l)");
+}
+
 int dmpi_fail_point(struct dmp_stream *stream, uint64_t point)
 {
 	return dmpi_fail(ERANGE, "point %" PRIu64 " has not been submitted: the stream is at %llu",

@@ -134,6 +134,7 @@ FAILS(3) int dmpi_fail_shortage(int err, uint64_t largest, const char *format, .
 int dmpi_fail_null(const char *what);
 int dmpi_fail_inherited(void);
 int dmpi_fail_stale(uint64_t handle);
+int dmpi_fail_memlock(const char *what);
 int dmpi_fail_point(struct dmp_stream *stream, uint64_t point);
 
 struct failure_state {

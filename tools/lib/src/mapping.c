@@ -8,6 +8,56 @@
 #define MADV_POPULATE_WRITE	23
 #endif
 
+/* One mapping is made of at most this many. A process may have 65,530 in all. */
+#define MAX_PIECES	4096
+
+/*
+ * Takes addresses and no memory; NULL, with errno set, on failure. After
+ * mlockall(MCL_FUTURE) a new mapping counts against RLIMIT_MEMLOCK, but one that
+ * has been unlocked may grow.
+ */
+static char *reserve_addresses(size_t length, size_t page_size)
+{
+	void *page = mmap(NULL, page_size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	void *grown;
+
+	if (page == MAP_FAILED)
+		return NULL;
+	munlock(page, page_size);
+	grown = mremap(page, page_size, length, MREMAP_MAYMOVE);
+	if (grown != MAP_FAILED)
+		return grown;
+	munmap(page, page_size);
+	errno = ENOMEM;
+	return NULL;
+}
+
+/*
+ * After mlockall(MCL_FUTURE), mmap() refuses with EAGAIN what is longer than the
+ * rest of RLIMIT_MEMLOCK. It does so before it finds that the module's mappings
+ * are never locked, and so use up none of that limit. Shorter pieces all pass.
+ */
+static void *map_in_pieces(struct dmp_pool *pool, uint64_t offset, size_t length, int protection)
+{
+	size_t page_size = pool->info.out_page_size, piece = length, done = 0;
+	char *start = reserve_addresses(length, page_size);
+
+	while (start && done < length) {
+		if (piece > length - done)
+			piece = length - done;
+		if (mmap(start + done, piece, protection, MAP_SHARED | MAP_FIXED, pool->fd,
+			 offset + done) != MAP_FAILED) {
+			done += piece;
+		} else if (errno == EAGAIN && piece > page_size && piece / 2 >= length / MAX_PIECES) {
+			piece = round_up(piece / 2, page_size);
+		} else {
+			munmap(start, length);
+			return NULL;
+		}
+	}
+	return start;
+}
+
 /* NULL, with errno set, on failure. */
 void *dmpi_mmap(struct dmp_pool *pool, uint64_t offset, uint64_t length, int protection)
 {
@@ -18,11 +68,18 @@ void *dmpi_mmap(struct dmp_pool *pool, uint64_t offset, uint64_t length, int pro
 		return NULL;
 	}
 	mapping = mmap(NULL, length, protection, MAP_SHARED, pool->fd, offset);
-	return mapping == MAP_FAILED ? NULL : mapping;
+	if (mapping != MAP_FAILED)
+		return mapping;
+	return errno == EAGAIN ? map_in_pieces(pool, offset, length, protection) : NULL;
 }
 
-static int fail_no_room(uint64_t length)
+/* Puts the errno of a failed mapping into words. */
+static int fail_mapping(uint64_t length)
 {
+	if (errno == EAGAIN)
+		return dmpi_fail_memlock("cannot map a block");
+	if (errno != ENOMEM)
+		return dmpi_fail_call(-errno, "cannot map a block");
 	return dmpi_fail(ENOMEM, "cannot map %s: this %zu-bit process has no room for it; %s",
 			 SIZE_TEXT(length), 8 * sizeof(void *),
 			 "use smaller or fewer blocks, or DMP_OPEN_NO_MAP");
@@ -32,14 +89,13 @@ static int fail_no_room(uint64_t length)
 int dmpi_check_room(struct dmp_pool *pool, uint64_t length)
 {
 	uint64_t most = length + pool->info.out_page_size;
-	void *trial = MAP_FAILED;
+	char *trial;
 
 	if (!pool->maps_blocks || length > pool->info.out_region_size)
 		return 0;
-	if (most <= SIZE_MAX)
-		trial = mmap(NULL, most, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	if (trial == MAP_FAILED)
-		return fail_no_room(length);
+	trial = reserve_addresses(most < SIZE_MAX ? most : SIZE_MAX, pool->info.out_page_size);
+	if (!trial)
+		return fail_mapping(length);
 	munmap(trial, most);
 	return 0;
 }
@@ -51,10 +107,8 @@ static int map_alone(struct dmp_pool *pool, struct cpu_range *range, uint64_t of
 	uint64_t mapped = round_up(lead + length, pool->info.out_page_size);
 
 	range->mapping = dmpi_mmap(pool, offset - lead, mapped, PROT_READ | PROT_WRITE);
-	if (!range->mapping && errno == ENOMEM)
-		return fail_no_room(length);
 	if (!range->mapping)
-		return dmpi_fail_call(-errno, "cannot map a block");
+		return fail_mapping(length);
 	range->mapped = mapped;
 	range->start = (char *)range->mapping + lead;
 	range->length = length;

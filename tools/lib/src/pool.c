@@ -21,9 +21,9 @@ static int map_region(struct dmp_pool *pool, unsigned int flags)
 	uint64_t size = pool->info.out_region_size;
 
 	if (!(flags & DMP_OPEN_NO_MAP) && pool->info.out_capabilities & DMP_CAP_CPU) {
-		if (size <= LARGEST_WHOLE_MAPPING) {
+		if (!(flags & DMP_OPEN_MAP_BLOCKS) && size <= LARGEST_WHOLE_MAPPING) {
 			pool->base = dmpi_mmap(pool, 0, size, PROT_READ | PROT_WRITE);
-			if (!pool->base && errno != ENOMEM)
+			if (!pool->base && errno != ENOMEM && errno != EAGAIN)
 				return -errno;
 		}
 		pool->maps_blocks = !pool->base;
@@ -60,8 +60,12 @@ struct dmp_pool *dmp_open_with(const char *region, unsigned int flags)
 	struct dmp_pool *pool;
 	int fd, err;
 
-	if (check_flags(flags, DMP_OPEN_NO_SHARED_PAGE | DMP_OPEN_NO_MAP))
+	if (check_flags(flags, DMP_OPEN_NO_SHARED_PAGE | DMP_OPEN_NO_MAP | DMP_OPEN_MAP_BLOCKS))
 		return NULL;
+	if (flags & DMP_OPEN_NO_MAP && flags & DMP_OPEN_MAP_BLOCKS) {
+		dmpi_fail(EINVAL, "a pool can map each block or map nothing, but not both");
+		return NULL;
+	}
 	fd = dmpi_open_node(region, &info);
 	if (fd < 0) {
 		errno = -fd;

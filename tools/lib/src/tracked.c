@@ -47,6 +47,8 @@ static int adopt_locked(struct dmp_stream *stream, struct dmp_block *block, uint
 	struct tracked *tracked = record ? new_tracked() : NULL;
 	int err;
 
+	if (!record && errno == EAGAIN)
+		return dmpi_fail_memlock("cannot keep a record of a block");
 	if (!tracked)
 		return dmpi_fail_call(-ENOMEM, "cannot keep a record of a block");
 	tracked->block = *block;

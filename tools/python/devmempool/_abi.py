@@ -15,6 +15,7 @@ SONAME = "libdevmempool.so.0"
 FOREVER = NO_LIMIT = 2**64 - 1
 OPEN_NO_SHARED_PAGE = 1 << 0
 OPEN_NO_MAP = 1 << 1
+OPEN_MAP_BLOCKS = 1 << 2
 ZERO = 1 << 0
 DEVICE_ONLY = 1 << 1
 SCATTER = 1 << 2

@@ -18,14 +18,16 @@ class Pool(Owner):
 
     None means $DEVMEMPOOL_REGION or, without that, /dev/devmempool. With mapped=False blocks have
     no CPU pointers; with shared_page=False every free, submit and complete is a system call.
+    map_blocks=True maps each block by itself and never the whole region, for a later mlockall().
     """
 
     def __init__(self, region: str | os.PathLike[str] | None = None, *, mapped: bool = True,
-                 shared_page: bool = True) -> None:
+                 shared_page: bool = True, map_blocks: bool = False) -> None:
         if isinstance(region, os.PathLike):
             region = os.path.abspath(region)
         name = None if region is None else c_string("region", os.fsencode(region))
-        flags = _abi.OPEN_NO_MAP * (not mapped) | _abi.OPEN_NO_SHARED_PAGE * (not shared_page)
+        flags = (_abi.OPEN_NO_MAP * (not mapped) | _abi.OPEN_NO_SHARED_PAGE * (not shared_page)
+                 | _abi.OPEN_MAP_BLOCKS * bool(map_blocks))
         self._sessions: dict[int, set[Allocation]] = {}
         self._resource = Resource(call("dmp_open_with", name, flags), library().dmp_close, None,
                                   "the pool is closed")

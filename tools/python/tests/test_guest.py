@@ -123,6 +123,17 @@ class Views(Case):
             self.assertIsNone(block.cpu)
             self.assertRaisesRegex(dmp.UnsupportedError, "no CPU pointer", block.numpy)
 
+    def test_a_pool_can_map_only_its_blocks(self):
+        def mapped():
+            lines = Path("/proc/self/maps").read_text().splitlines()
+            return sum(int(end, 16) - int(start, 16) for start, end in
+                       (line.split()[0].split("-") for line in lines if "/dev/devmempool" in line))
+
+        before = mapped()
+        with dmp.Pool(map_blocks=True) as pool, pool.stream().alloc(MIB) as block:
+            block.numpy()[:] = 1
+            self.assertIn(mapped() - before, range(MIB, 2 * MIB))
+
     def test_an_interpreter_exits_quietly_with_views_and_no_numpy(self):
         program = """if True:
             import atexit, sys
