@@ -120,7 +120,10 @@ class Memory(abc.ABC):
         return converted
 
     def __dlpack__(self, **options: Any) -> Any:
-        """The bytes as a tensor of uint8. For another type or shape, export numpy()'s array."""
+        """The bytes as a tensor of uint8. For another type or shape, export numpy()'s array.
+
+        Before NumPy 2.2.5, numpy.from_dlpack() makes it read-only. numpy() is always writable.
+        """
         return self.numpy().__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:

@@ -84,6 +84,15 @@ class Views(Case):
             del view
             self.assertEqual(self.live(), 0)
 
+    def test_views_are_writable_but_for_dlpack_in_an_older_numpy(self):
+        makers = [dmp.Block.numpy, dmp.Block.view, np.asarray]
+        with self.stream.alloc(8, zero=True) as block:
+            tensor = np.from_dlpack(block)
+            self.assertEqual(tensor.flags.writeable, np.lib.NumpyVersion(np.__version__) >= "2.2.5")
+            for number, make in enumerate(makers + [np.from_dlpack] * tensor.flags.writeable, 1):
+                make(block)[3] = number
+                self.assertEqual(tensor[3], number)
+
     def test_an_unconsumed_capsule_lets_go(self):
         capsule = self.stream.alloc(8).__dlpack__()
         self.assertEqual(self.live(), 1)
