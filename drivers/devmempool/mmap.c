@@ -40,6 +40,9 @@ static vm_fault_t memory_fault(struct vm_fault *vmf)
 		return VM_FAULT_SIGBUS;
 	len = dmp_l1_resolve(l1, (u64)vmf->pgoff << PAGE_SHIFT, &address);
 	if (len) {
+		/* Here, since mmap() and mprotect() work it out afresh, and wait for faults. */
+		if (vma->vm_flags & VM_WRITE)
+			vma->vm_page_prot = dmp_prot_dirty(vma->vm_page_prot);
 		len = min_t(u64, len, min(vma->vm_end - at, FAULT_AROUND));
 		pfn = PHYS_PFN(dmp_memory_phys(&l1->region->memory, address, &len));
 		result = insert_pfn(vma, at, pfn);

@@ -63,6 +63,16 @@ static inline void dmp_share_cma_area(struct device *to, const struct device *fr
 #endif
 }
 
+/* With no dirty bit in hardware, an entry that starts clean faults at the first write. */
+static inline pgprot_t dmp_prot_dirty(pgprot_t prot)
+{
+#if defined(CONFIG_ARM) || defined(CONFIG_ARM64) || defined(CONFIG_RISCV)
+	return __pgprot(pte_val(pte_mkdirty(pfn_pte(0, prot))));
+#else
+	return prot;
+#endif
+}
+
 /* On x86 every mapping of a page must have the type of the kernel's own. */
 static inline int dmp_set_memory_type(u64 phys, u64 len, bool write_combined)
 {

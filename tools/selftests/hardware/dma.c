@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
 /* Transfers and cache sync, on whichever set-up $SETUP names. */
+#include <sys/resource.h>
+
+#include "client.h"
 #include "rig.h"
 
 TEST(dma_round_trip)
@@ -138,6 +141,22 @@ TEST(dma_next_client_and_its_device_see_zeroes)
 	CHECK_FILLED(memory, 1024, 0);
 }
 
+/* Memory that is mapped by PFN has no count of references to keep a mapped page from moving. */
+TEST(dma_next_client_is_out_of_reach_of_a_shrunk_block)
+{
+	const char *node = setup_region();
+	struct client a = client_start(node), b = client_start(node);
+	struct dmp_block old, taken;
+
+	CHECK_OK(dmp_alloc_expandable(a.stream, SETUP_SIZE, SETUP_SIZE, 0, NULL, &old));
+	memset(old.cpu, 0xa1, SETUP_SIZE);
+	CHECK_OK(dmp_resize(&old, PAGE, 0, 0));
+	taken = TAKE(b.stream, SETUP_SIZE - PAGE, DMP_SCATTER);
+	memset(taken.cpu, 0xb2, SETUP_SIZE - PAGE);
+	for (uint64_t at = PAGE; at < SETUP_SIZE; at += 64 * PAGE)
+		CHECK_EQ(try_read(old.cpu + at), -SIGBUS);
+}
+
 /*
  * Emulation has no caches, so time would say nothing. A read is slow if it
  * faults, which this counts, or if it is uncached, which memtype.c looks at.
@@ -162,4 +181,45 @@ TEST(dma_slow_reads_neither_faults_nor_needs_alignment)
 	memset(memory + 1, 0, MIB - 2);
 	CHECK_FILLED(memory + 1, MIB - 2, 0);
 	CHECK_EQ(figures(fd, 0).faults, faults);
+}
+
+/* The kernel's count: the module never hears of a fault that only marks a page dirty. */
+static long faults_writing(volatile uint8_t *memory, size_t length)
+{
+	struct rusage before, after;
+
+	CHECK_SYS(getrusage(RUSAGE_THREAD, &before));
+	for (size_t at = 0; at < length; at += PAGE)
+		memory[at] = 1;
+	CHECK_SYS(getrusage(RUSAGE_THREAD, &after));
+	return after.ru_minflt - before.ru_minflt;
+}
+
+TEST(dma_prefaulted_memory_is_written_without_a_fault)
+{
+	struct client client = client_start(setup_region());
+	struct dmp_stream *fixed = stream_add(&client);
+	struct dmp_block block = TAKE(client.stream, MIB);
+
+	/* This also brings in the test's own code and stack. */
+	CHECK_GT(faults_writing(block.cpu, MIB), 0);
+	CHECK_OK(dmp_fix(fixed, MIB, 0));
+	CHECK_EQ(faults_writing(TAKE(fixed, MIB).cpu, MIB), 0);
+
+	CHECK_OK(dmp_alloc_expandable(client.stream, MIB, MIB, 0, NULL, &block));
+	CHECK_OK(dmp_prefault(&block, 0, MIB));
+	CHECK_EQ(faults_writing(block.cpu, MIB), 0);
+}
+
+TEST(dma_prefaulted_memory_still_obeys_mprotect)
+{
+	int fd = client_open(setup_region());
+	uint8_t *memory = map_range(fd, ALLOC(fd, .length = MIB, .alignment = PAGE).offset, MIB);
+
+	CHECK_OK(try_write(memory, 1));
+	CHECK_SYS(mprotect(memory, MIB, PROT_READ));
+	/* A page that was mapped while it was writable, and one that is mapped only now. */
+	CHECK_EQ(try_write(memory, 2), -SIGSEGV);
+	CHECK_OK(try_read(memory + MIB - 1));
+	CHECK_EQ(try_write(memory + MIB - 1, 2), -SIGSEGV);
 }
