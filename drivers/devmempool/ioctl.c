@@ -70,6 +70,10 @@ static int ioctl_fence(struct dmp_call *call)
 
 	if (args->reserved)
 		return -EOPNOTSUPP;
+	if (!IS_ENABLED(CONFIG_SYNC_FILE)) {
+		pr_err_once("this kernel has no CONFIG_SYNC_FILE: complete points without fences\n");
+		return -EOPNOTSUPP;
+	}
 	fence = sync_file_get_fence(args->fd);
 	if (!fence)
 		return -EBADF;

@@ -15,6 +15,11 @@
 
 #include "probes.h"
 
+/* Kconfig sees to these only in the tree. dkms.conf lists them too. */
+#if !defined(CONFIG_MMU) || !defined(CONFIG_HAS_DMA) || !defined(CONFIG_DMA_SHARED_BUFFER)
+#error "devmempool needs CONFIG_MMU, CONFIG_HAS_DMA and CONFIG_DMA_SHARED_BUFFER (set CONFIG_DMABUF_HEAPS)"
+#endif
+
 /* MODULE_IMPORT_NS() takes a word in some kernels and a string in others; this is its result. */
 #define DMP_IMPORT_DMA_BUF()	MODULE_INFO(import_ns, "DMA_BUF")
 

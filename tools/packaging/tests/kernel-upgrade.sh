@@ -54,6 +54,10 @@ with_no_warning_and_no_uname() {
 }
 
 the_module_loads_and_passes() {
+	if [[ $kernel = cloud-* ]]; then
+		tools/vm/bare --kernel "$kernel" --ko "$module" hardware_test 'nofence_*' 'dma_*' 'export_*'
+		return
+	fi
 	tools/vm/run --kernel "$kernel" --ko "$module" --timeout 3000 -- \
 		tools/selftests/run abi_rules ordering trust kinds kinds_dma
 }

@@ -87,6 +87,16 @@ TEST(nocma_kernel_says_so)
 	check_refused(BOUND(.backing = BACKING(CMA), .length = MIB), EOPNOTSUPP, "CONFIG_DMA_CMA");
 }
 
+TEST(nofence_kernel_says_so)
+{
+	int log = kernel_log_open(), fd = client_open(system_region(MIB));
+	uint64_t stream = stream_create(fd), point = MUST(fd, SUBMIT, .stream = stream).out_submitted;
+
+	CHECK_ERR(TRY(fd, FENCE, .stream = stream, .point = point, .fd = fd), EOPNOTSUPP);
+	CHECK_CONTAINS(kernel_log_read(log), "CONFIG_SYNC_FILE");
+	MUST(fd, COMPLETE, .stream = stream, .point = point);
+}
+
 /* The nodes of board.dts. */
 #define TREE_DRIVER	"/sys/bus/platform/drivers/devmempool/"
 
