@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
 /* Plain, windowed, arena and session blocks. */
+#include <linux/futex.h>
+#include <sys/syscall.h>
+
 #include "client.h"
 #include "refusal.h"
 
@@ -18,6 +21,15 @@ TEST(plain_blocks_meet_any_alignment_of_the_device_address)
 		CHECK_EQ(block.length, 1024);
 		CHECK_EQ(block.dev - block.offset, DEVICE_BASE + PAGE);
 	}
+}
+
+TEST(a_futex_in_a_block_must_be_private)
+{
+	uint32_t *word = TAKE(client_start(system_region(SIZE)).stream, 4, DMP_ZERO).cpu;
+
+	/* EAGAIN: the kernel has read the word, and it is not 1. */
+	CHECK_SYS_ERR(syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, 1, NULL), EAGAIN);
+	CHECK_SYS_ERR(syscall(SYS_futex, word, FUTEX_WAIT, 1, NULL), EFAULT);
 }
 
 TEST(sizes_and_addresses_do_not_wrap)
