@@ -11,11 +11,17 @@
 #include "region/control.h"
 #include "region/names.h"
 
+#define PAUSE_SECONDS	0.1
+
 static bool only_check;
+static u64 wait_seconds;
+static double deadline;
 static const char *path = CONFIG_PATH;
 
 static const struct option_spec options[] = {
 	{ "check", NULL, option_flag, &only_check, "only read the file; needs no module", 0 },
+	{ "wait", "SECONDS", option_number, &wait_seconds,
+	  "wait this long in all for bound devices' drivers", 0 },
 	{ 0 }
 };
 
@@ -120,6 +126,34 @@ static struct outcome replace(struct devmempool_region_create *wanted,
 		      region_create(old) ? "could not be made again" : "is back");
 }
 
+static bool has_driver(const char *device)
+{
+	int bus = strcspn(device, "/");
+	char *link = must_format("/sys/bus/%.*s/devices%s/driver", bus, device, device + bus);
+	bool found = !access(link, F_OK);
+
+	free(link);
+	return found;
+}
+
+/* At boot a device or its driver may be yet to come, and the driver tells the DMA mask. */
+static int create_when_ready(struct devmempool_region_create *wanted)
+{
+	if (!wait_seconds || !*wanted->device || has_driver(wanted->device))
+		return region_create(wanted);
+	if (wanted->dma_bits && !region_create(wanted))
+		return 0;
+	while (!has_driver(wanted->device)) {
+		if (monotonic_seconds() >= deadline) {
+			warn("%s has no driver after %llu s: if it needs none, give dma-bits",
+			     wanted->device, wait_seconds);
+			break;
+		}
+		sleep_seconds(PAUSE_SECONDS);
+	}
+	return region_create(wanted);
+}
+
 static struct outcome apply_region(struct devmempool_region_create *wanted)
 {
 	struct outcome outcome = { .result = "unchanged" };
@@ -132,8 +166,8 @@ static struct outcome apply_region(struct devmempool_region_create *wanted)
 	if (only_check)
 		return (struct outcome){ .result = "read" };
 	if (!region_exists(wanted->name))
-		return region_create(wanted) ? failed("%s", wanted->out_error) :
-					       (struct outcome){ .result = "created" };
+		return create_when_ready(wanted) ? failed("%s", wanted->out_error) :
+						   (struct outcome){ .result = "created" };
 	observer_open(&observer, wanted->name);
 	old = describe(&observer);
 	key = difference(wanted, &old, &observer.info);
@@ -234,6 +268,7 @@ static int run(int argc, char **argv)
 		die(EXIT_BAD_INPUT, "%s", error);
 	if (!only_check && config.region_count + config.limit_count)
 		control_open();
+	deadline = monotonic_seconds() + wait_seconds;
 	report_begin(stdout);
 	if (!config.region_count && !config.limit_count)
 		report_say("Nothing to do: %s %s.", path,

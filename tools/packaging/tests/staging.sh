@@ -20,7 +20,8 @@ installs_under_destdir_and_prefix() {
 		share/bash-completion/completions/devmempoolctl \
 		share/doc/devmempool/docs/{install.md,performance.svg} \
 		"$root/usr/src/devmempool-$release"/{Kbuild,dkms.conf}
-	grep -x ExecStart=/opt/dmp/bin/devmempoolctl.apply lib/systemd/system/devmempool.service
+	grep -x 'ExecStart=/opt/dmp/bin/devmempoolctl apply --wait 30' \
+		lib/systemd/system/devmempool.service
 }
 
 files_are_readable_and_name_no_build_folder() {

@@ -155,7 +155,11 @@ TEST(regions_keep_off_what_the_kernel_uses)
 	/* Registers that no driver has claimed, and then a range where nothing is. */
 	arg.base = strtoull(read_text("%s", edu_file("resource")), NULL, 16);
 	check_refused(arg, EBUSY, "not reserved");
+#ifdef __arm__
+	arg.base = 3 * GIB;	/* its physical addresses have 32 bits */
+#else
 	arg.base = 200 * GIB;
+#endif
 	check_refused(arg, EBUSY, "not reserved");
 }
 
@@ -169,4 +173,65 @@ TEST(regions_by_devmempoolctl)
 	check_region_whole(node);
 	EVENTUALLY(!shell("devmempoolctl destroy tool"));
 	CHECK_SYS_ERR(access(node, F_OK), ENOENT);
+}
+
+/* Starts `apply --wait` on a file with one region that is bound to edu, and has @more keys. */
+static pid_t start_apply(const char *seconds, const char *more)
+{
+	FILE *file = fopen("/tmp/late.conf", "w");
+	pid_t pid;
+
+	CHECK(file);
+	fprintf(file, "[region late]\nsize = 1M\nbind = pci/%s\n%s", edu_name(), more);
+	CHECK_SYS(fclose(file));
+	IN_CHILD(pid) {
+		dup2(STDERR_FILENO, STDOUT_FILENO);
+		CHECK_SYS(execlp("devmempoolctl", "devmempoolctl", "apply", "--wait", seconds,
+				 "/tmp/late.conf", NULL));
+	}
+	return pid;
+}
+
+static void wait_until_asleep(pid_t pid)
+{
+	EVENTUALLY(strstr(read_text("/proc/%d/wchan", pid), "nanosleep"));
+}
+
+static void check_applied(pid_t pid)
+{
+	child_join(pid);
+	check_round_trip(DEFAULT_NODE "-late");
+	destroy("late");
+}
+
+TEST(driver_that_comes_late_is_waited_for)
+{
+	pid_t pid = start_apply("1000", "");
+
+	wait_until_asleep(pid);
+	CHECK_SYS_ERR(access(DEFAULT_NODE "-late", F_OK), ENOENT);
+	edu_bind_driver("uio_pci_generic", "uio_pci_generic");
+	check_applied(pid);
+	edu_unbind_driver();
+}
+
+TEST(driver_and_device_that_come_late_are_waited_for)
+{
+	pid_t pid;
+
+	CHECK_OK(write_text(edu_file("remove"), "1"));
+	pid = start_apply("1000", "dma-bits = 32\n");
+	wait_until_asleep(pid);
+	CHECK_EQ(shell("devmempoolctl apply --wait 1 /tmp/late.conf"), 3);
+	CHECK_OK(write_text("/sys/bus/pci/rescan", "1"));
+	edu_bind_driver("uio_pci_generic", "uio_pci_generic");
+	check_applied(pid);
+	edu_unbind_driver();
+}
+
+TEST(driver_that_never_comes_is_done_without)
+{
+	check_applied(start_apply("1", ""));
+	/* Waiting would outlast the test. */
+	check_applied(start_apply("1000", "dma-bits = 32\n"));
 }
