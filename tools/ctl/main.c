@@ -41,7 +41,7 @@ static const struct option_spec help_options[] = {
 	{ 0 }
 };
 
-static void print_overview(FILE *out)
+static void print_shown(FILE *out)
 {
 	fputs("Usage: devmempoolctl COMMAND [OPTION...] [ARGUMENT...]\n\n"
 	      "Looks into, plans and manages the regions of the devmempool module.\n\n"
@@ -130,7 +130,7 @@ static int dispatch(char **argv)
 		if (is_either(*name, "--region", "-r") && name[1])
 			name++;
 	if (!*name) {
-		print_overview(wants_help ? stdout : stderr);
+		print_shown(wants_help ? stdout : stderr);
 		return wants_help ? EXIT_OK : EXIT_BAD_INPUT;
 	}
 	word = *name;

@@ -4,7 +4,7 @@
 
 #include "bench.h"
 #include "command.h"
-#include "region/observer.h"
+#include "region/node.h"
 
 static const struct {
 	const char *name;
@@ -28,14 +28,14 @@ static unsigned int find_part(const char *name)
 static int run(int argc, char **argv)
 {
 	unsigned int chosen = argc ? 0 : ~0U;
-	struct observer observer;
+	struct region_node node;
 
 	for (int i = 0; i < argc; i++)
 		chosen |= find_part(argv[i]);
-	observer_open(&observer, region_choice());
+	node_open(&node, region_choice());
 	report_begin(stdout);
-	report_text("region", "Region", observer.info.out_name);
-	observer_close(&observer);
+	report_text("region", "Region", node.info.out_name);
+	node_close(&node);
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
 		if (chosen & 1U << i)
 			parts[i].run();

@@ -6,7 +6,7 @@
 #include <linux/devmempool.h>
 
 #include "bench.h"
-#include "region/observer.h"
+#include "region/node.h"
 
 #define KIB	1024ULL
 #define MIB	(1024 * KIB)
@@ -76,7 +76,7 @@ static void zero_touch_free(void *context, u64 rounds)
 	}
 }
 
-/* The way in and out of the kernel, and nothing else: the module knows no such command. */
+/* Costs only the entry to the kernel and the return, as the module knows no such command. */
 static void empty_ioctl(void *context, u64 rounds)
 {
 	int fd = dmp_fd(context);
@@ -85,7 +85,7 @@ static void empty_ioctl(void *context, u64 rounds)
 		ioctl(fd, _IO(DEVMEMPOOL_IOC_TYPE, 0xff), 0);
 }
 
-/* Not a number if the region has no room for @blocks of that size. */
+/* Returns NaN if the region has no room for @blocks of that size. */
 static double measure(void (*cycle)(void *, u64), unsigned int flags, u64 size, u64 blocks)
 {
 	struct client client = client_open(region_choice(), flags);

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "bench.h"
-#include "region/observer.h"
+#include "region/node.h"
 #include "region/scratch.h"
 
 #define REGION_SIZE	(1ULL << 40)

@@ -5,7 +5,7 @@
 
 #include "bench.h"
 #include "mixed.h"
-#include "region/observer.h"
+#include "region/node.h"
 
 #define MOST_THREADS	4
 #define WARMING_STEPS	8

@@ -39,9 +39,9 @@ struct outcome {
 })
 
 /* A request that would make the region again. Only a guess at the base of a bound region. */
-static struct devmempool_region_create describe(const struct observer *observer)
+static struct devmempool_region_create describe(const struct region_node *node)
 {
-	const struct devmempool_info *info = &observer->info;
+	const struct devmempool_info *info = &node->info;
 	struct devmempool_region_create request = {
 		.length = info->out_region_size,
 		.backing = info->out_backing,
@@ -49,7 +49,7 @@ static struct devmempool_region_create describe(const struct observer *observer)
 	};
 	struct devmempool_extent *segments;
 
-	if (observer_list(observer, DEVMEMPOOL_LIST_SEGMENTS, 0, 0, &segments) &&
+	if (node_list(node, DEVMEMPOOL_LIST_SEGMENTS, 0, 0, &segments) &&
 	    info->out_backing >= DEVMEMPOOL_BACKING_RESERVED)
 		request.base = segments->address;
 	free(segments);
@@ -95,15 +95,15 @@ static const char *difference(const struct devmempool_region_create *wanted,
 static void restore_bounds(const char *region, const struct devmempool_account_entry *accounts,
 			   size_t count)
 {
-	struct observer observer;
+	struct region_node node;
 
-	observer_open(&observer, region);
+	node_open(&node, region);
 	for (const struct devmempool_account_entry *account = accounts; count--; account++)
-		if (set_bounds(&observer, account->uid,
+		if (set_bounds(&node, account->uid,
 			       (struct bounds){ account->limit, account->guarantee }))
 			warn("region %s is too small for the guarantee and limit of %s",
 			     region, user_name(account->uid));
-	observer_close(&observer);
+	node_close(&node);
 }
 
 static struct outcome replace(struct devmempool_region_create *wanted,
@@ -159,7 +159,7 @@ static struct outcome apply_region(struct devmempool_region_create *wanted)
 	struct outcome outcome = { .result = "unchanged" };
 	struct devmempool_account_entry *accounts;
 	struct devmempool_region_create old;
-	struct observer observer;
+	struct region_node node;
 	const char *key;
 	size_t count;
 
@@ -168,11 +168,11 @@ static struct outcome apply_region(struct devmempool_region_create *wanted)
 	if (!region_exists(wanted->name))
 		return create_when_ready(wanted) ? failed("%s", wanted->out_error) :
 						   (struct outcome){ .result = "created" };
-	observer_open(&observer, wanted->name);
-	old = describe(&observer);
-	key = difference(wanted, &old, &observer.info);
-	count = observer_list(&observer, DEVMEMPOOL_LIST_ACCOUNTS, 0, 0, &accounts);
-	observer_close(&observer);
+	node_open(&node, wanted->name);
+	old = describe(&node);
+	key = difference(wanted, &old, &node.info);
+	count = node_list(&node, DEVMEMPOOL_LIST_ACCOUNTS, 0, 0, &accounts);
+	node_close(&node);
 	if (key)
 		outcome = replace(wanted, &old, key);
 	if (key && region_exists(wanted->name))
@@ -183,7 +183,7 @@ static struct outcome apply_region(struct devmempool_region_create *wanted)
 
 static struct outcome apply_limit(const struct config_limit *limit)
 {
-	struct observer observer;
+	struct region_node node;
 	const char *problem;
 	u32 uid;
 
@@ -194,9 +194,9 @@ static struct outcome apply_limit(const struct config_limit *limit)
 		return (struct outcome){ .result = "read" };
 	if (!region_exists(limit->region))
 		return failed("there is no region %s", limit->region);
-	observer_open(&observer, limit->region);
-	problem = set_bounds(&observer, uid, limit->bounds);
-	observer_close(&observer);
+	node_open(&node, limit->region);
+	problem = set_bounds(&node, uid, limit->bounds);
+	node_close(&node);
 	return problem ? failed("%s", problem) : (struct outcome){ .result = "set" };
 }
 

@@ -20,8 +20,8 @@ static void take_name(const char *name)
 
 static int run_create(int argc __always_unused, char **argv)
 {
-	struct observer observer;
-	const struct devmempool_info *info = &observer.info;
+	struct region_node node;
+	const struct devmempool_info *info = &node.info;
 	int error;
 
 	take_name(argv[0]);
@@ -31,28 +31,28 @@ static int run_create(int argc __always_unused, char **argv)
 	if (error)
 		die(error == EINVAL || error == EOVERFLOW ? EXIT_BAD_INPUT : EXIT_REFUSED,
 		    "cannot create region %s: %s", creation.name, creation.out_error);
-	observer_open(&observer, creation.name);
+	node_open(&node, creation.name);
 	report_begin(stdout);
 	report_text("name", NULL, info->out_name);
-	report_text("node", NULL, observer.path);
+	report_text("node", NULL, node.path);
 	report_count("size", NULL, info->out_region_size);
 	report_count("largest_segment", NULL, info->out_largest_segment);
-	report_say("Created %s: %s of %s memory; the largest segment is %s", observer.path,
+	report_say("Created %s: %s of %s memory; the largest segment is %s", node.path,
 		   human_size(info->out_region_size), backing_name(info->out_backing),
 		   human_size(info->out_largest_segment));
 	report_end();
-	observer_close(&observer);
+	node_close(&node);
 	return EXIT_OK;
 }
 
 static _Noreturn void die_in_use(const char *name)
 {
 	struct devmempool_client_entry *clients;
-	struct observer observer;
+	struct region_node node;
 	size_t count;
 
-	observer_open(&observer, name);
-	count = observer_list(&observer, DEVMEMPOOL_LIST_CLIENTS, 0, 0, &clients);
+	node_open(&node, name);
+	count = node_list(&node, DEVMEMPOOL_LIST_CLIENTS, 0, 0, &clients);
 	if (!count)
 		die(EXIT_REFUSED, "region %s is in use: see 'devmempoolctl status -r %s'", name,
 		    name);

@@ -5,7 +5,7 @@
 #include "cli/report.h"
 #include "command.h"
 #include "region/names.h"
-#include "region/observer.h"
+#include "region/node.h"
 
 static void report_capabilities(u64 bits)
 {
@@ -46,10 +46,10 @@ static void report_limits(const struct devmempool_info *info)
 	report_close();
 }
 
-static void report_segments(const struct observer *observer)
+static void report_segments(const struct region_node *node)
 {
 	struct devmempool_extent *segments;
-	size_t count = observer_list(observer, DEVMEMPOOL_LIST_SEGMENTS, 0, 0, &segments);
+	size_t count = node_list(node, DEVMEMPOOL_LIST_SEGMENTS, 0, 0, &segments);
 
 	report_table("segments", "Segments");
 	for (size_t i = 0; i < count; i++) {
@@ -65,13 +65,13 @@ static void report_segments(const struct observer *observer)
 
 static int run(int argc, char **argv)
 {
-	struct observer observer;
-	const struct devmempool_info *info = &observer.info;
+	struct region_node node;
+	const struct devmempool_info *info = &node.info;
 
-	observer_open(&observer, argc ? argv[0] : region_choice());
+	node_open(&node, argc ? argv[0] : region_choice());
 	report_begin(stdout);
 	report_text("name", "Region", info->out_name);
-	report_text("node", "Node", observer.path);
+	report_text("node", "Node", node.path);
 	report_text("backing", "Backing", backing_name(info->out_backing));
 	report_bytes("size", "Size", info->out_region_size);
 	report_bytes("largest_segment", "Largest segment", info->out_largest_segment);
@@ -89,11 +89,11 @@ static int run(int argc, char **argv)
 	report_count("grace_ms", "Grace period, ms", info->out_grace_ms);
 	report_count("abi_version", "ABI version", info->out_abi_version);
 	report_limits(info);
-	report_segments(&observer);
+	report_segments(&node);
 	report_end();
 	if (info->out_abi_version > DEVMEMPOOL_ABI_VERSION)
 		warn("the module is newer than this program: upgrade it to see everything");
-	observer_close(&observer);
+	node_close(&node);
 	return EXIT_OK;
 }
 

@@ -5,13 +5,13 @@
 #include "cli/report.h"
 #include "cli/size.h"
 #include "command.h"
-#include "region/overview.h"
+#include "region/status.h"
 #include "region/settings.h"
 
-static struct devmempool_account_entry account_of(const struct observer *observer, u32 uid)
+static struct devmempool_account_entry account_of(const struct region_node *node, u32 uid)
 {
 	struct devmempool_account_entry *accounts, account = { .limit = DEVMEMPOOL_NO_LIMIT };
-	size_t count = observer_list(observer, DEVMEMPOOL_LIST_ACCOUNTS, 0, 0, &accounts);
+	size_t count = node_list(node, DEVMEMPOOL_LIST_ACCOUNTS, 0, 0, &accounts);
 
 	while (count--)
 		if (accounts[count].uid == uid)
@@ -20,9 +20,9 @@ static struct devmempool_account_entry account_of(const struct observer *observe
 	return account;
 }
 
-static void change(const struct observer *observer, u32 uid)
+static void change(const struct region_node *node, u32 uid)
 {
-	struct devmempool_account_entry account = account_of(observer, uid);
+	struct devmempool_account_entry account = account_of(node, uid);
 	const char *problem;
 
 	if (bounds.limit == NOT_GIVEN)
@@ -32,7 +32,7 @@ static void change(const struct observer *observer, u32 uid)
 	if (bounds.guarantee > bounds.limit)
 		die(EXIT_BAD_INPUT, "the guarantee (%s) would be more than the max (%s)",
 		    human_size(bounds.guarantee), human_size(bounds.limit));
-	problem = set_bounds(observer, uid, bounds);
+	problem = set_bounds(node, uid, bounds);
 	if (problem)
 		die(EXIT_REFUSED, "%s", problem);
 	if (account.charged > bounds.limit)
@@ -43,7 +43,7 @@ static void change(const struct observer *observer, u32 uid)
 static int run(int argc, char **argv)
 {
 	bool changes = bounds.limit != NOT_GIVEN || bounds.guarantee != NOT_GIVEN;
-	struct observer observer;
+	struct region_node node;
 	u32 uid = EVERY_USER;
 	const char *problem = argc ? parse_user(argv[0], &uid) : NULL;
 
@@ -51,16 +51,16 @@ static int run(int argc, char **argv)
 		die(EXIT_BAD_INPUT, "'%s' %s", argv[0], problem);
 	if (changes && !argc)
 		die(EXIT_BAD_INPUT, "--max and --guarantee need a USER");
-	observer_open(&observer, region_choice());
+	node_open(&node, region_choice());
 	if (changes)
-		change(&observer, uid);
+		change(&node, uid);
 	report_begin(stdout);
-	report_text("region", NULL, observer.info.out_name);
-	if (!report_accounts(&observer, uid))
+	report_text("region", NULL, node.info.out_name);
+	if (!report_accounts(&node, uid))
 		report_say("No limit, guarantee or client that you may see%s%s in region %s.",
-			   argc ? " for " : "", argc ? argv[0] : "", observer.info.out_name);
+			   argc ? " for " : "", argc ? argv[0] : "", node.info.out_name);
 	report_end();
-	observer_close(&observer);
+	node_close(&node);
 	return EXIT_OK;
 }
 

@@ -8,11 +8,11 @@
 #include "cli/screen.h"
 #include "command.h"
 #include "region/figures.h"
-#include "region/strip.h"
+#include "region/grid.h"
 
 #define MAX_SIDE	4096
 #define SVG_COLUMNS	1024
-/* For the address that starts a row. */
+/* Columns kept for the address that starts a row. */
 #define GUTTER		16
 
 static u64 columns, rows = 8;
@@ -40,14 +40,15 @@ static const struct option_spec options[] = {
 	{ 0 }
 };
 
-static void report_atlas(FILE *out, const struct devmempool_info *region, const struct atlas *atlas)
+static void report_map(FILE *out, const struct devmempool_info *region,
+		       const struct address_map *map)
 {
 	report_begin(out);
 	report_text("region", NULL, region->out_name);
 	report_count("size", NULL, region->out_region_size);
 	report_list("ranges");
-	for (size_t i = 0; i < atlas->pieces.count; i++) {
-		const struct piece *piece = &atlas->pieces.items[i];
+	for (size_t i = 0; i < map->pieces.count; i++) {
+		const struct piece *piece = &map->pieces.items[i];
 		struct devmempool_range_entry range = { 0 };
 
 		report_object(NULL);
@@ -63,43 +64,43 @@ static void report_atlas(FILE *out, const struct devmempool_info *region, const 
 	report_end();
 }
 
-static void draw_atlas(FILE *out, const struct devmempool_info *region, const struct atlas *atlas)
+static void draw_map(FILE *out, const struct devmempool_info *region, const struct address_map *map)
 {
 	bool svg = as_svg || output_has_suffix(".svg");
 	bool colour = out == stdout && screen_is_smart() && !*(getenv("NO_COLOR") ?: "");
 	u64 fitting = 16;
-	struct strip strip;
+	struct grid grid;
 
 	if (strcmp(colour_choice, "auto"))
 		colour = !strcmp(colour_choice, "always");
 	/* A power of two, so that cells mostly come out a round size. */
 	while (2 * fitting + GUTTER <= screen_size().columns)
 		fitting *= 2;
-	strip = strip_make(region, atlas, columns ?: svg ? SVG_COLUMNS : fitting, rows);
+	grid = grid_make(region, map, columns ?: svg ? SVG_COLUMNS : fitting, rows);
 	if (svg)
-		strip_draw_svg(&strip, out);
+		grid_draw_svg(&grid, out);
 	else
-		strip_print(&strip, out, colour);
-	strip_release(&strip);
+		grid_print(&grid, out, colour);
+	grid_release(&grid);
 }
 
 static int run(int argc, char **argv)
 {
-	struct observer observer;
-	struct atlas atlas;
+	struct region_node node;
+	struct address_map map;
 	FILE *out;
 
 	if (as_svg && report_as_json)
 		die(EXIT_BAD_INPUT, "give --svg or --json, not both");
-	observer_open(&observer, argc ? argv[0] : region_choice());
-	atlas = atlas_read(&observer);
-	if (!atlas.pieces.count)
+	node_open(&node, argc ? argv[0] : region_choice());
+	map = address_map_read(&node);
+	if (!map.pieces.count)
 		die(EXIT_REFUSED, "the region has gone away");
 	out = output_open();
-	(report_as_json ? report_atlas : draw_atlas)(out, &observer.info, &atlas);
+	(report_as_json ? report_map : draw_map)(out, &node.info, &map);
 	output_close(out);
-	atlas_release(&atlas);
-	observer_close(&observer);
+	address_map_release(&map);
+	node_close(&node);
 	return EXIT_OK;
 }
 

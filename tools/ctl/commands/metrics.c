@@ -8,7 +8,7 @@
 #include "command.h"
 #include "region/figures.h"
 #include "region/names.h"
-#include "region/observer.h"
+#include "region/node.h"
 
 /* The samples of one metric must stand together, so all is read before any is written. */
 struct reading {
@@ -18,7 +18,7 @@ struct reading {
 	size_t account_count;
 	struct devmempool_client_entry *clients;
 	size_t client_count;
-	u64 *stalled_ms;	/* by client: of its most stalled stream */
+	u64 *stalled_ms;	/* for each client, the longest stall among its streams */
 };
 
 struct exposition {
@@ -36,20 +36,20 @@ static const struct option_spec options[] = {
 	{ 0 }
 };
 
-static void take_reading(struct reading *reading, const struct observer *observer)
+static void take_reading(struct reading *reading, const struct region_node *node)
 {
-	reading->info = &observer->info;
-	reading->figures = observer_figures(observer);
-	reading->account_count = observer_list(observer, DEVMEMPOOL_LIST_ACCOUNTS, 0, 0,
-					       &reading->accounts);
+	reading->info = &node->info;
+	reading->figures = node_figures(node);
+	reading->account_count = node_list(node, DEVMEMPOOL_LIST_ACCOUNTS, 0, 0,
+					   &reading->accounts);
 	if (!without_clients)
-		reading->client_count = observer_list(observer, DEVMEMPOOL_LIST_CLIENTS, 0, 0,
-						      &reading->clients);
+		reading->client_count = node_list(node, DEVMEMPOOL_LIST_CLIENTS, 0, 0,
+						  &reading->clients);
 	reading->stalled_ms = must_calloc(reading->client_count, sizeof(u64));
 	for (size_t i = 0; i < reading->client_count; i++) {
 		struct devmempool_stream_entry *streams;
-		size_t count = observer_list(observer, DEVMEMPOOL_LIST_STREAMS,
-					     reading->clients[i].owner.client, 0, &streams);
+		size_t count = node_list(node, DEVMEMPOOL_LIST_STREAMS,
+					 reading->clients[i].owner.client, 0, &streams);
 
 		while (count--)
 			reading->stalled_ms[i] = max_u64(reading->stalled_ms[i],
@@ -66,7 +66,7 @@ static void begin_metric(struct exposition *page, const char *level, const char 
 		strstr(name, "_total") ? "counter" : "gauge");
 }
 
-/* Leaves the braces open. */
+/* The caller may add labels, and closes the braces. */
 static void begin_sample(const struct exposition *page, const struct reading *reading,
 			 const struct devmempool_owner *owner)
 {
@@ -79,7 +79,7 @@ static void begin_sample(const struct exposition *page, const struct reading *re
 	fputc('"', page->out);
 }
 
-/* One figure or, with NULL, the bytes in each state. */
+/* Writes one figure or, given NULL, the bytes in each state. */
 static void write_samples(const struct exposition *page, const struct reading *reading,
 			  const struct devmempool_owner *owner,
 			  const struct devmempool_figures *figures, const struct figure *figure)
@@ -150,12 +150,12 @@ static void write_accounts(struct exposition *page, const char *name, const char
 
 static int run(int argc __always_unused, char **argv __always_unused)
 {
-	struct observer *observers;
-	size_t count = observers_open(&observers);
+	struct region_node *nodes;
+	size_t count = nodes_open(&nodes);
 	struct exposition page = { .readings = must_calloc(count, sizeof(*page.readings)) };
 
 	for (page.end = page.readings; page.end < page.readings + count; page.end++)
-		take_reading(page.end, &observers[page.end - page.readings]);
+		take_reading(page.end, &nodes[page.end - page.readings]);
 	page.out = output_open();
 	write_sizes(&page);
 	write_figure(&page, NULL);
@@ -177,7 +177,7 @@ static int run(int argc __always_unused, char **argv __always_unused)
 		free(page.end->stalled_ms);
 	}
 	free(page.readings);
-	observers_close(observers, count);
+	nodes_close(nodes, count);
 	return EXIT_OK;
 }
 

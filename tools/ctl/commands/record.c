@@ -17,7 +17,7 @@
 
 #define MAX_BUFFER	(1 << 20)
 #define PAUSE_SECONDS	0.01
-/* How long to go on draining, once it is over, if other clients keep the events coming. */
+/* How long to go on reading after the recording ends, if other clients keep the events coming. */
 #define LAST_DRAINS	1024
 
 static u64 pid, buffer = MAX_BUFFER / 4;
@@ -35,7 +35,7 @@ static const struct option_spec options[] = {
 /* The command that is being recorded. */
 struct child {
 	pid_t pid;
-	int gate;	/* it starts when a byte comes through this */
+	int gate;	/* a pipe: the command starts when a byte is written to it */
 	int status;
 };
 
@@ -44,7 +44,7 @@ static void on_signal(int number)
 	interrupted = number;
 }
 
-static void child_prepare(struct child *child, char **argv, const struct observer *observer,
+static void child_prepare(struct child *child, char **argv, const struct region_node *node,
 			  bool trace_on_stdout)
 {
 	int gate[2];
@@ -64,7 +64,7 @@ static void child_prepare(struct child *child, char **argv, const struct observe
 	if (trace_on_stdout)
 		dup2(STDERR_FILENO, STDOUT_FILENO);
 	if (region_choice())
-		setenv("DEVMEMPOOL_REGION", observer->path, 1);
+		setenv("DEVMEMPOOL_REGION", node->path, 1);
 	execvp(argv[0], argv);
 	warn("cannot run %s: %s", argv[0], strerror(errno));
 	_exit(127);
@@ -140,8 +140,8 @@ static int conclude(const struct recorder *recorder, const struct child *child, 
 
 static int run(int argc, char **argv)
 {
-	struct observer observer;
-	struct recorder recorder = { .observer = &observer };
+	struct region_node node;
+	struct recorder recorder = { .node = &node };
 	struct child child = { 0 };
 	bool on_stdout;
 	char *source;
@@ -153,12 +153,12 @@ static int run(int argc, char **argv)
 		die(EXIT_BAD_INPUT, "--buffer: %llu is more than %d", buffer, MAX_BUFFER);
 	if (pid && !is_running(pid))
 		die(EXIT_NEGATIVE, "there is no process %llu", pid);
-	observer_open(&observer, region_choice());
+	node_open(&node, region_choice());
 	recorder.out = output_open();
 	on_stdout = recorder.out == stdout;
 	if (argc)
-		child_prepare(&child, argv, &observer, on_stdout);
-	source = must_format("recorded in region %s%s%s", observer.info.out_name,
+		child_prepare(&child, argv, &node, on_stdout);
+	source = must_format("recorded in region %s%s%s", node.info.out_name,
 			     argc ? " from " : "", argc ? argv[0] : "");
 	write_header(recorder.out, source);
 	free(source);
@@ -169,7 +169,7 @@ static int run(int argc, char **argv)
 		exit(EXIT_BAD_INPUT);
 	output_close(recorder.out);
 	recorder_release(&recorder);
-	observer_close(&observer);
+	node_close(&node);
 	return conclude(&recorder, &child, on_stdout ? stderr : stdout);
 }
 

@@ -5,7 +5,7 @@
 #include "cli/report.h"
 #include "cli/size.h"
 #include "command.h"
-#include "region/observer.h"
+#include "region/node.h"
 
 static bool every_client;
 
@@ -18,29 +18,29 @@ static const struct option_spec release_options[] = {
 static int take_back(const char *client, unsigned long command, const char *verb)
 {
 	struct devmempool_clients request = { .size = sizeof(request) };
-	struct observer observer;
+	struct region_node node;
 	int error;
 
 	if (client && option_positive(client, &request.client))
 		die(EXIT_BAD_INPUT, "'%s' is not a client's id: 'devmempoolctl status' lists them",
 		    client);
-	observer_open(&observer, region_choice());
-	error = module_call(observer.fd, command, &request);
+	node_open(&node, region_choice());
+	error = module_call(node.fd, command, &request);
 	if (error == ENOENT)
 		die(EXIT_NEGATIVE, "region %s has no client %s: 'devmempoolctl status' lists them",
-		    observer.info.out_name, client);
+		    node.info.out_name, client);
 	if (error == EBUSY)
 		die(EXIT_REFUSED, "client %s has not ended", client);
 	if (error)
 		die_of_call(error == EPERM ? "reach another user's client" : "take memory", error);
 	report_begin(stdout);
-	report_text("region", NULL, observer.info.out_name);
+	report_text("region", NULL, node.info.out_name);
 	report_count("clients", NULL, request.out_clients);
 	report_count("bytes", NULL, request.out_bytes);
 	report_say("%s %s from %llu client%s", verb, human_size(request.out_bytes),
 		   request.out_clients, plural(request.out_clients));
 	report_end();
-	observer_close(&observer);
+	node_close(&node);
 	return EXIT_OK;
 }
 

@@ -5,7 +5,7 @@
 
 #include "cli/report.h"
 #include "command.h"
-#include "region/observer.h"
+#include "region/node.h"
 #include "replay/plan.h"
 #include "replay/summary.h"
 #include "trace/load.h"

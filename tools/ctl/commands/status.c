@@ -2,13 +2,13 @@
 /* devmempoolctl status */
 #include "cli/report.h"
 #include "command.h"
-#include "region/overview.h"
+#include "region/status.h"
 
-static struct overview overview = { .layers = true };
+static struct status_options shown = { .layers = true };
 
 static const struct option_spec options[] = {
-	{ "client", "ID", option_positive, &overview.client, "only this client", 0 },
-	{ "all", NULL, option_flag, &overview.everything,
+	{ "client", "ID", option_positive, &shown.client, "only this client", 0 },
+	{ "all", NULL, option_flag, &shown.everything,
 	  "every block, and the streams' layers too",
 	  'a' },
 	{ 0 }
@@ -16,9 +16,9 @@ static const struct option_spec options[] = {
 
 static int run(int argc __always_unused, char **argv __always_unused)
 {
-	if (report_overview(stdout, &overview) || !overview.client)
+	if (report_status(stdout, &shown) || !shown.client)
 		return EXIT_OK;
-	warn("there is no client %llu, or it is another user's", overview.client);
+	warn("there is no client %llu, or it is another user's", shown.client);
 	return EXIT_NEGATIVE;
 }
 

@@ -6,9 +6,9 @@
 #include "cli/report.h"
 #include "cli/screen.h"
 #include "command.h"
-#include "region/overview.h"
+#include "region/status.h"
 
-static struct overview overview;
+static struct status_options shown;
 static double interval = 1;
 static u64 frames;
 
@@ -25,8 +25,8 @@ static const char *option_seconds(const char *text, void *target)
 static const struct option_spec options[] = {
 	{ "interval", "SECONDS", option_seconds, &interval, "between reports; 1 by default", 'i' },
 	{ "count", "N", option_positive, &frames, "stop after N reports", 'n' },
-	{ "client", "ID", option_positive, &overview.client, "only this client", 0 },
-	{ "layers", NULL, option_flag, &overview.layers, "show the layers too", 0 },
+	{ "client", "ID", option_positive, &shown.client, "only this client", 0 },
+	{ "layers", NULL, option_flag, &shown.layers, "show the layers too", 0 },
 	{ 0 }
 };
 
@@ -43,7 +43,7 @@ static void show_frame(bool in_place)
 	if (!report_as_json)
 		fprintf(out, "%s%s, every %g s%s\n", in_place ? "" : "\n", clock, interval,
 			in_place ? "; q quits" : "");
-	report_overview(out, &overview);
+	report_status(out, &shown);
 	if (in_place && !fclose(out))
 		screen_show(text);
 	free(text);

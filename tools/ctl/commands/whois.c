@@ -6,11 +6,11 @@
 #include "cli/report.h"
 #include "cli/size.h"
 #include "command.h"
-#include "region/atlas.h"
+#include "region/address_map.h"
 #include "region/figures.h"
 #include "region/names.h"
 
-/* A transfer that runs past its block faults soon after it. */
+/* A DMA overrun faults just past its block, so a block that ends this near is named too. */
 #define OVERRUN_REACH	(64 << 10)
 
 /* Fault reports print hexadecimal, and not always with 0x. */
@@ -91,10 +91,10 @@ static void report_piece(const char *region, u64 address, const struct piece *pi
 }
 
 /* Returns whether the address is the region's, or that of one of its imported blocks. */
-static bool search_region(const struct observer *observer, u64 address)
+static bool search_region(const struct region_node *node, u64 address)
 {
-	struct atlas atlas = atlas_read(observer);
-	const struct pieces *lists[] = { &atlas.pieces, &atlas.imports };
+	struct address_map map = address_map_read(node);
+	const struct pieces *lists[] = { &map.pieces, &map.imports };
 	const struct piece *before = NULL;
 	bool found = false, in_block = false;
 
@@ -103,7 +103,7 @@ static bool search_region(const struct observer *observer, u64 address)
 			const struct piece *piece = &lists[list]->items[i];
 
 			if (piece->start <= address && address < piece->end) {
-				report_piece(observer->info.out_name, address, piece);
+				report_piece(node->info.out_name, address, piece);
 				found = true;
 				in_block |= is_block(piece);
 			} else if (is_block(piece) && piece->end <= address &&
@@ -113,23 +113,23 @@ static bool search_region(const struct observer *observer, u64 address)
 		}
 	}
 	if (!in_block && before && address - before->end < OVERRUN_REACH)
-		report_piece(observer->info.out_name, address, before);
-	atlas_release(&atlas);
+		report_piece(node->info.out_name, address, before);
+	address_map_release(&map);
 	return found;
 }
 
 static int run(int argc __always_unused, char **argv)
 {
 	u64 address = parse_address(argv[0]);
-	struct observer *observers;
-	size_t count = observers_open(&observers);
+	struct region_node *nodes;
+	size_t count = nodes_open(&nodes);
 	bool found = false;
 
 	report_begin(stdout);
 	report_hex("address", NULL, address);
 	report_list("matches");
 	for (size_t i = 0; i < count; i++)
-		found |= search_region(&observers[i], address);
+		found |= search_region(&nodes[i], address);
 	report_close();
 	report_flag("found", NULL, found);
 	report_gap();
@@ -137,7 +137,7 @@ static int run(int argc __always_unused, char **argv)
 		report_say("0x%llx is in no region.%s", address, strpbrk(argv[0], "xX") ? "" :
 			   " Write 0x before a hexadecimal address.");
 	report_end();
-	observers_close(observers, count);
+	nodes_close(nodes, count);
 	return found ? EXIT_OK : EXIT_NEGATIVE;
 }
 

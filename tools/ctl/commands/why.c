@@ -9,7 +9,7 @@
 #include "region/diagnosis.h"
 #include "region/figures.h"
 #include "region/names.h"
-#include "region/observer.h"
+#include "region/node.h"
 
 struct incident {
 	struct devmempool_failure_entry failure;
@@ -163,19 +163,19 @@ static int oldest_first(const void *left, const void *right)
 	return compare_u64(a->time, b->time) ?: compare_u64(a->serial, b->serial);
 }
 
-static size_t gather(const struct observer *observers, size_t regions, struct incident **incidents)
+static size_t gather(const struct region_node *nodes, size_t regions, struct incident **incidents)
 {
 	size_t total = 0;
 
 	*incidents = must_calloc(1, sizeof(**incidents));
-	for (const struct observer *observer = observers; regions--; observer++) {
+	for (const struct region_node *node = nodes; regions--; node++) {
 		struct devmempool_failure_entry *failures;
-		size_t count = observer_list(observer, DEVMEMPOOL_LIST_FAILURES, 0, 0, &failures);
+		size_t count = node_list(node, DEVMEMPOOL_LIST_FAILURES, 0, 0, &failures);
 
 		for (size_t i = 0; i < count; i++)
 			if (!only_pid || failures[i].owner.pid == only_pid)
 				*APPEND(*incidents, total) =
-					(struct incident){ failures[i], &observer->info };
+					(struct incident){ failures[i], &node->info };
 		free(failures);
 	}
 	qsort(*incidents, total, sizeof(**incidents), oldest_first);
@@ -185,8 +185,8 @@ static size_t gather(const struct observer *observers, size_t regions, struct in
 static int run(int argc __always_unused, char **argv __always_unused)
 {
 	struct incident *incidents;
-	struct observer *observers;
-	size_t regions = observers_open(&observers), count = gather(observers, regions, &incidents);
+	struct region_node *nodes;
+	size_t regions = nodes_open(&nodes), count = gather(nodes, regions, &incidents);
 
 	report_begin(stdout);
 	report_count("kept", NULL, count);
@@ -200,7 +200,7 @@ static int run(int argc __always_unused, char **argv __always_unused)
 	report_close();
 	report_end();
 	free(incidents);
-	observers_close(observers, regions);
+	nodes_close(nodes, regions);
 	return EXIT_OK;
 }
 

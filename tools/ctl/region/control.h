@@ -2,11 +2,11 @@
 #ifndef CTL_CONTROL_H
 #define CTL_CONTROL_H
 
-#include "region/observer.h"
+#include "region/node.h"
 
 /* Opens the node that makes and removes regions, or ends the program. */
 void control_open(void);
-/* These take valid names, and return 0 or a positive errno. A request then has an out_error. */
+/* These take valid names, and return 0 or a positive errno. See a failed request's out_error. */
 int region_create(struct devmempool_region_create *request);
 int region_destroy(const char *name);
 

@@ -22,7 +22,7 @@ static u32 *index_of(struct recorder *recorder, u64 client, u64 handle)
 
 static u32 stream_of(struct recorder *recorder, const struct devmempool_event *event)
 {
-	/* Only stream 0's id is not unique. */
+	/* Stream IDs are unique, except that every client has a stream 0. */
 	u32 *stream = idmap_at(&recorder->streams, event->stream ?: ~event->client);
 
 	if (*stream == IDMAP_NONE)
@@ -55,7 +55,7 @@ static void note_allocation(struct recorder *recorder, const struct devmempool_e
 	};
 	u32 *index = index_of(recorder, event->client, event->handle);
 
-	/* It was allocated just as the recording began, and has been listed. */
+	/* A block allocated as the recording began may be in both the first listing and an event. */
 	if (*index != IDMAP_NONE)
 		return;
 	if (recorder->vacant == IDMAP_NONE) {
@@ -95,7 +95,7 @@ static void note_live_blocks(struct recorder *recorder, u64 client)
 {
 	struct devmempool_range_entry *ranges;
 	size_t count =
-		observer_list(recorder->observer, DEVMEMPOOL_LIST_BLOCKS, client, 0, &ranges);
+		node_list(recorder->node, DEVMEMPOOL_LIST_BLOCKS, client, 0, &ranges);
 	struct devmempool_event event = { .client = client };
 
 	qsort(ranges, count, sizeof(*ranges), by_handle);
@@ -118,7 +118,7 @@ void recorder_start(struct recorder *recorder, u32 pid, u32 capacity)
 	struct devmempool_record request = {
 		.size = sizeof(request), .pid = pid, .capacity = capacity
 	};
-	int error = module_call(recorder->observer->fd, DEVMEMPOOL_IOC_RECORD, &request);
+	int error = module_call(recorder->node->fd, DEVMEMPOOL_IOC_RECORD, &request);
 	struct devmempool_client_entry *clients;
 	size_t count;
 
@@ -129,7 +129,7 @@ void recorder_start(struct recorder *recorder, u32 pid, u32 capacity)
 	if (error)
 		die_of_call("record", error);
 	recorder->vacant = IDMAP_NONE;
-	count = observer_list(recorder->observer, DEVMEMPOOL_LIST_CLIENTS, 0, 0, &clients);
+	count = node_list(recorder->node, DEVMEMPOOL_LIST_CLIENTS, 0, 0, &clients);
 	for (size_t i = 0; i < count; i++)
 		if ((!pid || clients[i].owner.pid == pid) &&
 		    !(clients[i].flags & DEVMEMPOOL_ENTRY_ENDED))
@@ -152,7 +152,7 @@ bool recorder_drain(struct recorder *recorder)
 		.entry_size = sizeof(*events),
 		.capacity = ARRAY_SIZE(events),
 	};
-	int error = module_call(recorder->observer->fd, DEVMEMPOOL_IOC_LIST, &list);
+	int error = module_call(recorder->node->fd, DEVMEMPOOL_IOC_LIST, &list);
 
 	/* What has been recorded of a region that has gone is still worth keeping. */
 	if (error == ENODEV)

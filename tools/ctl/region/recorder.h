@@ -4,12 +4,12 @@
 
 #include <stdio.h>
 
-#include "region/observer.h"
+#include "region/node.h"
 #include "trace/idmap.h"
 
 /* Turns the module's events into a trace that is always valid, whatever was lost. */
 struct recorder {
-	const struct observer *observer;
+	const struct region_node *node;
 	FILE *out;
 	struct idmap live;		/* from a client's handle to an index of @blocks */
 	struct idmap streams;

@@ -135,7 +135,7 @@ const char *parse_user(const char *text, u32 *uid)
 	return NULL;
 }
 
-const char *set_bounds(const struct observer *observer, u32 uid, struct bounds wanted)
+const char *set_bounds(const struct region_node *node, u32 uid, struct bounds wanted)
 {
 	struct devmempool_limit request = {
 		.size = sizeof(request),
@@ -143,7 +143,7 @@ const char *set_bounds(const struct observer *observer, u32 uid, struct bounds w
 		.limit = wanted.limit,
 		.guarantee = wanted.guarantee,
 	};
-	int error = module_call(observer->fd, DEVMEMPOOL_IOC_LIMIT, &request);
+	int error = module_call(node->fd, DEVMEMPOOL_IOC_LIMIT, &request);
 
 	if (error == ENOSPC)
 		return "the guarantees would add up to more than the region";

@@ -2,7 +2,7 @@
 #ifndef CTL_SETTINGS_H
 #define CTL_SETTINGS_H
 
-#include "region/observer.h"
+#include "region/node.h"
 
 /* What the administrator may choose, on the command line and in the configuration alike. */
 
@@ -18,13 +18,13 @@ struct bounds {
 	u64 guarantee;
 };
 
-/* Likewise for a user's bounds, which start as NOT_GIVEN. */
+/* The options that set a user's limit and guarantee, which start as NOT_GIVEN. */
 extern const struct option_spec bounds_options[];
 extern struct bounds bounds;
 
 /* A name or a number. Returns NULL, or what is wrong, as parse_size() does. */
 const char *parse_user(const char *text, u32 *uid);
 /* Returns NULL, or why the module refuses them. */
-const char *set_bounds(const struct observer *observer, u32 uid, struct bounds wanted);
+const char *set_bounds(const struct region_node *node, u32 uid, struct bounds wanted);
 
 #endif

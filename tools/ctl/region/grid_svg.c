@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: MIT
-/* The strip as a picture: the hue is the owner, and the height of a bar is its state. */
+/* The grid as a picture: the hue is the owner, and the height of a bar is its state. */
 #include <stdlib.h>
 
 #include "cli/size.h"
 #include "cli/text.h"
 #include "region/figures.h"
-#include "region/strip.h"
+#include "region/grid.h"
 
 #define MARGIN		16
 #define LEFT		150
@@ -28,7 +28,7 @@ static const struct {
 	[STATE_HIDDEN] = { 100, 60 },
 };
 
-static const char *colour_of(const struct strip *strip,
+static const char *colour_of(const struct grid *grid,
 			     const struct devmempool_client_entry *client)
 {
 	static const char * const colours[] = {
@@ -36,10 +36,10 @@ static const char *colour_of(const struct strip *strip,
 		"#8456c4", "#00a0b0", "#d0509c", "#8c6d1f",
 	};
 
-	return client ? colours[(client - strip->atlas->clients) % ARRAY_SIZE(colours)] : "#555555";
+	return client ? colours[(client - grid->map->clients) % ARRAY_SIZE(colours)] : "#555555";
 }
 
-/* Leaves the element open. */
+/* The caller closes the <rect>. */
 static void begin_bar(FILE *out, double x, int y, double width, int height, const char *colour,
 		      u32 state)
 {
@@ -76,70 +76,70 @@ static void write_tooltip(FILE *out, const struct piece *piece)
 	fputs("</title>", out);
 }
 
-static void draw_cells(const struct strip *strip, FILE *out)
+static void draw_cells(const struct grid *grid, FILE *out)
 {
-	double cell_width = (double)WIDTH / strip->columns;
+	double cell_width = (double)WIDTH / grid->columns;
 
-	for (size_t first = 0, end; first < strip->count; first = end) {
-		const struct piece *piece = strip->cells[first].piece;
-		size_t column = first % strip->columns;
-		int y = TOP + first / strip->columns * ROW;
+	for (size_t first = 0, end; first < grid->count; first = end) {
+		const struct piece *piece = grid->cells[first].piece;
+		size_t column = first % grid->columns;
+		int y = TOP + first / grid->columns * ROW;
 		double width;
 
-		for (end = first + 1; end < strip->count && end % strip->columns; end++)
-			if (strip->cells[end].piece != piece)
+		for (end = first + 1; end < grid->count && end % grid->columns; end++)
+			if (grid->cells[end].piece != piece)
 				break;
 		if (!column)
 			fprintf(out, "<text x=\"%d\" y=\"%d\" text-anchor=\"end\">0x%llx</text>\n",
-				LEFT - 8, y + BAR / 2 + 4, strip->cells[first].address);
+				LEFT - 8, y + BAR / 2 + 4, grid->cells[first].address);
 		width = (end - first) * cell_width;
-		/* Where there is room, a hairline parts one block from the next. */
+		/* Where there is room, a thin gap separates one block from the next. */
 		begin_bar(out, LEFT + column * cell_width, y, width > 4 ? width - 0.5 : width, BAR,
-			  colour_of(strip, piece->client), piece_state(piece));
+			  colour_of(grid, piece->client), piece_state(piece));
 		write_tooltip(out, piece);
 		fputs("</rect>\n", out);
 	}
 }
 
-/* Leaves the text open. */
+/* The caller writes the label and closes the <text>. */
 static void begin_key(FILE *out, int x, int y, const char *colour, u32 state)
 {
 	begin_bar(out, x, y, 14, 14, colour, state);
 	fprintf(out, "</rect><text x=\"%d\" y=\"%d\">", x + 20, y + 12);
 }
 
-static void draw_legend(const struct strip *strip, FILE *out, int y)
+static void draw_legend(const struct grid *grid, FILE *out, int y)
 {
 	int x = LEFT;
 
 	for (u32 state = 0; state <= STATE_HIDDEN; state++) {
-		if (!strip->has_state[state])
+		if (!grid->has_state[state])
 			continue;
-		begin_key(out, x, y, colour_of(strip, NULL), state);
+		begin_key(out, x, y, colour_of(grid, NULL), state);
 		fprintf(out, "%s</text>\n", state_name(state));
 		x += 94;
 	}
-	for (size_t i = 0; i < strip->atlas->client_count; i++) {
-		const struct devmempool_client_entry *client = &strip->atlas->clients[i];
+	for (size_t i = 0; i < grid->map->client_count; i++) {
+		const struct devmempool_client_entry *client = &grid->map->clients[i];
 
 		y += LEGEND_ROW;
-		begin_key(out, LEFT, y, colour_of(strip, client), DEVMEMPOOL_STATE_LIVE);
+		begin_key(out, LEFT, y, colour_of(grid, client), DEVMEMPOOL_STATE_LIVE);
 		write_owner(out, client);
 		fprintf(out, ": %s</text>\n", human_size(client->figures.held));
 	}
 }
 
-void strip_draw_svg(const struct strip *strip, FILE *out)
+void grid_draw_svg(const struct grid *grid, FILE *out)
 {
-	int legend = TOP + ((strip->count - 1) / strip->columns + 1) * ROW + 8;
-	int height = legend + (strip->atlas->client_count + 1) * LEGEND_ROW + MARGIN;
+	int legend = TOP + ((grid->count - 1) / grid->columns + 1) * ROW + 8;
+	int height = legend + (grid->map->client_count + 1) * LEGEND_ROW + MARGIN;
 
 	fprintf(out, "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" %s>\n",
 		LEFT + WIDTH + MARGIN, height, "font-family=\"monospace\" font-size=\"12\"");
 	fputs("<rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n", out);
 	fprintf(out, "<text x=\"%d\" y=\"26\" font-size=\"15\">Region %s: %s</text>\n", LEFT,
-		strip->region->out_name, human_size(strip->region->out_region_size));
-	draw_cells(strip, out);
-	draw_legend(strip, out, legend);
+		grid->region->out_name, human_size(grid->region->out_region_size));
+	draw_cells(grid, out);
+	draw_legend(grid, out, legend);
 	fputs("</svg>\n", out);
 }

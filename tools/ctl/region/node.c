@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Finds regions, and reads what the module says of them. */
+/* Opens the device nodes of regions, and reads their figures and tables. */
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "cli/message.h"
-#include "region/observer.h"
+#include "region/node.h"
 
 #define LIST_STEP_BYTES	65536
 
@@ -28,7 +28,7 @@ const char *region_choice(void)
 	return name && *name ? name : NULL;
 }
 
-static char *node_of(const char *region)
+static char *node_path(const char *region)
 {
 	if (!region || !strcmp(region, DEVMEMPOOL_DEFAULT_REGION))
 		return must_format(DEFAULT_NODE);
@@ -37,7 +37,7 @@ static char *node_of(const char *region)
 
 bool region_exists(const char *region)
 {
-	char *path = node_of(region);
+	char *path = node_path(region);
 	bool exists = !access(path, F_OK);
 
 	free(path);
@@ -83,63 +83,63 @@ void die_of_call(const char *what, int error)
 }
 
 /* Returns 0 or a positive errno. */
-static int attach(struct observer *observer, const char *path)
+static int attach(struct region_node *node, const char *path)
 {
 	int error;
 
-	*observer = (struct observer){ .info.size = sizeof(observer->info) };
-	observer->fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
-	if (observer->fd < 0)
+	*node = (struct region_node){ .info.size = sizeof(node->info) };
+	node->fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+	if (node->fd < 0)
 		return errno;
-	error = module_call(observer->fd, DEVMEMPOOL_IOC_INFO, &observer->info);
+	error = module_call(node->fd, DEVMEMPOOL_IOC_INFO, &node->info);
 	if (error == ENOTTY || error == EINVAL)
 		die(EXIT_REFUSED, "%s is not the node of a devmempool region", path);
 	if (error) {
-		close(observer->fd);
+		close(node->fd);
 		return error;
 	}
-	observer->path = must_format("%s", path);
+	node->path = must_format("%s", path);
 	return 0;
 }
 
-void observer_open(struct observer *observer, const char *region)
+void node_open(struct region_node *node, const char *region)
 {
-	char *path = node_of(region);
-	int error = attach(observer, path);
+	char *path = node_path(region);
+	int error = attach(node, path);
 
 	if (error)
 		die_of_open(path, error);
 	free(path);
 }
 
-void observer_close(struct observer *observer)
+void node_close(struct region_node *node)
 {
-	close(observer->fd);
-	free(observer->path);
+	close(node->fd);
+	free(node->path);
 }
 
-size_t observers_open(struct observer **observers)
+size_t nodes_open(struct region_node **nodes)
 {
 	const char *refused = NULL;
 	size_t count = 0;
-	glob_t nodes = { 0 };
+	glob_t paths = { 0 };
 
-	*observers = NULL;
+	*nodes = NULL;
 	if (region_choice()) {
-		observer_open(APPEND(*observers, count), region_choice());
+		node_open(APPEND(*nodes, count), region_choice());
 		return count;
 	}
-	glob(DEFAULT_NODE, 0, NULL, &nodes);
-	glob(DEFAULT_NODE "-*", GLOB_APPEND, NULL, &nodes);
-	if (!nodes.gl_pathc)
+	glob(DEFAULT_NODE, 0, NULL, &paths);
+	glob(DEFAULT_NODE "-*", GLOB_APPEND, NULL, &paths);
+	if (!paths.gl_pathc)
 		die_of_open(DEFAULT_NODE, ENOENT);
-	for (size_t i = 0; i < nodes.gl_pathc; i++) {
-		const char *path = nodes.gl_pathv[i];
-		struct observer observer;
-		int error = strcmp(path, CONTROL_NODE) ? attach(&observer, path) : ENOENT;
+	for (size_t i = 0; i < paths.gl_pathc; i++) {
+		const char *path = paths.gl_pathv[i];
+		struct region_node node;
+		int error = strcmp(path, CONTROL_NODE) ? attach(&node, path) : ENOENT;
 
 		if (!error)
-			*APPEND(*observers, count) = observer;
+			*APPEND(*nodes, count) = node;
 		else if (error == EACCES || error == EPERM)
 			refused = refused ?: path;
 		else if (error != ENOENT && error != ENODEV)
@@ -147,29 +147,29 @@ size_t observers_open(struct observer **observers)
 	}
 	if (refused && !count)
 		die_of_open(refused, EACCES);
-	globfree(&nodes);
+	globfree(&paths);
 	return count;
 }
 
-void observers_close(struct observer *observers, size_t count)
+void nodes_close(struct region_node *nodes, size_t count)
 {
 	while (count)
-		observer_close(&observers[--count]);
-	free(observers);
+		node_close(&nodes[--count]);
+	free(nodes);
 }
 
-struct devmempool_figures observer_figures(const struct observer *observer)
+struct devmempool_figures node_figures(const struct region_node *node)
 {
 	struct devmempool_stats stats = { .size = sizeof(stats), .flags = DEVMEMPOOL_SCOPE_REGION };
-	int error = module_call(observer->fd, DEVMEMPOOL_IOC_STATS, &stats);
+	int error = module_call(node->fd, DEVMEMPOOL_IOC_STATS, &stats);
 
 	if (error)
 		die_of_call("read the region's figures", error);
 	return stats.out_figures;
 }
 
-void *observer_read(const struct observer *observer, enum devmempool_table table, u64 client,
-		    u64 stream, size_t entry_size, size_t *count)
+void *node_read(const struct region_node *node, enum devmempool_table table, u64 client,
+		u64 stream, size_t entry_size, size_t *count)
 {
 	struct devmempool_list list = {
 		.size = sizeof(list),
@@ -192,7 +192,7 @@ void *observer_read(const struct observer *observer, enum devmempool_table table
 			entries = must_resize(entries, room, entry_size);
 		}
 		list.entries = (uintptr_t)(entries + *count * entry_size);
-		error = module_call(observer->fd, DEVMEMPOOL_IOC_LIST, &list);
+		error = module_call(node->fd, DEVMEMPOOL_IOC_LIST, &list);
 		if (error == ENOENT)
 			break;
 		if (error)

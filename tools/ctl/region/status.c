@@ -6,7 +6,7 @@
 #include "cli/size.h"
 #include "region/figures.h"
 #include "region/names.h"
-#include "region/overview.h"
+#include "region/status.h"
 
 struct client {
 	struct devmempool_client_entry entry;
@@ -14,9 +14,9 @@ struct client {
 	size_t stream_count;
 };
 
-struct survey {
-	const struct observer *observer;
-	const struct overview *overview;
+struct region_status {
+	const struct region_node *node;
+	const struct status_options *shown;
 	struct client *clients;
 	size_t client_count;
 };
@@ -29,22 +29,22 @@ static int most_held_first(const void *left, const void *right)
 	       compare_u64(a->owner.client, b->owner.client);
 }
 
-static void find_clients(struct survey *survey)
+static void find_clients(struct region_status *status)
 {
 	struct devmempool_client_entry *entries;
-	size_t count = observer_list(survey->observer, DEVMEMPOOL_LIST_CLIENTS, 0, 0, &entries);
+	size_t count = node_list(status->node, DEVMEMPOOL_LIST_CLIENTS, 0, 0, &entries);
 
 	qsort(entries, count, sizeof(*entries), most_held_first);
 	for (size_t i = 0; i < count; i++) {
 		u64 id = entries[i].owner.client;
 		struct client *client;
 
-		if (survey->overview->client && survey->overview->client != id)
+		if (status->shown->client && status->shown->client != id)
 			continue;
-		client = APPEND(survey->clients, survey->client_count);
+		client = APPEND(status->clients, status->client_count);
 		client->entry = entries[i];
-		client->stream_count = observer_list(survey->observer, DEVMEMPOOL_LIST_STREAMS, id,
-						     0, &client->streams);
+		client->stream_count = node_list(status->node, DEVMEMPOOL_LIST_STREAMS, id,
+						 0, &client->streams);
 	}
 	free(entries);
 }
@@ -66,11 +66,11 @@ static void report_usage(const struct devmempool_figures *figures)
 	report_figures(figures);
 }
 
-static void report_clients(const struct survey *survey)
+static void report_clients(const struct region_status *status)
 {
 	report_table("clients", "Clients");
-	for (size_t i = 0; i < survey->client_count; i++) {
-		const struct devmempool_client_entry *client = &survey->clients[i].entry;
+	for (size_t i = 0; i < status->client_count; i++) {
+		const struct devmempool_client_entry *client = &status->clients[i].entry;
 
 		report_row();
 		report_owner(&client->owner);
@@ -85,7 +85,8 @@ static void report_clients(const struct survey *survey)
 	report_close();
 }
 
-static void stream_rows(const struct survey *survey __always_unused, const struct client *client)
+static void stream_rows(const struct region_status *status __always_unused,
+			const struct client *client)
 {
 	for (size_t i = 0; i < client->stream_count; i++) {
 		const struct devmempool_stream_entry *stream = &client->streams[i];
@@ -109,11 +110,11 @@ static void stream_rows(const struct survey *survey __always_unused, const struc
 	}
 }
 
-static void session_rows(const struct survey *survey, const struct client *client)
+static void session_rows(const struct region_status *status, const struct client *client)
 {
 	struct devmempool_session_entry *sessions;
 	u64 id = client->entry.owner.client;
-	size_t count = observer_list(survey->observer, DEVMEMPOOL_LIST_SESSIONS, id, 0, &sessions);
+	size_t count = node_list(status->node, DEVMEMPOOL_LIST_SESSIONS, id, 0, &sessions);
 
 	for (size_t i = 0; i < count; i++) {
 		report_row();
@@ -126,11 +127,11 @@ static void session_rows(const struct survey *survey, const struct client *clien
 	free(sessions);
 }
 
-static void block_rows(const struct survey *survey, const struct client *client)
+static void block_rows(const struct region_status *status, const struct client *client)
 {
 	struct devmempool_range_entry *ranges;
 	u64 id = client->entry.owner.client;
-	size_t count = observer_list(survey->observer, DEVMEMPOOL_LIST_BLOCKS, id, 0, &ranges);
+	size_t count = node_list(status->node, DEVMEMPOOL_LIST_BLOCKS, id, 0, &ranges);
 
 	for (size_t i = 0; i < count; i++) {
 		report_row();
@@ -141,10 +142,10 @@ static void block_rows(const struct survey *survey, const struct client *client)
 	free(ranges);
 }
 
-static void pool_layer_rows(const struct observer *observer, u64 client, u64 stream)
+static void pool_layer_rows(const struct region_node *node, u64 client, u64 stream)
 {
 	struct devmempool_layer_entry *layers;
-	size_t count = observer_list(observer, DEVMEMPOOL_LIST_LAYERS, client, stream, &layers);
+	size_t count = node_list(node, DEVMEMPOOL_LIST_LAYERS, client, stream, &layers);
 	char *pool = !client ? must_format("region") :
 		     must_format("%s %llu", stream ? "stream" : "client", stream ?: client);
 
@@ -164,35 +165,35 @@ static void pool_layer_rows(const struct observer *observer, u64 client, u64 str
 	free(layers);
 }
 
-static void report_layers(const struct survey *survey)
+static void report_layers(const struct region_status *status)
 {
 	report_table("layers", "Layers");
-	pool_layer_rows(survey->observer, 0, 0);
-	for (size_t i = 0; i < survey->client_count; i++) {
-		const struct client *client = &survey->clients[i];
+	pool_layer_rows(status->node, 0, 0);
+	for (size_t i = 0; i < status->client_count; i++) {
+		const struct client *client = &status->clients[i];
 
-		pool_layer_rows(survey->observer, client->entry.owner.client, 0);
-		for (size_t j = 0; survey->overview->everything && j < client->stream_count; j++)
+		pool_layer_rows(status->node, client->entry.owner.client, 0);
+		for (size_t j = 0; status->shown->everything && j < client->stream_count; j++)
 			if (client->streams[j].stream)
-				pool_layer_rows(survey->observer, client->entry.owner.client,
+				pool_layer_rows(status->node, client->entry.owner.client,
 						client->streams[j].stream);
 	}
 	report_close();
 }
 
-static void report_by_client(const struct survey *survey, const char *key, const char *title,
-			     void (*rows)(const struct survey *, const struct client *))
+static void report_by_client(const struct region_status *status, const char *key, const char *title,
+			     void (*rows)(const struct region_status *, const struct client *))
 {
 	report_table(key, title);
-	for (size_t i = 0; i < survey->client_count; i++)
-		rows(survey, &survey->clients[i]);
+	for (size_t i = 0; i < status->client_count; i++)
+		rows(status, &status->clients[i]);
 	report_close();
 }
 
-bool report_accounts(const struct observer *observer, u32 uid)
+bool report_accounts(const struct region_node *node, u32 uid)
 {
 	struct devmempool_account_entry *accounts;
-	size_t count = observer_list(observer, DEVMEMPOOL_LIST_ACCOUNTS, 0, 0, &accounts);
+	size_t count = node_list(node, DEVMEMPOOL_LIST_ACCOUNTS, 0, 0, &accounts);
 	bool any = false;
 
 	report_table("accounts", "Users");
@@ -214,10 +215,10 @@ bool report_accounts(const struct observer *observer, u32 uid)
 	return any;
 }
 
-static void report_totals(const struct observer *observer)
+static void report_totals(const struct region_node *node)
 {
-	struct devmempool_figures figures = observer_figures(observer);
-	const struct devmempool_info *info = &observer->info;
+	struct devmempool_figures figures = node_figures(node);
+	const struct devmempool_info *info = &node->info;
 
 	report_text("name", NULL, info->out_name);
 	report_text("backing", NULL, backing_name(info->out_backing));
@@ -240,41 +241,41 @@ static void report_totals(const struct observer *observer)
 		report_states(figures.bytes, "");
 }
 
-static size_t report_region(const struct observer *observer, const struct overview *overview)
+static size_t report_region(const struct region_node *node, const struct status_options *shown)
 {
-	struct survey survey = { .observer = observer, .overview = overview };
+	struct region_status status = { .node = node, .shown = shown };
 
-	find_clients(&survey);
+	find_clients(&status);
 	report_object(NULL);
-	report_totals(observer);
-	report_clients(&survey);
-	report_by_client(&survey, "streams", "Streams", stream_rows);
-	report_by_client(&survey, "sessions", "Sessions", session_rows);
-	report_accounts(observer, EVERY_USER);
-	if (overview->layers)
-		report_layers(&survey);
-	if (overview->everything)
-		report_by_client(&survey, "blocks", "Blocks", block_rows);
+	report_totals(node);
+	report_clients(&status);
+	report_by_client(&status, "streams", "Streams", stream_rows);
+	report_by_client(&status, "sessions", "Sessions", session_rows);
+	report_accounts(node, EVERY_USER);
+	if (shown->layers)
+		report_layers(&status);
+	if (shown->everything)
+		report_by_client(&status, "blocks", "Blocks", block_rows);
 	report_close();
-	for (size_t i = 0; i < survey.client_count; i++)
-		free(survey.clients[i].streams);
-	free(survey.clients);
-	return survey.client_count;
+	for (size_t i = 0; i < status.client_count; i++)
+		free(status.clients[i].streams);
+	free(status.clients);
+	return status.client_count;
 }
 
-size_t report_overview(FILE *out, const struct overview *overview)
+size_t report_status(FILE *out, const struct status_options *shown)
 {
-	struct observer *observers;
-	size_t count = observers_open(&observers), clients = 0;
+	struct region_node *nodes;
+	size_t count = nodes_open(&nodes), clients = 0;
 
 	report_begin(out);
 	report_list("regions");
 	for (size_t i = 0; i < count; i++)
-		clients += report_region(&observers[i], overview);
+		clients += report_region(&nodes[i], shown);
 	report_close();
 	if (!count)
 		report_say("There are no regions: make one with 'devmempoolctl create'.");
 	report_end();
-	observers_close(observers, count);
+	nodes_close(nodes, count);
 	return clients;
 }
