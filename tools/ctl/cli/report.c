@@ -33,6 +33,7 @@ static struct {
 	struct table table;
 } report;
 
+/* Scripts, such as the bash completion, match the spaces after ',' and ':'. They must stay. */
 static void start_member(const char *key)
 {
 	if (report.needs_comma)

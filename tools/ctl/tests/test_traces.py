@@ -56,6 +56,15 @@ def test_every_text_format_in_every_encoding():
             same(events_of(saving), EVENTS)
 
 
+def test_utf16_with_any_character_and_of_any_length():
+    title = "# Größe \U0001f600 \ud800 \udc00\u010a\n"
+    for encoding in "utf-16-le", "utf-16-be":
+        content = ("\ufeff" + title * 5000 + EVENTS).encode(encoding, "surrogatepass")
+        same(events_of(content), EVENTS)
+        bad(content + b"a", "line 5006", "UTF-16 text is cut short")
+        bad(("\ufeff" + EVENTS + "a 5 1\u0130 0\n").encode(encoding), "line 7", "'1?'")
+
+
 def test_events_as_people_write_them():
     for content in (
         "My model, run 3\n\n" + EVENTS.upper().replace(" ", "\t") + "\n\n",
@@ -147,6 +156,12 @@ def test_unpaired_events_are_mended_and_told():
     done = run("check", "--json", saved(profile(memory_events([(9, -8), (1, 5), (1, 6)]))))
     same(json.loads(done.stdout), {"dropped_frees": 1, "added_frees": 1, "peak_requested": 6})
     has(done.stderr, "left out 1 free", "added 1 free")
+
+
+def test_a_profile_need_not_be_valid_json():
+    good = profile([{"name": "HERE"}, *memory_events()]).encode()
+    for value in rb'"torch\cuda\utils.py"', b'"\1\t\xff"', b"NaN", b"-inf", b"[1,]":
+        same(events_of(good.replace(b'"HERE"', value)), EVENTS)
 
 
 def test_bad_profiles():

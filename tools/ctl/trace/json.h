@@ -7,9 +7,12 @@
 #define JSON_TEXT_SIZE	48
 
 /*
- * Reads JSON a value at a time, so that a profile of any size takes no memory. As profilers do,
- * it is lax about what is inside a string, about words such as NaN and about a last comma.
- * After an error, which goes to lines_fail(), every loop ends.
+ * Reads JSON a value at a time, so that a profile of any size takes no memory. After an error,
+ * which goes to lines_fail(), every loop ends.
+ *
+ * This is not a library because profiles are often not valid JSON, and yajl refuses them: PyTorch
+ * leaves control characters and the backslashes of Windows paths unescaped. So any byte may be in
+ * a string, a bare word such as NaN is a value, and a list or an object may end in a comma.
  */
 struct json {
 	struct lines *lines;

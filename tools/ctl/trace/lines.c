@@ -38,6 +38,35 @@ static bool fail_too_large(struct lines *lines)
 	return lines_fail(lines, "more than the limit of %s", human_size(lines->max_bytes));
 }
 
+/*
+ * Turns the rest of the buffer from UTF-16 into ASCII, in place. Any other character becomes '?',
+ * as only titles, comments and names have them.
+ */
+static void decode_utf16(struct lines *lines)
+{
+	char *in = (char *)lines->buffer + lines->at;
+	size_t left = lines->end - lines->at;
+
+	lines->end = lines->at;
+	while (left > 1) {
+		wchar_t wide[256];
+		char *out = (char *)wide;
+		size_t room = sizeof(wide);
+		bool invalid = iconv(lines->utf16, &in, &left, &out, &room) == (size_t)-1 &&
+			       errno != E2BIG;
+
+		for (const wchar_t *code = wide; (char *)code < out; code++)
+			lines->buffer[lines->end++] = *code < 0x80 ? *code : '?';
+		if (invalid && left > 1) {
+			lines->buffer[lines->end++] = '?';
+			in += 2;
+			left -= 2;
+		}
+	}
+	/* gzread() fills the buffer, whose size is even, unless the file ends. */
+	lines->ends_in_half_unit = left;
+}
+
 static bool refill(struct lines *lines)
 {
 	int count, code;
@@ -52,35 +81,26 @@ static bool refill(struct lines *lines)
 		if (code != Z_OK)
 			return lines_fail(lines, "the gzip data is %s",
 					  code == Z_BUF_ERROR ? "cut short" : "damaged");
+		if (lines->ends_in_half_unit)
+			return lines_fail(lines, "the UTF-16 text is cut short");
 		return false;
 	}
 	lines->at = 0;
 	lines->end = count;
 	lines->bytes += count;
+	if (lines->utf16)
+		decode_utf16(lines);
 	if (lines->file_size)
 		progress("reading", gzoffset(lines->file), lines->file_size);
 	return lines->bytes <= lines->max_bytes || fail_too_large(lines);
 }
 
-static int next_byte(struct lines *lines)
-{
-	return lines->at < lines->end || refill(lines) ? lines->buffer[lines->at++] : EOF;
-}
-
-/* Only titles and comments have other than ASCII, so UTF-16 need not be decoded in full. */
 int lines_character(struct lines *lines)
 {
-	int first = next_byte(lines), second, code;
-
-	if (lines->encoding == LINES_UTF8 || first == EOF)
-		return first;
-	second = next_byte(lines);
-	if (second == EOF) {
-		lines_fail(lines, "the UTF-16 text is cut short");
-		return EOF;
-	}
-	code = lines->encoding == LINES_UTF16LE ? second << 8 | first : first << 8 | second;
-	return code < 0x80 ? code : '?';
+	while (lines->at == lines->end)
+		if (!refill(lines))
+			return EOF;
+	return lines->buffer[lines->at++];
 }
 
 /*
@@ -99,25 +119,31 @@ static u64 claimed_length(int fd, u64 file_size)
 	return length / GZIP_MAX_RATIO <= file_size ? length : 0;
 }
 
+/*
+ * @encoding is a form of UCS-2, which is UTF-16 without the characters that take two units. glibc
+ * has it built in, whereas UTF-16 is a module that small systems leave out.
+ */
+static void begin_utf16(struct lines *lines, const char *encoding)
+{
+	lines->utf16 = iconv_open("WCHAR_T", encoding);
+	if (lines->utf16 == (iconv_t)-1)
+		die(EXIT_REFUSED, "%s: cannot decode UTF-16: %s", lines->name, strerror(errno));
+	lines->at = 2;
+	decode_utf16(lines);
+}
+
 static void read_start(struct lines *lines)
 {
-	size_t first;
-
 	if (!refill(lines))
 		return;
-	if (lines->end >= 3 && !memcmp(lines->buffer, "\xef\xbb\xbf", 3)) {
+	if (lines->end >= 3 && !memcmp(lines->buffer, "\xef\xbb\xbf", 3))
 		lines->at = 3;
-	} else if (lines->end >= 2 && !memcmp(lines->buffer, "\xff\xfe", 2)) {
-		lines->encoding = LINES_UTF16LE;
-		lines->at = 2;
-	} else if (lines->end >= 2 && !memcmp(lines->buffer, "\xfe\xff", 2)) {
-		lines->encoding = LINES_UTF16BE;
-		lines->at = 2;
-	}
-	first = lines->at;
-	for (size_t i = 0; i < sizeof(lines->start) - 1 && lines->at + 1 < lines->end; i++)
-		lines->start[i] = lines_character(lines);
-	lines->at = first;
+	else if (lines->end >= 2 && !memcmp(lines->buffer, "\xff\xfe", 2))
+		begin_utf16(lines, "UCS-2LE");
+	else if (lines->end >= 2 && !memcmp(lines->buffer, "\xfe\xff", 2))
+		begin_utf16(lines, "UCS-2BE");
+	memcpy(lines->start, lines->buffer + lines->at,
+	       min_u64(lines->end - lines->at, sizeof(lines->start) - 1));
 }
 
 struct lines *lines_open(const char *path, u64 max_bytes)
@@ -178,5 +204,7 @@ void lines_close(struct lines *lines)
 {
 	if (lines->file)
 		gzclose(lines->file);
+	if (lines->utf16)
+		iconv_close(lines->utf16);
 	free(lines);
 }

@@ -2,6 +2,7 @@
 #ifndef CTL_LINES_H
 #define CTL_LINES_H
 
+#include <iconv.h>
 #include <zlib.h>
 
 #include "cli/util.h"
@@ -21,7 +22,8 @@ struct lines {
 	u64 max_bytes;
 	u64 bytes;
 	u64 file_size;
-	enum { LINES_UTF8, LINES_UTF16LE, LINES_UTF16BE } encoding;
+	iconv_t utf16;			/* NULL unless the file starts with UTF-16's BOM */
+	bool ends_in_half_unit;
 	bool after_cr;
 	size_t at, end;
 	unsigned char buffer[32768];
@@ -32,7 +34,7 @@ struct lines {
 struct lines *lines_open(const char *path, u64 max_bytes);
 /* The next line without its end, which the caller may change. NULL at the end or after an error. */
 char *lines_next(struct lines *lines);
-/* For formats without lines: the next byte, or character of UTF-16, or EOF. */
+/* For formats without lines: the next byte, or EOF. UTF-16 comes as ASCII. */
 int lines_character(struct lines *lines);
 /* Records a problem with the line last read, and returns false. */
 bool lines_fail(struct lines *lines, const char *format, ...) __printf(2, 3);
