@@ -31,8 +31,8 @@ def parse() -> argparse.Namespace:
 
 
 def write_docs(whole: Report, host: str) -> None:
-    page = fill_in(PAGE.read_text(), "host", f"The host: {host}.\n")
-    for table in (*whole.tables, targets_table(whole.targets)):
+    page = fill_in(PAGE.read_text(), "host", f"The host's processor: {host}.\n")
+    for table in whole.tables:
         page = fill_in(page, table.name, f"{table.title}:\n\n{table.markdown()}")
     PAGE.write_text(page)
     PAGE.with_suffix(".svg").write_text(plot.draw(whole.panels))

@@ -67,13 +67,13 @@ def report(figures: Figures) -> Report:
     plain = fits["plain"]
     tightest = max(PEERS, key=mean.__getitem__)
     targets = [
-        Target("Tightest fit against the tightest peer's, %", mean["plain"], "above",
+        Target("Tightest fit, against the best other allocator, %", mean["plain"], "above",
                mean[tightest], 1),
-        Target("Tightest fit, scattered, %", mean["scattered"], "at least", 99, 2),
-        Target("Points lost over 8 streams", mean["plain"] - mean["eight_streams"],
-               "at most", 2, 1),
-        Target("Points lost as two clients", mean["one_client"] - mean["two_clients"],
-               "at most", 2, 1),
+        Target("Tightest fit with scattered blocks, %", mean["scattered"], "at least", 99, 2),
+        Target("Drop in tightest fit with 8 streams, percentage points",
+               mean["plain"] - mean["eight_streams"], "at most", 2, 1),
+        Target("Drop in tightest fit with two clients, percentage points",
+               mean["one_client"] - mean["two_clients"], "at most", 2, 1),
     ]
     if REFERENCE_TRACES.issubset(plain):
         targets.insert(0, Target("Tightest fit of the ten reference traces, %",
@@ -81,16 +81,16 @@ def report(figures: Figures) -> Report:
                                  "at least", REFERENCE_FIT, 1))
     return Report(
         tables=[
-            Table("fit", "Tightest fit, in percent", ("Trace", OURS, "Over 8 streams", *PEERS),
+            Table("fit", "Tightest fit, in percent", ("Trace", OURS, "With 8 streams", *PEERS),
                   with_means([fits[way] for way in ("plain", "eight_streams", *PEERS)])),
             Table("fit-scattered", "Tightest fit where blocks may be scattered",
-                  ("Trace", "Percent", "Mean extents", "Most extents"),
+                  ("Trace", "Fit, %", "Mean extents", "Most extents"),
                   [*((name, number(result["tightest_fit"], 2), number(result["extents_mean"], 3),
                       number(result["extents_max"]))
                      for name, result in figures["scattered"].items()),
                    ("Geometric mean", number(mean["scattered"], 2), "", "")]),
             Table("fit-pairs", "Tightest fit of two traces at once, in percent",
-                  ("Traces", "One stream", "Two clients"),
+                  ("Traces", "As one client", "As two clients"),
                   with_means([fits["one_client"], fits["two_clients"]])),
         ],
         targets=targets,

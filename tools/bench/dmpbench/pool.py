@@ -36,21 +36,22 @@ def report(figures: Figures) -> Report:
     fewest, most = (churns[str(LIVE_BLOCKS[i])][OURS]["mean_ps"] for i in (0, -1))
     return Report(
         tables=[
-            Table("pool-traces", "The pool alone: nanoseconds per event of a trace",
-                  ("Trace", *names, "Fastest peer over devmempool"),
+            Table("pool-traces", "Nanoseconds per event of a trace",
+                  ("Trace", *names, "Speed-up"),
                   [*((trace, *(cell(result, name, "mean_ps") for name in names),
                       number(leads[trace], 2)) for trace, result in traces.items()),
                    ("Geometric mean", *[""] * len(names), number(lead, 2))]),
-            Table("pool-scale", "The pool alone: nanoseconds per operation (99.9th percentile)",
+            Table("pool-scale",
+                  "Mean nanoseconds per operation, with the 99.9th percentile in brackets",
                   ("Live blocks", *names),
                   [(number(int(blocks)),
                     *(f"{cell(result, name, 'mean_ps')} ({number(result[name]['tail_ps'] / 1000)})"
                       for name in names)) for blocks, result in churns.items()]),
         ],
         targets=[
-            Target("The pool on traces: times as fast as the fastest peer", lead, "at least", 2, 2),
-            Target("The pool's time at 1,000,000 live blocks over 1,000", most / fewest,
-                   "at most", 3, 2),
+            Target("The pool's speed-up over the fastest other allocator", lead, "at least", 2, 2),
+            Target("The pool's time with 1,000,000 live blocks, divided by that with 1,000",
+                   most / fewest, "at most", 3, 2),
         ],
         panels=[Panel("Nanoseconds per event, the pool alone (fewer is better)", {
             trace: {name: result[name]["mean_ps"] / 1000 for name in names}

@@ -8,7 +8,7 @@ from .report import Report, Table, Target, number, size
 from .traces import Trace
 
 NEIGHBOURS = ("cpu-frcnn-infer-varres", "cpu-minilm-infer-varbatch")
-# The region's size over the two peaks together.
+# The region's size, as a multiple of the sum of the two peaks.
 ROOM = (1.25, 2)
 WARMING_PASSES = 3
 REPLAY = ("devmempoolctl", "replay", "--json")
@@ -51,9 +51,9 @@ def report(figures: Figures) -> Report:
             Table("calls", "System calls per event", ("Trace", "One at a time", "In batches"),
                   [(name, number(row["singly"], 3), number(row["batched"], 3))
                    for name, row in calls.items()]),
-            Table("settling", "Two busy clients: costs per event",
-                  ("Region", "Over both peaks", "First pass: bytes zeroed", "Faults",
-                   "Warm: bytes zeroed", "Faults"),
+            Table("settling", "Cost per event with two clients",
+                  ("Region", "Region / sum of peaks", "Bytes zeroed, pass 1", "Faults, pass 1",
+                   *(f"{cost}, pass {WARMING_PASSES + 1}" for cost in ("Bytes zeroed", "Faults"))),
                   [(size(row["region_size"]), number(row["room"], 2),
                     *(text for when in ("first", "warm")
                       for text in (number(row[when]["zeroed"]), number(row[when]["faults"], 3))))
@@ -62,6 +62,6 @@ def report(figures: Figures) -> Report:
         targets=[
             Target("System calls per event, in batches, worst trace",
                    max(row["batched"] for row in calls.values()), "at most", 0.5, 3),
-            Target("Two busy clients, warm: bytes zeroed per event",
+            Target("Bytes zeroed per event with two clients, in the last pass",
                    max(row["warm"]["zeroed"] for row in settling), "at most", 0),
         ])

@@ -19,15 +19,15 @@ def measure(traces: Sequence[Trace]) -> Figures:
              [["sharing_threads"]])
     separate, common = map(json.loads, results.read_text().splitlines())
     if not common["shared_by"] or not separate["module_accesses"]:
-        raise Failure("the plugin is blind: it missed the module, or two threads on one stream")
+        raise Failure("the plugin did not see the module, or the sharing on a single stream")
     return {"separate_streams": separate, "one_stream": common}
 
 
 def report(figures: Figures) -> Report:
     ways = {"A stream each": figures["separate_streams"], "One stream": figures["one_stream"]}
     return Report(
-        tables=[Table("sharing", "Cache lines on the warm path of two threads",
-                      ("The threads have", "Written by one", "Shared"),
+        tables=[Table("sharing", "Cache lines that two threads use to allocate and free",
+                      ("The threads have", "Written by a thread", "Also used by the other"),
                       [(way, number(result["lines_written"]), number(len(result["shared_by"])))
                        for way, result in ways.items()])],
         targets=[Target("Threads on separate streams: cache lines shared and written",

@@ -31,31 +31,35 @@ def report(figures: Figures) -> Report:
     series = {"ns": "devmempool", **HEAPS}
     return Report(
         tables=[
-            by_size("warm", "Instructions to allocate and free, warm (an empty ioctl takes "
+            by_size("warm", "Instructions to allocate and free one block (an empty ioctl takes "
                     f"{number(figures['empty_ioctl_ns'])})",
                     [{**row, "batch_ns": batch.get(row["size"])} for row in warm],
                     {"ns": "devmempool", "batch_ns": "In batches of 64",
                      "with_point_ns": "With a point", "plain_ioctls_ns": "By plain ioctls",
                      **HEAPS}),
-            by_size("zeroed", "Instructions to allocate zeroed, write each page and free", zeroed,
-                    series),
-            Table("threads", "Threads on separate streams: blocks of mixed sizes, freed in flight",
-                  ("Threads", "Instructions per block", "Took the client's lock"),
+            by_size("zeroed", "Instructions to allocate a zeroed block, write to each page "
+                    "and free it", zeroed, series),
+            Table("threads", "Cost of a block when each thread has its own stream",
+                  ("Threads", "Instructions per block", "Times the client's lock was taken"),
                   [[number(row[key]) for key in ("threads", "ns", "l2_misses")]
                    for row in figures["threads"]]),
-            Table("scale", "Instructions to free any one block and allocate another",
+            Table("scale", "Instructions to free a random block and allocate another",
                   ("Live blocks", "Mean", "99.9th percentile"),
                   [[number(row[key]) for key in ("blocks", "ns", "tail_ns")] for row in scale]),
+            Table("memory", "Kernel memory", ("For each", "Size"),
+                  [("Live block", f"{number(figures['kernel_bytes_per_block'])} B"),
+                   ("Idle region of 1 TiB",
+                    f"{number(figures['kernel_bytes_per_region'] / 1024)} KiB")]),
         ],
         targets=[
-            Target("Warm allocate and free, 512 B to 1 GiB: instructions", most, "at most", 1200),
-            Target("The same, dearest size over cheapest",
+            Target("Instructions to allocate and free, 512 B to 1 GiB", most, "at most", 1200),
+            Target("Instructions for the slowest size, divided by the fastest",
                    most and most / min(row["ns"] for row in warm), "at most", 1.1, 2),
-            Target("The same in batches of 64, per block", worst([*batch.values()]),
+            Target("Instructions per block in batches of 64", worst([*batch.values()]),
                    "at most", 400),
-            Target("Zeroed and written: instructions over a heap's, worst size", worst(shares),
+            Target("Instructions for a zeroed block, divided by a heap's", worst(shares),
                    "under", 1, 2),
-            Target("Instructions at 1,000,000 live blocks over 1,000",
+            Target("Instructions with 1,000,000 live blocks, divided by those with 1,000",
                    scale[-1]["ns"] / scale[0]["ns"], "at most", 3, 2),
             Target("Kernel memory per live block, bytes", figures["kernel_bytes_per_block"],
                    "at most", 160),
