@@ -15,35 +15,37 @@ struct recorded {
 	u32 next_vacant;
 };
 
-static u32 *index_of(struct recorder *recorder, u64 client, u64 handle)
+static u64 block_key(u64 client, u64 handle)
 {
-	return idmap_at(&recorder->live, scramble(client) ^ handle);
+	return scramble(client) ^ handle;
 }
 
 static u32 stream_of(struct recorder *recorder, const struct devmempool_event *event)
 {
 	/* Stream IDs are unique, except that every client has a stream 0. */
-	u32 *stream = idmap_at(&recorder->streams, event->stream ?: ~event->client);
+	u64 key = event->stream ?: ~event->client;
+	u32 stream = idmap_find(&recorder->streams, key);
 
-	if (*stream == IDMAP_NONE)
-		*stream = recorder->stream_count++;
-	return *stream;
+	if (stream == IDMAP_NONE) {
+		stream = recorder->stream_count++;
+		idmap_add(&recorder->streams, key, stream);
+	}
+	return stream;
 }
 
 static void note_free(struct recorder *recorder, u64 client, u64 handle)
 {
-	u32 *index = index_of(recorder, client, handle);
+	u32 index = idmap_remove(&recorder->live, block_key(client, handle));
 	struct recorded *block;
 
-	if (*index == IDMAP_NONE)
+	if (index == IDMAP_NONE)
 		return;
-	block = &recorder->blocks[*index];
+	block = &recorder->blocks[index];
 	write_free(recorder->out, block->id, block->stream);
 	recorder->frees++;
 	recorder->requested -= block->size;
 	*block = (struct recorded){ .next_vacant = recorder->vacant };
-	recorder->vacant = *index;
-	*index = IDMAP_NONE;
+	recorder->vacant = index;
 }
 
 static void note_allocation(struct recorder *recorder, const struct devmempool_event *event)
@@ -53,18 +55,20 @@ static void note_allocation(struct recorder *recorder, const struct devmempool_e
 		.size = event->length,
 		.stream = stream_of(recorder, event),
 	};
-	u32 *index = index_of(recorder, event->client, event->handle);
+	u64 key = block_key(event->client, event->handle);
+	u32 index;
 
-	/* A block allocated as the recording began may be in both the first listing and an event. */
-	if (*index != IDMAP_NONE)
+	/* A block allocated as the recording began may be both listed and in an event. */
+	if (idmap_find(&recorder->live, key) != IDMAP_NONE)
 		return;
 	if (recorder->vacant == IDMAP_NONE) {
 		recorder->vacant = recorder->block_count;
 		APPEND(recorder->blocks, recorder->block_count)->next_vacant = IDMAP_NONE;
 	}
-	*index = recorder->vacant;
-	recorder->vacant = recorder->blocks[*index].next_vacant;
-	recorder->blocks[*index] = block;
+	index = recorder->vacant;
+	idmap_add(&recorder->live, key, index);
+	recorder->vacant = recorder->blocks[index].next_vacant;
+	recorder->blocks[index] = block;
 	write_allocation(recorder->out, block.id, block.size, block.stream);
 	recorder->allocations++;
 	recorder->requested += block.size;

@@ -89,18 +89,19 @@ static int by_time(const void *left, const void *right)
 
 static bool add_event(struct reader *reader, const struct sighting *sighting)
 {
-	u32 *block = idmap_at(&reader->live, sighting->address);
+	u32 block = idmap_remove(&reader->live, sighting->address);
 	struct trace *trace = reader->trace;
 	u32 stream;
 
 	reader->lines->number = sighting->line;
-	if (*block != IDMAP_NONE) {
-		trace_add_free(trace, *block, trace->blocks[*block].stream, sighting->line);
+	if (block != IDMAP_NONE) {
+		trace_add_free(trace, block, trace->blocks[block].stream, sighting->line);
 		trace->added_frees += !sighting->is_free;
 	} else {
 		trace->dropped_frees += sighting->is_free;
 	}
-	*block = sighting->is_free ? IDMAP_NONE : trace->block_count;
+	if (!sighting->is_free)
+		idmap_add(&reader->live, sighting->address, trace->block_count);
 	return sighting->is_free || (reader_has_room(reader, trace->event_count + 1) &&
 				     reader_stream_index(reader, sighting->stream, &stream) &&
 				     reader_allocate(reader, sighting->size, stream));

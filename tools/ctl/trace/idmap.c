@@ -1,58 +1,73 @@
 // SPDX-License-Identifier: MIT
+/* uthash, for 64-bit keys. */
 #include <stdlib.h>
 
+#include "cli/message.h"
 #include "trace/idmap.h"
 
-struct idmap_slot {
+/* Unknown to a file's author, who could otherwise choose keys that all collide. */
+static u64 salt;
+
+static u32 hash_key(const u64 *key, size_t length __always_unused)
+{
+	return scramble(*key + salt);
+}
+
+#define HASH_FUNCTION(key, length, hash)	((hash) = hash_key(key, length))
+#define uthash_fatal(message)			die(EXIT_REFUSED, "%s", message)
+#include <uthash.h>
+
+struct idmap_entry {
 	u64 key;
 	u32 index;
-	bool used;
+	UT_hash_handle hh;
 };
 
-static struct idmap_slot *probe(const struct idmap *map, u64 key)
+static struct idmap_entry *find_entry(const struct idmap *map, u64 key)
 {
-	size_t at = scramble(key + map->salt) & (map->capacity - 1);
+	struct idmap_entry *entry;
 
-	while (map->slots[at].used && map->slots[at].key != key)
-		at = (at + 1) & (map->capacity - 1);
-	return &map->slots[at];
+	HASH_FIND(hh, map->entries, &key, sizeof(key), entry);
+	return entry;
 }
 
-/* Keys whose index has gone back to IDMAP_NONE are dropped here. */
-static void rebuild(struct idmap *map)
+u32 idmap_find(const struct idmap *map, u64 key)
 {
-	struct idmap old = *map;
+	const struct idmap_entry *entry = find_entry(map, key);
 
-	map->count = 0;
-	for (size_t i = 0; i < old.capacity; i++)
-		map->count += old.slots[i].used && old.slots[i].index != IDMAP_NONE;
-	for (map->capacity = 256; map->capacity < 3 * map->count;)
-		map->capacity *= 2;
-	map->slots = must_calloc(map->capacity, sizeof(*map->slots));
-	/* Unknown to a file's author, who could otherwise choose keys that all collide. */
-	map->salt = old.salt ?: scramble(monotonic_seconds() * 1e9);
-	for (size_t i = 0; i < old.capacity; i++)
-		if (old.slots[i].used && old.slots[i].index != IDMAP_NONE)
-			*probe(map, old.slots[i].key) = old.slots[i];
-	free(old.slots);
+	return entry ? entry->index : IDMAP_NONE;
 }
 
-u32 *idmap_at(struct idmap *map, u64 key)
+u32 idmap_remove(struct idmap *map, u64 key)
 {
-	struct idmap_slot *slot;
+	struct idmap_entry *entry = find_entry(map, key);
+	u32 index;
 
-	if (map->count >= map->capacity / 2)
-		rebuild(map);
-	slot = probe(map, key);
-	if (!slot->used) {
-		*slot = (struct idmap_slot){ .key = key, .index = IDMAP_NONE, .used = true };
-		map->count++;
-	}
-	return &slot->index;
+	if (!entry)
+		return IDMAP_NONE;
+	index = entry->index;
+	HASH_DEL(map->entries, entry);
+	free(entry);
+	return index;
+}
+
+void idmap_add(struct idmap *map, u64 key, u32 index)
+{
+	struct idmap_entry *entry = must_resize(NULL, 1, sizeof(*entry));
+
+	salt = salt ?: scramble(monotonic_seconds() * 1e9);
+	entry->key = key;
+	entry->index = index;
+	HASH_ADD(hh, map->entries, key, sizeof(key), entry);
 }
 
 void idmap_release(struct idmap *map)
 {
-	free(map->slots);
-	*map = (struct idmap){ 0 };
+	struct idmap_entry *entry = map->entries, *next;
+
+	HASH_CLEAR(hh, map->entries);
+	for (; entry; entry = next) {
+		next = entry->hh.next;
+		free(entry);
+	}
 }

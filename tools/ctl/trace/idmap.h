@@ -8,14 +8,14 @@
 
 /* A hash table from any 64-bit key to an index. Starts out zeroed. */
 struct idmap {
-	struct idmap_slot *slots;
-	size_t capacity;
-	size_t count;
-	u64 salt;
+	struct idmap_entry *entries;
 };
 
-/* Where @key's index is kept, until the next call. It is IDMAP_NONE for a new key. */
-u32 *idmap_at(struct idmap *map, u64 key);
+/* These two return @key's index, or IDMAP_NONE if it has none. */
+u32 idmap_find(const struct idmap *map, u64 key);
+u32 idmap_remove(struct idmap *map, u64 key);
+/* @key must not be in the map. */
+void idmap_add(struct idmap *map, u64 key, u32 index);
 void idmap_release(struct idmap *map);
 
 #endif

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "trace/idmap.h"
 #include "trace/pickle.h"
 
 #define HIGHEST_PROTOCOL	5
@@ -88,7 +87,8 @@ struct machine {
 	u32 *marks;
 	size_t mark_count;
 	size_t most_marks;
-	struct idmap memo;
+	u32 *memo;	/* by key: a value's index plus 1, or 0 */
+	size_t memo_size;
 	u32 memo_count;
 	u32 taken;	/* how many values, above the stack's top, the current step has taken */
 };
@@ -222,22 +222,25 @@ static bool add_to_top(struct machine *machine, enum pickle_type type)
 	return true;
 }
 
+/* Picklers number the memo's keys from 0, so an array serves. */
 static bool remember(struct machine *machine, u64 key)
 {
-	u32 *index = idmap_at(&machine->memo, key);
-
 	if (!machine->depth)
 		return fail_as_corrupt(machine);
-	machine->memo_count += *index == IDMAP_NONE;
-	*index = machine->stack[machine->depth - 1];
-	return machine->memo_count <= PICKLE_MAX_VALUES || too_large(machine);
+	if (key >= PICKLE_MAX_VALUES)
+		return too_large(machine);
+	while (machine->memo_size <= key)
+		*APPEND(machine->memo, machine->memo_size) = 0;
+	machine->memo_count += !machine->memo[key];
+	machine->memo[key] = machine->stack[machine->depth - 1] + 1;
+	return true;
 }
 
 static bool recall(struct machine *machine, u64 key)
 {
-	u32 index = *idmap_at(&machine->memo, key);
-
-	return index == IDMAP_NONE ? fail_as_corrupt(machine) : push_index(machine, index);
+	if (key >= machine->memo_size || !machine->memo[key])
+		return fail_as_corrupt(machine);
+	return push_index(machine, machine->memo[key] - 1);
 }
 
 static bool perform(struct machine *machine, enum action action, u64 operand)
@@ -315,7 +318,7 @@ const struct pickle_value *pickle_read(struct pickle *pickle, struct lines *line
 		lines_fail(lines, "more follows the pickle's end: give one snapshot at a time");
 	free(machine.stack);
 	free(machine.marks);
-	idmap_release(&machine.memo);
+	free(machine.memo);
 	return lines->error[0] ? NULL : result;
 }
 

@@ -6,20 +6,20 @@
 
 static bool read_allocation(struct reader *reader, u64 id)
 {
-	u32 *block = idmap_at(&reader->live, id);
+	u32 block = idmap_find(&reader->live, id);
 	u32 stream;
 	u64 size;
 
-	if (*block != IDMAP_NONE)
+	if (block != IDMAP_NONE)
 		return lines_fail(reader->lines, "ID %.40s is still live from line %u",
 				  reader_text(reader, COLUMN_ID),
-				  reader->trace->blocks[*block].line);
-	*block = reader->trace->block_count;
+				  reader->trace->blocks[block].line);
+	idmap_add(&reader->live, id, reader->trace->block_count);
 	return reader_number(reader, COLUMN_SIZE, &size) && reader_stream(reader, &stream) &&
 	       reader_allocate(reader, size, stream);
 }
 
-/* A free has no size: the field is left out, or in a table left empty. Make it the latter. */
+/* A free's line may leave the size out. Put an empty one in, so that later columns line up. */
 static void insert_empty_size(struct reader *reader)
 {
 	size_t at = reader->layout.position[COLUMN_SIZE];
@@ -34,26 +34,25 @@ static void insert_empty_size(struct reader *reader)
 
 static bool read_free(struct reader *reader, u64 id)
 {
-	u32 *block = idmap_at(&reader->live, id);
+	u32 block = idmap_remove(&reader->live, id);
 	u32 stream;
 	u64 size;
 
-	if (*block == IDMAP_NONE)
+	if (block == IDMAP_NONE)
 		return lines_fail(reader->lines, "ID %.40s is freed, but is not live: %s",
 				  reader_text(reader, COLUMN_ID),
 				  "it was never allocated, or is freed twice");
 	if (*reader_text(reader, COLUMN_SIZE)) {
 		if (!reader_number(reader, COLUMN_SIZE, &size))
 			return false;
-		if (size != reader->trace->blocks[*block].size)
+		if (size != reader->trace->blocks[block].size)
 			return lines_fail(reader->lines, "%s, or else that of its block (line %u)",
-					  "a free has no size", reader->trace->blocks[*block].line);
+					  "a free has no size", reader->trace->blocks[block].line);
 	}
-	stream = reader->trace->blocks[*block].stream;
+	stream = reader->trace->blocks[block].stream;
 	if (*reader_text(reader, COLUMN_STREAM) && !reader_stream(reader, &stream))
 		return false;
-	trace_add_free(reader->trace, *block, stream, reader->lines->number);
-	*block = IDMAP_NONE;
+	trace_add_free(reader->trace, block, stream, reader->lines->number);
 	return true;
 }
 

@@ -29,15 +29,14 @@ void simplify_number(char *number)
 
 bool reader_stream_index(struct reader *reader, u64 number, u32 *stream)
 {
-	u32 *index = idmap_at(&reader->streams, number);
-
-	if (*index == IDMAP_NONE) {
-		if (reader->trace->stream_count == TRACE_MAX_STREAMS)
-			return lines_fail(reader->lines, "more than the limit of %u streams",
-					  TRACE_MAX_STREAMS);
-		*index = reader->trace->stream_count++;
-	}
-	*stream = *index;
+	*stream = idmap_find(&reader->streams, number);
+	if (*stream != IDMAP_NONE)
+		return true;
+	if (reader->trace->stream_count == TRACE_MAX_STREAMS)
+		return lines_fail(reader->lines, "more than the limit of %u streams",
+				  TRACE_MAX_STREAMS);
+	*stream = reader->trace->stream_count++;
+	idmap_add(&reader->streams, number, *stream);
 	return true;
 }
 
