@@ -29,18 +29,28 @@ static void free_extents(struct dmp_stream *stream, const struct dmp_block *bloc
 	}
 }
 
+static u64 gain_from(const struct dmp_block *block)
+{
+	return dmp_idle_gain(dmp_block_len(block), dmp_block_nr_spans(block));
+}
+
+static void notify_waiters(struct dmp_stream *stream, const struct dmp_block *block, u64 gain)
+{
+	/* A waiter that undoes its own attempt must wake neither itself nor another like it. */
+	if (block->state != DMP_BLOCK_BUILDING ||
+	    !dmp_waiters_include_caller(&stream->region->waiters))
+		dmp_waiters_notify(&stream->region->waiters, gain);
+}
+
 static void make_idle(struct dmp_stream *stream, struct dmp_block *block)
 {
-	u64 gain = dmp_idle_gain(dmp_block_len(block), dmp_block_nr_spans(block));
+	u64 gain = gain_from(block);
 
 	if (likely(block->span))
 		dmp_l2_free(stream, block->span);
 	else
 		free_extents(stream, block);
-	/* A waiter that undoes its own attempt must wake neither itself nor another like it. */
-	if (block->state != DMP_BLOCK_BUILDING ||
-	    !dmp_waiters_include_caller(&stream->region->waiters))
-		dmp_waiters_notify(&stream->region->waiters, gain);
+	notify_waiters(stream, block, gain);
 	delete_record(stream, block);
 }
 
@@ -98,10 +108,14 @@ static void advance(struct dmp_stream *stream, struct dmp_block *block, u64 stam
 {
 	if (unlikely(block->detail) && wait_for_others(&stream->pending, block, stamp))
 		return;
-	if (stamp > dmp_timeline_completed(&stream->timeline))
-		wait_for_stamp(&stream->pending, block, stamp);
-	else
+	if (stamp <= dmp_timeline_completed(&stream->timeline)) {
 		make_idle(stream, block);
+		return;
+	}
+	/* A device-only request that waits on this stream can use the memory already. */
+	if (unlikely(stream->busy))
+		notify_waiters(stream, block, gain_from(block));
+	wait_for_stamp(&stream->pending, block, stamp);
 }
 
 /* Takes a freed block out of its queue, and returns its stamp. */

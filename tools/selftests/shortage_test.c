@@ -228,6 +228,17 @@ TEST(a_waiter_is_served_by_a_free_or_a_close)
 	check_woken(waiter);
 }
 
+TEST(a_device_only_waiter_is_served_by_a_pending_free_on_its_stream)
+{
+	/* Every allocation is device-only here. */
+	struct client a = client_start(device_region(SIZE));
+	struct dmp_block block = TAKE(a.stream, SIZE);
+	struct waiter *waiter = wait_for_memory(a.stream, SIZE);
+
+	drop_pending(a.stream, block);
+	check_woken(waiter);
+}
+
 TEST(a_wait_for_memory_ends_at_its_deadline_with_the_reason)
 {
 	struct client a = client_start(system_region(SIZE));
