@@ -109,3 +109,24 @@ void dmp_client_sweep(struct dmp_client *client)
 	dmp_for_each_stream(stream, client)
 		dmp_l2_recycle(stream, 0);
 }
+
+/* Notes whether the client holds more than its limit, its uid's or others' guarantees allow. */
+void dmp_client_review_limits(struct dmp_client *client)
+{
+	struct dmp_l1 *l1 = dmp_client_l1(client);
+	struct dmp_region *region = client->region;
+	const struct dmp_account *account = l1->account;
+	bool over = false;
+
+	mutex_lock(&l1->lock);
+	mutex_lock(&region->lock);
+	/* One that holds nothing has no cache to check, and may have given up its account. */
+	if (l1->charged.now && !l1->pool.settings.fixed)
+		over = l1->charged.now > l1->pool.settings.limit ||
+		       account->charged > account->limit ||
+		       (account->charged > account->guarantee &&
+			region->accounts.unmet > dmp_pool_idle(&region->pool));
+	WRITE_ONCE(client->commons.over_limit, over);
+	mutex_unlock(&region->lock);
+	mutex_unlock(&l1->lock);
+}

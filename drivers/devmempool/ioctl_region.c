@@ -172,12 +172,18 @@ int dmp_ioctl_limit(struct dmp_call *call)
 {
 	const struct devmempool_limit *args = &call->args.limit;
 	kuid_t uid = make_kuid(current_user_ns(), args->uid);
+	struct dmp_client *client;
+	int err;
 
 	if (args->reserved)
 		return -EOPNOTSUPP;
 	if (!uid_valid(uid))
 		return -EINVAL;
-	return dmp_region_limit(call->file->region, uid, args->limit, args->guarantee);
+	err = dmp_region_limit(call->file->region, uid, args->limit, args->guarantee);
+	if (!err)
+		dmp_for_each_client(client, call->file->region)
+			dmp_client_review_limits(client);
+	return err;
 }
 
 static int release_one(struct dmp_client *client, struct devmempool_clients *args)

@@ -186,6 +186,21 @@ static struct dmp_block *take_anywhere(struct dmp_ladder *ladder, const struct d
 	return ERR_PTR(dmp_ladder_fall(ladder, survey, need, denied));
 }
 
+/* Gives up the idle memory of a client that is over a limit, which may bring it back under. */
+static int shed(struct dmp_ladder *ladder)
+{
+	u64 bytes = 0;
+	int err;
+
+	if (!dmp_stream_over_limit(ladder->stream) || !READ_ONCE(ladder->client->commons.over_limit))
+		return 0;
+	dmp_stream_unlock(ladder->stream);
+	err = dmp_reclaim_client(ladder->client, 0, &bytes);
+	dmp_client_review_limits(ladder->client);
+	mutex_lock(&ladder->stream->lock);
+	return err;
+}
+
 /* The slow part of dmp_ladder_take(). */
 struct dmp_block *dmp_ladder_climb(struct dmp_ladder *ladder, const struct dmp_need *need)
 {
@@ -195,10 +210,14 @@ struct dmp_block *dmp_ladder_climb(struct dmp_ladder *ladder, const struct dmp_n
 	struct dmp_survey *survey;
 	struct dmp_spanset plan;
 	struct dmp_block *block;
+	int err = shed(ladder);
 
 	lockdep_assert_held(&stream->lock);
+	if (err)
+		return ERR_PTR(err);
 	ladder->retrying = false;
 	if (!look_first && !ladder->held_back && need->max_extents &&
+	    !dmp_stream_over_limit(stream) &&
 	    need->shape.len <= need->shape.site->region_size) {
 		block = take_nearby(ladder, need);
 		if (!is_miss(block))
@@ -231,7 +250,10 @@ struct dmp_block *dmp_ladder_take_at(struct dmp_ladder *ladder, const struct dmp
 	struct dmp_stream *stream = ladder->stream;
 	struct dmp_spanset plan;
 	struct dmp_block *block;
+	int err = shed(ladder);
 
+	if (err || dmp_stream_over_limit(stream))
+		return ERR_PTR(err ?: -EDQUOT);
 	if (ladder->held_back || need->shape.len > need->shape.site->region_size ||
 	    start + need->shape.len > DMP_ADDRESS_END)
 		return ERR_PTR(-ESTALE);

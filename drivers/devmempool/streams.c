@@ -138,6 +138,7 @@ int dmp_configure(struct dmp_client *client, struct devmempool_configure *args)
 		mutex_lock(&l1->lock);
 		exchange_settings(&l1->pool.settings, args);
 		dmp_l1_unlock(l1);
+		dmp_client_review_limits(client);
 		WRITE_ONCE(stream->pool.settings.unit, args->unit);
 	} else {
 		exchange_settings(&stream->pool.settings, args);

@@ -246,7 +246,9 @@ static void visit_region(struct dmp_survey *survey)
 			.bound = DEVMEMPOOL_BOUND_GUARANTEES,
 			.limit = region->memory.size - others,
 			.used = region->lent.now,
-			.room = max(own + survey->own_bytes, dmp_room(survey->bytes, others)),
+			.room = max(dmp_room(account->guarantee,
+					     dmp_room(account->charged, survey->own_bytes)),
+				    dmp_room(survey->bytes, others)),
 		};
 	mutex_unlock(&region->lock);
 }

@@ -155,6 +155,7 @@ bool dmp_warm_alloc(struct dmp_stream *stream, const struct dmp_request *request
 	u32 tail = dmp_ring_look(stream);
 
 	if (unlikely(!is_plain(request) || dmp_waiters_any(&region->waiters) ||
+		     dmp_stream_over_limit(stream) ||
 		     !dmp_memory_can(&region->memory, DEVMEMPOOL_CAP_COHERENT))) {
 		if (tail != stream->head)
 			dmp_ring_read(stream, tail);

@@ -116,6 +116,7 @@ u64 dmp_client_last_id(void);
 struct dmp_client *dmp_client_step(struct dmp_region *region, struct dmp_client *prev, u64 last);
 struct dmp_stream *dmp_client_step_stream(struct dmp_client *client, struct dmp_stream *prev);
 void dmp_client_sweep(struct dmp_client *client);
+void dmp_client_review_limits(struct dmp_client *client);
 
 /* Visits the clients that are there now, with a reference and no lock. Put one to break out. */
 #define dmp_for_each_client(client, region)					\

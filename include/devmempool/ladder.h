@@ -99,7 +99,8 @@ static inline struct dmp_block *dmp_ladder_take(struct dmp_ladder *ladder,
 	struct dmp_span *idle = dmp_place_cached(&stream->pool.idle, &need->shape);
 	struct dmp_block *block;
 
-	if (unlikely(!idle || ladder->held_back || !need->max_extents))
+	if (unlikely(!idle || ladder->held_back || !need->max_extents ||
+		     dmp_stream_over_limit(stream)))
 		return dmp_ladder_climb(ladder, need);
 	block = dmp_block_new(stream);
 	if (IS_ERR(block))

@@ -12,6 +12,7 @@
 /**
  * struct dmp_commons - the part of a client that its streams use
  * @who: who opened it
+ * @over_limit: a limit has fallen below what it holds, so its caches may not serve it
  * @handles: its block records
  * @sessions: its sessions
  * @pollers: those who poll its descriptor
@@ -20,6 +21,7 @@
  */
 struct dmp_commons {
 	struct dmp_identity who;
+	bool over_limit;
 	struct dmp_handles handles;
 	struct dmp_sessions sessions ____cacheline_aligned_in_smp;
 	wait_queue_head_t pollers;
@@ -102,6 +104,15 @@ static inline u64 dmp_stream_id(const struct dmp_stream *stream)
 static inline bool dmp_stream_is_fixed(const struct dmp_stream *stream)
 {
 	return READ_ONCE(stream->pool.settings.fixed);
+}
+
+/* Whether each request must be checked against the limits, even one that a cache could serve. */
+static inline bool dmp_stream_over_limit(const struct dmp_stream *stream)
+{
+	const struct dmp_pool *pool = &stream->pool;
+
+	return unlikely(READ_ONCE(stream->commons->over_limit) ||
+			pool->held.now > pool->settings.limit) && !pool->settings.fixed;
 }
 
 static inline void dmp_stream_unlock(struct dmp_stream *stream)

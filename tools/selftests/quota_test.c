@@ -42,16 +42,21 @@ TEST(a_uids_limit_counts_over_its_clients)
 
 enum bound { OF_STREAM, OF_CLIENT, OF_UID, BOUNDS };
 
+static void set_limit(enum bound bound, const struct client *client, uint64_t limit)
+{
+	if (bound == OF_UID)
+		MUST(client->fd, LIMIT, .uid = ALICE, .limit = limit);
+	else
+		CHECK_OK(dmp_set_setting(bound == OF_STREAM ? client->stream : whole_client(client),
+					 DMP_SETTING_LIMIT, limit));
+}
+
 static struct client client_bound(enum bound bound, const char *node, uint64_t limit)
 {
 	struct client a = client_start_as(node, ALICE);
 
 	context("bound %d", bound);
-	if (bound == OF_UID)
-		MUST(a.fd, LIMIT, .uid = ALICE, .limit = limit);
-	else
-		CHECK_OK(dmp_set_setting(bound == OF_STREAM ? a.stream : whole_client(&a),
-					 DMP_SETTING_LIMIT, limit));
+	set_limit(bound, &a, limit);
 	return a;
 }
 
@@ -139,6 +144,63 @@ TEST(lowering_a_limit_takes_nothing_and_lifting_it_serves_a_waiter)
 	waiter = wait_for_memory(a.stream, SIZE / 4);
 	MUST(a.fd, LIMIT, .uid = ALICE, .limit = DEVMEMPOOL_NO_LIMIT);
 	check_woken(waiter);
+}
+
+TEST(a_lowered_limit_binds_what_is_cached)
+{
+	for (int variant = 0; variant < 2 * BOUNDS; variant++) {
+		struct client a = client_bound(variant / 2, system_region(SIZE), SIZE);
+		struct dmp_block block = TAKE(a.stream, SIZE / 2);
+
+		/* The block is freed before the limit falls, or after. */
+		if (variant % 2)
+			drop(block);
+		set_limit(variant / 2, &a, SIZE / 8);
+		if (!(variant % 2))
+			drop(block);
+		CHECK_ERR(TRY_TAKE(a.stream, SIZE / 2), EDQUOT);
+		block = TAKE(a.stream, SIZE / 8);
+		CHECK_ERR(dmp_resize(&block, SIZE / 4, 0, 0), EDQUOT);
+		CHECK_ERR(TRY_TAKE(a.stream, 1), EDQUOT);
+	}
+}
+
+TEST(a_lowered_limit_binds_the_reuse_of_pending_memory)
+{
+	for (enum bound bound = 0; bound < BOUNDS; bound++) {
+		struct client a = client_bound(bound, system_region(SIZE), SIZE);
+
+		drop_pending(a.stream, TAKE(a.stream, SIZE / 2));
+		set_limit(bound, &a, SIZE / 8);
+		CHECK_ERR(TRY_TAKE(a.stream, SIZE / 2, DMP_DEVICE_ONLY), EDQUOT);
+	}
+}
+
+TEST(a_client_back_under_its_limit_is_served_from_its_cache_again)
+{
+	for (enum bound bound = 0; bound < BOUNDS; bound++) {
+		struct client a = client_bound(bound, system_region(SIZE), SIZE);
+		uint64_t misses;
+
+		drop(TAKE(a.stream, SIZE / 2));
+		set_limit(bound, &a, SIZE / 8);
+		drop(TAKE(a.stream, SIZE / 8));
+		misses = stream_figures(a.stream).l2_misses;
+		drop(TAKE(a.stream, SIZE / 8));
+		CHECK_EQ(stream_figures(a.stream).l2_misses, misses);
+	}
+}
+
+TEST(a_new_guarantee_binds_what_others_have_cached)
+{
+	const char *node = system_region(SIZE);
+	struct client bob = client_start_as(node, BOB);
+
+	drop(TAKE(bob.stream, SIZE));
+	MUST(bob.fd, LIMIT, .uid = ALICE, .limit = DEVMEMPOOL_NO_LIMIT, .guarantee = SIZE / 4);
+	CHECK_ERR(TRY_TAKE(bob.stream, SIZE), ENOSPC);
+	TAKE(bob.stream, SIZE / 4 * 3);
+	TAKE(client_start_as(node, ALICE).stream, SIZE / 4);
 }
 
 TEST(a_limit_outlasts_the_uids_clients)

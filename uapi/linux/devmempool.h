@@ -864,7 +864,8 @@ struct devmempool_clients {
  * @guarantee: bytes, not always contiguous, that other uids must leave for it; at most @limit.
  *	ENOSPC if all guarantees would add up to more than the region
  *
- * Nothing is taken from a uid that already holds more.
+ * No block is taken from a uid that already holds more. It is served again, even
+ * from its own caches, only once it is back under the limit.
  */
 struct devmempool_limit {
 	__u32 size;
