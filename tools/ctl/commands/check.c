@@ -2,21 +2,24 @@
 /* devmempoolctl check */
 #include "cli/report.h"
 #include "command.h"
+#include "replay/summary.h"
 #include "trace/load.h"
 
 static int run(int argc, char **argv)
 {
 	struct trace *trace = traces_load(argv, argc);
+	u64 allocations = trace->block_count - trace->preexisting.blocks;
 
 	report_begin(stdout);
 	report_text("format", "Format", trace->format);
 	report_text("device", *trace->device ? "Device" : NULL,
 		    *trace->device ? trace->device : NULL);
-	report_count("events", "Events", trace->event_count);
-	report_count("allocations", "Allocations", trace->block_count);
-	report_count("frees", "Frees", trace->event_count - trace->block_count);
+	report_count("events", "Events", trace_recorded_events(trace));
+	report_count("allocations", "Allocations", allocations);
+	report_count("frees", "Frees", trace_recorded_events(trace) - allocations);
 	report_count("streams", "Streams", trace->stream_count);
 	report_bytes("peak_requested", "Peak requested", trace->peak_bytes);
+	report_preexisting(trace->preexisting.bytes, trace->peak_total);
 	report_bytes("largest_block", "Largest block", trace->largest_block);
 	report_bytes("left_live", "Left live", trace->live_bytes);
 	report_count("dropped_frees", NULL, trace->dropped_frees);

@@ -7,6 +7,21 @@
 #include "trace/load.h"
 #include "trace/write.h"
 
+/* Recorded blocks are numbered from 0, and the preexisting ones after them. */
+static void write_event(FILE *out, const struct trace *trace, const struct trace_event *event)
+{
+	u64 id = (u64)event->block - trace->preexisting.blocks;
+
+	if (trace_is_preexisting(trace, event->block)) {
+		fputs(TRACE_PREEXISTING " ", out);
+		id += trace->block_count;
+	}
+	if (event->is_free)
+		write_free(out, id, event->stream);
+	else
+		write_allocation(out, id, trace->blocks[event->block].size, event->stream);
+}
+
 static int run(int argc, char **argv)
 {
 	struct trace *trace = traces_load(argv, argc);
@@ -16,15 +31,8 @@ static int run(int argc, char **argv)
 
 	progress_clear();
 	write_header(out, source);
-	for (size_t i = 0; i < trace->event_count; i++) {
-		const struct trace_event *event = &trace->events[i];
-
-		if (event->is_free)
-			write_free(out, event->block, event->stream);
-		else
-			write_allocation(out, event->block, trace->blocks[event->block].size,
-					 event->stream);
-	}
+	for (size_t i = 0; i < trace->event_count; i++)
+		write_event(out, trace, &trace->events[i]);
 	output_close(out);
 	free(source);
 	traces_release(trace, argc);

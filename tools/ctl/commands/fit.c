@@ -53,7 +53,7 @@ static bool serves(struct search *search, u64 size)
 /* Success is not monotonic in size, so the answer is a size that was seen to serve. */
 static void bisect(struct search *search)
 {
-	u64 low = whole_pages(search->best.peak_requested) - whole_pages(1);
+	u64 low = whole_pages(search->best.peak_total) - whole_pages(1);
 	u64 high = whole_pages(search->best.peak_held);
 	u64 step = whole_pages(low / RESOLUTION);
 
@@ -75,7 +75,7 @@ static void report_search(const struct search *search)
 	report_work(&search->plan, &search->best);
 	report_bytes("smallest_region", "Smallest region", found ? search->size : ~0ULL);
 	report_real("tightest_fit", "Tightest fit",
-		    found ? percent(search->best.peak_requested, search->size) : 0, 1, "%");
+		    found ? percent(search->best.peak_total, search->size) : 0, 1, "%");
 	report_extents(&search->plan, &search->best);
 	report_count("trials", "Trials", search->trials);
 	report_failure(&search->best);

@@ -70,7 +70,7 @@ static void report_result(const struct replay_plan *plan, const struct replay_re
 	report_begin(stdout);
 	report_work(plan, result);
 	report_bytes("peak_held", "Peak held", result->peak_held);
-	report_real("efficiency", "Efficiency", percent(result->peak_requested, result->peak_held),
+	report_real("efficiency", "Efficiency", percent(result->peak_total, result->peak_held),
 		    1, "%");
 	report_extents(plan, result);
 	report_costs(&result->total, true);

@@ -81,7 +81,7 @@ static bool fail(struct player *player, const struct trace_event *event, enum ex
 	return false;
 }
 
-/* Blocks are dealt round the lanes that stand for the event's stream. */
+/* With --streams N, each stream of the trace has N lanes, and its blocks take them in turn. */
 static struct lane *lane_of(const struct player *player, const struct trace_event *event)
 {
 	u32 spread = player->plan->streams;
@@ -108,7 +108,7 @@ static u64 submit(struct player *player, struct lane *lane)
 		(struct late_point){
 			.lane = lane,
 			.point = point,
-			.due = player->client->events + min_u64(player->plan->lag, INT64_MAX),
+			.due = player->steps + min_u64(player->plan->lag, INT64_MAX),
 		};
 	return point;
 }
@@ -122,14 +122,20 @@ static struct seat *vacant_seat(struct player *player)
 	return &player->seats[player->vacant];
 }
 
-static void count_allocation(struct player *player, const struct dmp_block *block, u64 size)
+static void count_allocation(struct player *player, const struct trace_event *event,
+			     const struct dmp_block *block)
 {
+	u64 size = player->trace->blocks[event->block].size;
 	struct replay_result *result = player->result;
 
+	player->all->total += size;
+	result->peak_total = max_u64(result->peak_total, player->all->total);
+	if (trace_is_preexisting(player->trace, event->block))
+		return;
 	player->requested += size;
-	*player->all_requested += size;
+	player->all->requested += size;
 	player->client->peak_requested = max_u64(player->client->peak_requested, player->requested);
-	result->peak_requested = max_u64(result->peak_requested, *player->all_requested);
+	result->peak_requested = max_u64(result->peak_requested, player->all->requested);
 	result->allocations++;
 	result->scattered += block->kind == DMP_KIND_SCATTERED;
 	result->extents += block->extents;
@@ -149,11 +155,14 @@ static void start_batch(struct player *player, const struct trace_event *event, 
 {
 	const struct trace *trace = player->trace;
 	struct lane *lane = lane_of(player, event);
+	const struct trace_event *end = trace->events + trace->event_count;
 	uint64_t sizes[BATCH_BLOCKS];
 	size_t count = 0;
 
-	for (; count < BATCH_BLOCKS && event < trace->events + trace->event_count &&
-	       !event->is_free && lane_of(player, event) == lane; event++)
+	if (trace_is_preexisting(trace, event->block))
+		end = trace->events + trace->preexisting.blocks;
+	for (; count < BATCH_BLOCKS && event < end && !event->is_free &&
+	       lane_of(player, event) == lane; event++)
 		sizes[count++] = trace->blocks[event->block].size ?: 1;
 	player->batch_next = 0;
 	player->batch_count = count;
@@ -187,7 +196,6 @@ static int obtain(struct player *player, const struct trace_event *event, struct
 
 static bool play_allocation(struct player *player, const struct trace_event *event)
 {
-	u64 size = player->trace->blocks[event->block].size;
 	struct lane *lane = lane_of(player, event);
 	struct seat *seat = vacant_seat(player);
 	struct origin origin = { player->trace, event->line };
@@ -198,7 +206,7 @@ static bool play_allocation(struct player *player, const struct trace_event *eve
 		return fail(player, event, EXIT_NEGATIVE, error, dmp_last_error());
 	player->seat_of[event->block] = player->vacant;
 	player->vacant = seat->next_vacant;
-	count_allocation(player, &seat->block, size);
+	count_allocation(player, event, &seat->block);
 	if (player->plan->touch && seat->block.cpu)
 		touch_pages(&seat->block, player->info.page_size);
 	if (!player->verifier)
@@ -224,8 +232,11 @@ static bool play_free(struct player *player, const struct trace_event *event, bo
 		fault = verify_free(player->verifier, &seat->block, &seat->claims, &lane->completed,
 				    point);
 	must_succeed(!dmp_free(lane->stream, &seat->block));
-	player->requested -= size;
-	*player->all_requested -= size;
+	player->all->total -= size;
+	if (!trace_is_preexisting(player->trace, event->block)) {
+		player->requested -= size;
+		player->all->requested -= size;
+	}
 	player->seat_of[event->block] = NO_SEAT;
 	seat->next_vacant = player->vacant;
 	player->vacant = index;
@@ -237,9 +248,10 @@ bool player_step(struct player *player, const struct trace_event *event)
 	if (!(event->is_free ? play_free(player, event, player->plan->lag) :
 			       play_allocation(player, event)))
 		return false;
-	while (player->late_count && player->late[player->late_head].due <= player->client->events)
+	while (player->late_count && player->late[player->late_head].due <= player->steps)
 		complete_oldest(player);
-	player->client->events++;
+	player->steps++;
+	player->client->events += !trace_is_preexisting(player->trace, event->block);
 	return true;
 }
 

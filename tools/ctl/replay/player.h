@@ -9,6 +9,12 @@
 
 #define BATCH_BLOCKS	64
 
+/* Live bytes, of every player together. */
+struct live_bytes {
+	u64 requested;
+	u64 total;	/* with the preexisting blocks */
+};
+
 /* One trace, played as one client. */
 struct player {
 	const struct replay_plan *plan;
@@ -16,15 +22,16 @@ struct player {
 	struct replay_result *result;
 	struct replay_client *client;
 	struct verifier *verifier;	/* or NULL */
-	u64 *all_requested;		/* by every player together */
+	struct live_bytes *all;
 
 	struct dmp_pool *pool;
 	struct dmp_info info;
 	struct lane *lanes;
 	size_t lane_count;
 	u64 requested;
+	u64 steps;			/* events played: the clock that --lag counts by */
 
-	/* Live blocks, in as many seats as were ever needed at once. */
+	/* A seat holds a live block, and is used again once that is freed. */
 	struct seat *seats;
 	size_t seat_count;
 	u32 vacant;

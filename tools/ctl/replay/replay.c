@@ -12,47 +12,74 @@ struct run {
 	const struct replay_plan *plan;
 	struct replay_result result;
 	struct player *players;
-	u64 requested;
+	struct live_bytes live;
 	u64 events;	/* in one pass */
 };
 
-/* Takes the clients' figures from the module. Theirs count from the start of the run. */
-static void read_figures(struct run *run)
+/* Notes each client's peak, and returns the bytes zeroed and the faults of all so far. */
+static struct replay_costs read_costs(struct run *run)
 {
 	struct replay_result *result = &run->result;
+	struct replay_costs costs = { 0 };
 
-	result->total.zeroed = 0;
-	result->total.faults = 0;
 	result->peak_held = 0;
 	for (size_t i = 0; i < run->plan->trace_count; i++) {
 		struct dmp_figures figures;
 
 		must_succeed(!dmp_get_figures(dmp_client_stream(run->players[i].pool), &figures));
-		result->total.zeroed += figures.zeroed;
-		result->total.faults += figures.faults;
+		costs.zeroed += figures.zeroed;
+		costs.faults += figures.faults;
 		result->peak_held += figures.peak_held;
 		result->clients[i].peak_held = figures.peak_held;
 		result->clients[i].l2_misses = figures.l2_misses;
 	}
+	return costs;
+}
+
+static bool play_preexisting(struct run *run, size_t *done)
+{
+	const struct trace *traces = run->plan->traces;
+
+	for (size_t i = 0; i < run->plan->trace_count; i++)
+		while (done[i] < traces[i].preexisting.blocks)
+			if (!player_step(&run->players[i], &traces[i].events[done[i]++]))
+				return false;
+	return true;
+}
+
+static void play_events(struct run *run, size_t *done)
+{
+	const struct replay_plan *plan = run->plan;
+	struct replay_costs *total = &run->result.total;
+	size_t count = plan->trace_count, turn;
+	double started = monotonic_seconds();
+	u64 calls = system_calls;
+
+	while ((turn = trace_next_turn(plan->traces, done, count)) < count) {
+		const struct trace_event *event = &plan->traces[turn].events[done[turn]++];
+
+		if (!player_step(&run->players[turn], event))
+			break;
+		if (!trace_is_preexisting(&plan->traces[turn], event->block) &&
+		    ++total->events % PROGRESS_EVENTS == 0)
+			progress(plan->activity, total->events / plan->passes, run->events);
+	}
+	total->system_calls += system_calls - calls;
+	total->seconds += monotonic_seconds() - started;
 }
 
 static void run_pass(struct run *run)
 {
-	const struct replay_plan *plan = run->plan;
-	size_t *done = must_calloc(plan->trace_count, sizeof(*done));
-	struct replay_costs *total = &run->result.total;
-	double started = monotonic_seconds();
-	u64 calls = system_calls;
-	size_t count = plan->trace_count, turn;
+	size_t *done = must_calloc(run->plan->trace_count, sizeof(*done));
+	bool ready = play_preexisting(run, done);
+	struct replay_costs before = read_costs(run), after;
 
-	while ((turn = trace_next_turn(plan->traces, done, count)) < count &&
-	       player_step(&run->players[turn], &plan->traces[turn].events[done[turn]++]))
-		if (++total->events % PROGRESS_EVENTS == 0)
-			progress(plan->activity, total->events / plan->passes, run->events);
-	total->system_calls += system_calls - calls;
-	total->seconds += monotonic_seconds() - started;
-	read_figures(run);
-	for (size_t i = 0; i < plan->trace_count; i++)
+	if (ready)
+		play_events(run, done);
+	after = read_costs(run);
+	run->result.total.zeroed += after.zeroed - before.zeroed;
+	run->result.total.faults += after.faults - before.faults;
+	for (size_t i = 0; i < run->plan->trace_count; i++)
 		player_rewind(&run->players[i]);
 	free(done);
 }
@@ -85,10 +112,11 @@ struct replay_result replay(const struct replay_plan *plan)
 			.result = &run.result,
 			.client = &run.result.clients[i],
 			.verifier = plan->verify ? &verifier : NULL,
-			.all_requested = &run.requested,
+			.all = &run.live,
 		};
 		player_open(&run.players[i]);
-		run.events += plan->traces[i].event_count;
+		run.events += trace_recorded_events(&plan->traces[i]);
+		run.result.preexisting += plan->traces[i].preexisting.bytes;
 		run.result.streams += run.players[i].lane_count;
 	}
 	run_pass(&run);
@@ -105,6 +133,12 @@ struct replay_result replay(const struct replay_plan *plan)
 
 void replay_warn(const struct replay_failure *failure)
 {
-	warn("%s: %s %u: %s: %s", failure->trace->name, failure->trace->place, failure->line,
-	     failure->error ? "not served" : "verification failed", failure->text);
+	const char *what = failure->error ? "not served" : "verification failed";
+
+	if (failure->line)
+		warn("%s: %s %u: %s: %s", failure->trace->name, failure->trace->place,
+		     failure->line, what, failure->text);
+	else
+		warn("%s: a block from before the recording: %s: %s", failure->trace->name, what,
+		     failure->text);
 }

@@ -23,7 +23,7 @@ struct replay_plan {
 	bool verify;
 };
 
-/* What the work has cost so far. */
+/* What the recorded events have cost so far. */
 struct replay_costs {
 	u64 events;
 	u64 system_calls;
@@ -61,6 +61,8 @@ struct replay_result {
 	u64 extents;
 	u64 most_extents;
 	u64 peak_requested;
+	u64 preexisting;
+	u64 peak_total;			/* with the preexisting blocks */
 	u64 peak_held;			/* the sum of the clients' peaks */
 	bool checked_contents;
 	struct replay_client *clients;	/* one for each trace; the caller frees them */

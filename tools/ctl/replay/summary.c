@@ -3,6 +3,12 @@
 #include "region/names.h"
 #include "replay/summary.h"
 
+void report_preexisting(u64 bytes, u64 peak_total)
+{
+	report_bytes("preexisting", bytes ? "Preexisting" : NULL, bytes);
+	report_bytes("peak_total", bytes ? "Peak in total" : NULL, peak_total);
+}
+
 void report_work(const struct replay_plan *plan, const struct replay_result *result)
 {
 	report_count("events", "Events", result->total.events);
@@ -11,6 +17,7 @@ void report_work(const struct replay_plan *plan, const struct replay_result *res
 	report_count("lag", plan->lag ? "Lag" : NULL, plan->lag);
 	report_count("waits", plan->wait ? "Waits" : NULL, result->waits);
 	report_bytes("peak_requested", "Peak requested", result->peak_requested);
+	report_preexisting(result->preexisting, result->peak_total);
 }
 
 void report_extents(const struct replay_plan *plan, const struct replay_result *result)

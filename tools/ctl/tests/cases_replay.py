@@ -11,6 +11,7 @@ from pathlib import Path
 
 from actor import ALICE, Actor, line, stage, status, until
 from harness import K, M, has, refused, report, run, same, saved, text
+from torch_files import history, profile, segment, snapshot
 
 CHURN = "".join(f"a {i} 1M 0\nf {i} 0\n" for i in range(50))
 FILL = "".join(f"a {i} 1M 0\n" for i in range(16))
@@ -82,6 +83,29 @@ def test_fit_finds_a_size_that_serves_and_leaves_no_region():
     refused(["fit", trace], 3, "sudo", user=ALICE)
     run("fit", saved("a 0 1M 0\n"), preexec_fn=lambda: os.close(0))
     same(glob.glob("/dev/devmempool-fit*"), [])
+
+
+def test_fit_and_replay_count_what_was_allocated_before_the_recording():
+    steps = [(0, 2 * M), (1 << 30, -M), (0, -2 * M)]
+    weights = segment(1 << 40, (9 * M, "active_allocated"))
+    files = (saved(profile(steps, 10 * M), "json"),
+             saved(snapshot(history(steps), weights), "pickle"))
+    counts = {"events": 2, "allocations": 1, "peak_requested": 2 * M, "preexisting": 10 * M,
+              "peak_total": 12 * M}
+    stage("16M", "--backing", "system")
+    for trace in files:
+        same(report("fit", trace), {**counts, "smallest_region": 12 * M, "tightest_fit": 100})
+        for options in ["--touch"], ["--lag", 1, "--batch"]:
+            result = report("replay", "--verify", trace, *options)
+            same(result, {**counts, "verified": True})
+            assert result["peak_held"] >= 12 * M and result["efficiency"] > 70, result
+    same(report("replay", "--repeat", 2, trace), {**counts, "events": 4, "allocations": 2})
+    for options in [], ["--one-client"]:
+        same(report("fit", *files, *options),
+             {"events": 4, "peak_requested": 4 * M, "preexisting": 20 * M, "peak_total": 24 * M})
+    refused(["replay", *files], 1, "from before the recording", "not served")
+    same(report("replay", "--touch", saved(snapshot([], weights))),
+         {"peak_total": 9 * M, "events": 0, "system_calls": 0, "faults": 0})
 
 
 def test_fit_shows_progress_on_a_terminal_and_cleans_up_when_killed():

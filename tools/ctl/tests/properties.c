@@ -242,10 +242,11 @@ static bool is_same(const struct trace *a, const struct trace *b)
 static bool is_playable(const struct trace *trace)
 {
 	bool *freed = must_calloc(trace->block_count, sizeof(*freed)), ok = true;
-	u64 live = 0, peak = 0, born = 0;
+	u64 live = 0, peak = 0, total = 0, peak_total = 0, born = 0;
 
 	for (size_t i = 0; ok && i < trace->event_count; i++) {
 		const struct trace_event *event = &trace->events[i];
+		u64 change;
 
 		ok = event->stream < trace->stream_count &&
 		     (event->is_free ? event->block < born && !freed[event->block] :
@@ -253,11 +254,15 @@ static bool is_playable(const struct trace *trace)
 		if (!ok)
 			break;
 		freed[event->block] = event->is_free;
-		live += (event->is_free ? -1 : 1) * trace->blocks[event->block].size;
+		change = (event->is_free ? -1 : 1) * trace->blocks[event->block].size;
+		total += change;
+		peak_total = max_u64(peak_total, total);
+		live += trace_is_preexisting(trace, event->block) ? 0 : change;
 		peak = max_u64(peak, live);
 	}
 	free(freed);
-	return ok && born == trace->block_count && peak == trace->peak_bytes;
+	return ok && born == trace->block_count && peak == trace->peak_bytes &&
+	       peak_total == trace->peak_total;
 }
 
 static bool trace_holds(const struct model *model, bool damaged, char *error)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* What PyTorch saw happen at addresses, on any device and in any order, made into a trace. */
+/* Collects the events of a PyTorch file, then picks one device's and puts them in order. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,105 +22,107 @@ static void name_device(char name[TRACE_DEVICE_SIZE], u32 type, u32 index)
 		snprintf(name, TRACE_DEVICE_SIZE, "type%u:%u", type, index);
 }
 
-bool capture_add(struct reader *reader, struct sighting sighting, u32 device_type, u32 device_index)
+bool capture_add(struct reader *reader, struct capture_event event, u32 device_type,
+		 u32 device_index)
 {
 	struct capture *capture = &reader->capture;
 	char name[TRACE_DEVICE_SIZE];
 
 	name_device(name, device_type, device_index);
-	while (sighting.device < capture->device_count &&
-	       strcmp(capture->devices[sighting.device], name))
-		sighting.device++;
-	if (sighting.device == CAPTURE_MAX_DEVICES)
+	while (event.device < capture->device_count &&
+	       strcmp(capture->devices[event.device].name, name))
+		event.device++;
+	if (event.device == CAPTURE_MAX_DEVICES)
 		return lines_fail(reader->lines, "more than the limit of %d devices",
 				  CAPTURE_MAX_DEVICES);
-	if (sighting.device == capture->device_count)
-		strcpy(capture->devices[capture->device_count++], name);
+	if (event.device == capture->device_count)
+		strcpy(capture->devices[capture->device_count++].name, name);
 	if (!reader_has_room(reader, capture->count + 1))
 		return false;
-	sighting.order = capture->count;
-	*APPEND(capture->sightings, capture->count) = sighting;
+	capture->devices[event.device].has_history |= event.action == CAPTURE_ALLOC ||
+						      event.action == CAPTURE_FREE;
+	event.order = capture->count;
+	*APPEND(capture->events, capture->count) = event;
 	return true;
 }
 
-/* "cuda:1" goes by "cuda" and by "1" too. With no wish, any device will do but the CPU. */
-static bool is_wanted(const char *name, const char *wish)
+/* "cuda:1" also answers to "cuda" and to "1". */
+static bool has_name(const char *name, const char *wanted)
 {
 	const char *colon = strchr(name, ':');
 
-	if (!wish)
-		return colon;
-	return !strcasecmp(name, wish) || (colon && !strcmp(colon + 1, wish)) ||
-	       (colon && strlen(wish) == (size_t)(colon - name) &&
-		!strncasecmp(name, wish, colon - name));
+	return !strcasecmp(name, wanted) || (colon && !strcmp(colon + 1, wanted)) ||
+	       (colon && strlen(wanted) == (size_t)(colon - name) &&
+		!strncasecmp(name, wanted, colon - name));
+}
+
+/* 0 rules a device out. One with a history goes before one without, and then any before the CPU. */
+static int rank_of(const struct capture_device *device, const char *wanted)
+{
+	if (wanted && !has_name(device->name, wanted))
+		return 0;
+	return 1 + 2 * device->has_history + !!strchr(device->name, ':');
 }
 
 static bool choose_device(struct reader *reader, u32 *chosen)
 {
 	const struct capture *capture = &reader->capture;
+	bool tied = false;
 	char list[256] = "";
-	u32 matches = 0;
+	int best = 0;
 
-	*chosen = 0;
 	for (u32 i = 0; i < capture->device_count; i++) {
+		int rank = rank_of(&capture->devices[i], reader->device);
 		size_t length = strlen(list);
 
 		snprintf(list + length, sizeof(list) - length, "%s%s", i ? ", " : "",
-			 capture->devices[i]);
-		if (is_wanted(capture->devices[i], reader->device)) {
-			*chosen = i;
-			matches++;
-		}
+			 capture->devices[i].name);
+		if (rank < best)
+			continue;
+		tied = rank == best;
+		best = rank;
+		*chosen = i;
 	}
-	if (matches == 1 || (!matches && !reader->device))
-		return true;
-	if (!matches)
+	if (!best)
 		return lines_fail(reader->lines, "no events of device '%.40s': it has %s",
 				  reader->device, list);
-	return lines_fail(reader->lines, "it has the devices %s: pick one with --device", list);
+	if (tied)
+		return lines_fail(reader->lines, "it has the devices %s: pick one with --device",
+				  list);
+	/* Nearly every profile of an accelerator has a few events of the CPU too. */
+	if (capture->is_snapshot && capture->device_count > 1 && !reader->device) {
+		char *cause = must_format("only %s is counted, of %s",
+					  capture->devices[*chosen].name, list);
+
+		reader_warn(reader, cause, "pick another with --device");
+		free(cause);
+	}
+	return true;
 }
 
 static int by_time(const void *left, const void *right)
 {
-	const struct sighting *a = left, *b = right;
+	const struct capture_event *a = left, *b = right;
 
 	return (a->time > b->time) - (a->time < b->time) ?: compare_u64(a->order, b->order);
-}
-
-static bool add_event(struct reader *reader, const struct sighting *sighting)
-{
-	u32 block = idmap_remove(&reader->live, sighting->address);
-	struct trace *trace = reader->trace;
-	u32 stream;
-
-	reader->lines->number = sighting->line;
-	if (block != IDMAP_NONE) {
-		trace_add_free(trace, block, trace->blocks[block].stream, sighting->line);
-		trace->added_frees += !sighting->is_free;
-	} else {
-		trace->dropped_frees += sighting->is_free;
-	}
-	if (!sighting->is_free)
-		idmap_add(&reader->live, sighting->address, trace->block_count);
-	return sighting->is_free || (reader_has_room(reader, trace->event_count + 1) &&
-				     reader_stream_index(reader, sighting->stream, &stream) &&
-				     reader_allocate(reader, sighting->size, stream));
 }
 
 void capture_to_events(struct reader *reader, const char *if_empty)
 {
 	struct capture *capture = &reader->capture;
-	u32 device;
+	size_t kept = 0;
+	u32 device = 0;
 
 	reader->lines->number = 0;
 	if (!capture->count)
 		lines_fail(reader->lines, "%s", if_empty);
 	if (reader->lines->error[0] || !choose_device(reader, &device))
 		return;
-	strcpy(reader->trace->device, capture->devices[device]);
-	qsort(capture->sightings, capture->count, sizeof(*capture->sightings), by_time);
+	strcpy(reader->trace->device, capture->devices[device].name);
 	for (size_t i = 0; i < capture->count; i++)
-		if (capture->sightings[i].device == device &&
-		    !add_event(reader, &capture->sightings[i]))
-			return;
+		if (capture->events[i].device == device)
+			capture->events[kept++] = capture->events[i];
+	capture->count = kept;
+	qsort(capture->events, capture->count, sizeof(*capture->events), by_time);
+	pair_events(reader);
 }

@@ -12,6 +12,21 @@ const struct option_spec trace_options[] = {
 	{ 0 }
 };
 
+static void warn_about(const struct trace *trace)
+{
+	if (!trace->event_count)
+		warn("%s has no events", trace->name);
+	if (trace->dropped_frees)
+		warn("%s: left out %llu free%s from the count of events, %s", trace->name,
+		     trace->dropped_frees, plural(trace->dropped_frees),
+		     "as the allocation was not recorded");
+	if (trace->added_frees)
+		warn("%s: added %llu free%s for addresses that were allocated again",
+		     trace->name, trace->added_frees, plural(trace->added_frees));
+	for (size_t i = 0; i < trace->warning_count; i++)
+		warn("%s: %s", trace->name, trace->warnings[i]);
+}
+
 struct trace *traces_load(char * const *paths, size_t count)
 {
 	struct trace *traces = must_calloc(count, sizeof(*traces));
@@ -20,14 +35,7 @@ struct trace *traces_load(char * const *paths, size_t count)
 	for (struct trace *trace = traces; trace < traces + count; trace++) {
 		if (!trace_read(trace, *paths++, device, error))
 			die(EXIT_BAD_INPUT, "%s", error);
-		if (!trace->event_count)
-			warn("%s has no events", trace->name);
-		if (trace->dropped_frees)
-			warn("%s: left out %llu free%s of blocks from before the capture began",
-			     trace->name, trace->dropped_frees, plural(trace->dropped_frees));
-		if (trace->added_frees)
-			warn("%s: added %llu free%s for addresses that were allocated again",
-			     trace->name, trace->added_frees, plural(trace->added_frees));
+		warn_about(trace);
 	}
 	return traces;
 }

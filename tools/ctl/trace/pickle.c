@@ -175,10 +175,10 @@ static bool push_long(struct machine *machine, u64 length)
 
 static bool push_text(struct machine *machine, u64 length, bool kept)
 {
-	struct pickle_value value = { .text = "" };
+	struct pickle_value value = {
+		.type = kept ? PICKLE_TEXT : PICKLE_OTHER, .count = length, .text = ""
+	};
 
-	if (kept && length < sizeof(value.text))
-		value.type = PICKLE_TEXT;
 	return read_bytes(machine, length, value.text, sizeof(value.text) - 1) &&
 	       push(machine, value);
 }
@@ -330,6 +330,12 @@ void pickle_release(struct pickle *pickle)
 	free(pickle->values);
 }
 
+bool pickle_is_text(const struct pickle_value *value, const char *text)
+{
+	return value && value->type == PICKLE_TEXT && value->count == strlen(text) &&
+	       !strncmp(value->text, text, sizeof(value->text) - 1);
+}
+
 const struct pickle_value *pickle_get(const struct pickle *pickle, const struct pickle_value *dict,
 				      const char *key, enum pickle_type type)
 {
@@ -337,7 +343,7 @@ const struct pickle_value *pickle_get(const struct pickle *pickle, const struct 
 		const struct pickle_value *name = pickle_item(pickle, dict, i - 2);
 		const struct pickle_value *value = pickle_item(pickle, dict, i - 1);
 
-		if (name->type == PICKLE_TEXT && !strcmp(name->text, key))
+		if (pickle_is_text(name, key))
 			return value->type == type ? value : NULL;
 	}
 	return NULL;

@@ -8,7 +8,7 @@
 #define PICKLE_MAX_STEPS	(1U << 28)
 
 enum pickle_type {
-	PICKLE_OTHER,	/* nothing is kept of it: a float, a long text, a negative number... */
+	PICKLE_OTHER,	/* nothing is kept of it: a float, bytes, a negative number... */
 	PICKLE_NUMBER,
 	PICKLE_TEXT,
 	PICKLE_LIST,	/* a tuple or a set, too */
@@ -17,10 +17,10 @@ enum pickle_type {
 
 struct pickle_value {
 	enum pickle_type type;
-	u32 count;
+	u32 count;		/* of its items, or of a text's bytes */
 	union {
 		u64 number;
-		char text[16];
+		char text[16];	/* only its start */
 		u32 *items;
 	};
 };
@@ -40,6 +40,9 @@ static inline const struct pickle_value *pickle_item(const struct pickle *pickle
 {
 	return &pickle->values[parent->items[index]];
 }
+
+/* Compares the length and the start that is kept. @value may be NULL. */
+bool pickle_is_text(const struct pickle_value *value, const char *text);
 
 /* NULL unless @dict is a dict, and has a value of that type under @key. */
 const struct pickle_value *pickle_get(const struct pickle *pickle, const struct pickle_value *dict,

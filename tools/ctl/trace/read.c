@@ -46,11 +46,13 @@ bool trace_read(struct trace *trace, const char *path, const char *device,
 	*trace = (struct trace){ .name = reader.lines->name };
 	read_any(&reader);
 	trace->place = reader.lines->place;
+	if (trace->preexisting.blocks && !trace->stream_count)
+		trace->stream_count = 1;
 	memcpy(error, reader.lines->error, LINES_ERROR_SIZE);
 	if (error[0])
 		trace_release(trace);
 	free(reader.lifetimes);
-	free(reader.capture.sightings);
+	free(reader.capture.events);
 	idmap_release(&reader.live);
 	idmap_release(&reader.streams);
 	lines_close(reader.lines);

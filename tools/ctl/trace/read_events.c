@@ -15,8 +15,11 @@ static bool read_allocation(struct reader *reader, u64 id)
 				  reader_text(reader, COLUMN_ID),
 				  reader->trace->blocks[block].line);
 	idmap_add(&reader->live, id, reader->trace->block_count);
-	return reader_number(reader, COLUMN_SIZE, &size) && reader_stream(reader, &stream) &&
-	       reader_allocate(reader, size, stream);
+	if (!reader_number(reader, COLUMN_SIZE, &size))
+		return false;
+	if (reader->is_preexisting)
+		return reader_allocate_preexisting(reader, size);
+	return reader_stream(reader, &stream) && reader_allocate(reader, size, stream);
 }
 
 /* A free's line may leave the size out. Put an empty one in, so that later columns line up. */
@@ -50,7 +53,8 @@ static bool read_free(struct reader *reader, u64 id)
 					  "a free has no size", reader->trace->blocks[block].line);
 	}
 	stream = reader->trace->blocks[block].stream;
-	if (*reader_text(reader, COLUMN_STREAM) && !reader_stream(reader, &stream))
+	if (!trace_is_preexisting(reader->trace, block) && *reader_text(reader, COLUMN_STREAM) &&
+	    !reader_stream(reader, &stream))
 		return false;
 	trace_add_free(reader->trace, block, stream, reader->lines->number);
 	return true;

@@ -7,17 +7,18 @@
 #include "trace/json.h"
 #include "trace/reader.h"
 
-/* What matters of an event, as it is spelt; empty where it is missing. */
-struct spelling {
+/* The text of the fields of an event that matter. A missing one is empty. */
+struct event_text {
 	char name[JSON_TEXT_SIZE];
 	char time[JSON_TEXT_SIZE];
 	char address[JSON_TEXT_SIZE];
 	char bytes[JSON_TEXT_SIZE];
+	char total[JSON_TEXT_SIZE];
 	char device_type[JSON_TEXT_SIZE];
 	char device_id[JSON_TEXT_SIZE];
 };
 
-static void read_arguments(struct json *json, struct spelling *event)
+static void read_arguments(struct json *json, struct event_text *event)
 {
 	char key[JSON_TEXT_SIZE];
 
@@ -26,6 +27,8 @@ static void read_arguments(struct json *json, struct spelling *event)
 			json_scalar(json, event->address);
 		else if (!strcasecmp(key, "Bytes"))
 			json_scalar(json, event->bytes);
+		else if (!strcasecmp(key, "Total Allocated"))
+			json_scalar(json, event->total);
 		else if (!strcasecmp(key, "Device Type"))
 			json_scalar(json, event->device_type);
 		else if (!strcasecmp(key, "Device Id"))
@@ -44,34 +47,65 @@ static bool read_integer(struct reader *reader, const char *key, char *text, u64
 	       lines_fail(reader->lines, "\"%s\" is '%s', and not a whole number", key, text);
 }
 
-static bool add_event(struct reader *reader, struct spelling *text)
+/* Either every event has an address or none has. The first one says which. */
+static bool check_address(struct reader *reader, const struct event_text *text)
 {
-	struct sighting sighting = {
+	struct capture *capture = &reader->capture;
+
+	if (!capture->first_line) {
+		capture->first_line = reader->lines->number;
+		capture->lacks_addresses = !*text->address;
+	}
+	if (capture->lacks_addresses == !*text->address)
+		return true;
+	if (capture->lacks_addresses)
+		reader->lines->number = capture->first_line;
+	return lines_fail(reader->lines, "a [memory] event has no \"Addr\", though others have");
+}
+
+static bool add_event(struct reader *reader, struct event_text *text)
+{
+	struct capture_event event = {
 		.line = reader->lines->number,
-		.is_free = *text->bytes == '-',
+		/* The sign is all that tells a free from an allocation. */
+		.action = *text->bytes == '-' ? CAPTURE_FREE : CAPTURE_ALLOC,
 	};
 	u64 type, index;
 	char *end;
 
-	sighting.time = strtold(text->time, &end);
-	if (end == text->time || *end || !__builtin_isfinite(sighting.time))
+	event.time = strtold(text->time, &end);
+	if (end == text->time || *end || !__builtin_isfinite(event.time))
 		return lines_fail(reader->lines, "a [memory] event has no number for \"ts\"");
-	if (!read_integer(reader, "Addr", text->address, &sighting.address) ||
-	    !read_integer(reader, "Bytes", text->bytes, &sighting.size) ||
+	if (!check_address(reader, text) ||
+	    (*text->address && !read_integer(reader, "Addr", text->address, &event.address)) ||
+	    !read_integer(reader, "Bytes", text->bytes, &event.size) ||
 	    !read_integer(reader, "Device Type", text->device_type, &type) ||
 	    !read_integer(reader, "Device Id", text->device_id, &index))
 		return false;
 	if (*text->address == '-')
-		sighting.address = -sighting.address;
-	/* The sign is all that tells a free from an allocation. */
-	return !sighting.size ||
-	       capture_add(reader, sighting, type, *text->device_id == '-' ? 0 : index);
+		event.address = -event.address;
+	/* An allocator that keeps no total gives none, or -1. */
+	simplify_number(text->total);
+	event.has_total = !parse_number(text->total, &event.total);
+	return !event.size || capture_add(reader, event, type, *text->device_id == '-' ? 0 : index);
+}
+
+/* This only leads to a warning, so a field that is missing is no error. */
+static void add_failure(struct reader *reader, const struct event_text *text)
+{
+	struct capture_event event = {
+		.action = CAPTURE_OUT_OF_MEMORY,
+		.size = strtoull(text->bytes, NULL, 10),
+	};
+
+	capture_add(reader, event, strtoul(text->device_type, NULL, 10),
+		    *text->device_id == '-' ? 0 : strtoul(text->device_id, NULL, 10));
 }
 
 static void read_entry(struct reader *reader, struct json *json)
 {
 	u32 first_line = reader->lines->number, last_line;
-	struct spelling event = { 0 };
+	struct event_text event = { 0 };
 	char key[JSON_TEXT_SIZE];
 
 	while (json_member(json, key)) {
@@ -84,6 +118,8 @@ static void read_entry(struct reader *reader, struct json *json)
 		else
 			json_skip(json);
 	}
+	if (!strcasecmp(event.name, "[OutOfMemory]"))
+		add_failure(reader, &event);
 	if (!strcasestr(event.name, "[memory]"))
 		return;
 	last_line = reader->lines->number;

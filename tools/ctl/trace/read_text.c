@@ -10,12 +10,33 @@
 static const char expected[] =
 	"expected 'a ID BYTES STREAM' or 'f ID STREAM', or the CSV header 'id,lower,upper,size'";
 
+/* Returns the event that follows TRACE_PREEXISTING, or NULL if @text is any other line. */
+static char *preexisting_event(char *text)
+{
+	static const char separators[] = " \t,;|\"";
+	size_t gap;
+
+	if (strncasecmp(text, TRACE_PREEXISTING, strlen(TRACE_PREEXISTING)))
+		return NULL;
+	text += strlen(TRACE_PREEXISTING);
+	gap = strspn(text, separators);
+	if (!gap || !text[gap] || !strchr("afAF", text[gap]) || !strspn(text + gap + 1, separators))
+		return NULL;
+	return text + gap - (text[gap + 1] == '"');
+}
+
 /* A comment "# devmempool-trace N" gives the format's version; without one, that is 1. */
 static char *next_line(struct reader *reader)
 {
-	char *line = lines_next(reader->lines);
-	const char *text = line ? line + strspn(line, " \t\"") : "";
+	char *line = lines_next(reader->lines), *text, *event;
 
+	if (!line)
+		return NULL;
+	text = line + strspn(line, " \t\"");
+	event = preexisting_event(text);
+	reader->is_preexisting = event;
+	if (event)
+		return event;
 	if (*text != '#')
 		return line;
 	text += strspn(text, "# \t");

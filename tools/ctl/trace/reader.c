@@ -46,10 +46,32 @@ bool reader_has_room(struct reader *reader, size_t events)
 	       lines_fail(reader->lines, "more than the limit of %u events", TRACE_MAX_EVENTS);
 }
 
+static bool fail_as_too_much(struct reader *reader)
+{
+	return lines_fail(reader->lines, "the live blocks add up to 8 EiB or more");
+}
+
 bool reader_allocate(struct reader *reader, u64 size, u32 stream)
 {
 	return trace_add_allocation(reader->trace, size, stream, reader->lines->number) ||
-	       lines_fail(reader->lines, "the live blocks add up to 8 EiB or more");
+	       fail_as_too_much(reader);
+}
+
+bool reader_allocate_preexisting(struct reader *reader, u64 size)
+{
+	struct trace *trace = reader->trace;
+
+	if (trace->event_count > trace->preexisting.blocks)
+		return lines_fail(reader->lines, "preexisting blocks go before every event");
+	return reader_has_room(reader, trace->event_count + 1) &&
+	       (trace_add_preexisting(trace, size, reader->lines->number) ||
+		fail_as_too_much(reader));
+}
+
+void reader_warn(struct reader *reader, const char *cause, const char *advice)
+{
+	*APPEND(reader->trace->warnings, reader->trace->warning_count) =
+		must_format("%s: %s", cause, advice);
 }
 
 const char *reader_text(const struct reader *reader, enum column column)

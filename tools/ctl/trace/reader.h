@@ -30,25 +30,47 @@ struct layout {
 
 enum torch_device_type { TORCH_CPU = 0, TORCH_CUDA = 1 };
 
-/* An allocation or a free, as PyTorch notes it. */
-struct sighting {
+enum capture_action {
+	CAPTURE_ALLOC,
+	CAPTURE_FREE,
+	CAPTURE_FREE_COMPLETED,	/* the device has finished with a freed block */
+	CAPTURE_OUT_OF_MEMORY,
+	/* These two are not history: they describe a block as the snapshot was taken. */
+	CAPTURE_STILL_ALLOCATED,
+	CAPTURE_STILL_PENDING,
+};
+
+/* One entry of a PyTorch file. */
+struct capture_event {
 	long double time;	/* a double has too few digits for nanoseconds since 1970 */
 	u64 address;
 	u64 size;
 	u64 stream;
+	u64 total;		/* the bytes allocated after it, if @has_total */
+	enum capture_action action;
 	u32 line;
 	u32 order;
 	u32 device;
-	bool is_free;
+	bool has_total;
+	/* These are for pairing.c. */
+	bool is_preexisting;	/* its block was allocated before the recording began */
+	u32 ends;		/* the index of the event whose block it frees, or IDMAP_NONE */
+	u32 block;
 };
 
 #define CAPTURE_MAX_DEVICES	128
 
 struct capture {
-	struct sighting *sightings;
+	struct capture_event *events;
 	size_t count;
-	char devices[CAPTURE_MAX_DEVICES][TRACE_DEVICE_SIZE];
+	struct capture_device {
+		char name[TRACE_DEVICE_SIZE];
+		bool has_history;
+	} devices[CAPTURE_MAX_DEVICES];
 	u32 device_count;
+	bool is_snapshot;
+	bool lacks_addresses;
+	u32 first_line;		/* of a profile's first [memory] event */
 };
 
 struct reader {
@@ -58,8 +80,9 @@ struct reader {
 	struct trace *trace;
 	struct layout layout;
 	struct fields fields;		/* of the current line */
+	bool is_preexisting;		/* the current line has TRACE_PREEXISTING before it */
 	struct idmap streams;
-	struct idmap live;		/* from an ID or address to its block */
+	struct idmap live;		/* from an ID to its block */
 	struct lifetime *lifetimes;
 	size_t lifetime_count;
 	u64 lifetime_bytes;
@@ -77,6 +100,9 @@ void simplify_number(char *number);
 bool reader_stream_index(struct reader *reader, u64 number, u32 *stream);
 bool reader_has_room(struct reader *reader, size_t events);
 bool reader_allocate(struct reader *reader, u64 size, u32 stream);
+bool reader_allocate_preexisting(struct reader *reader, u64 size);
+/* Notes why the file may not give a true size, and what follows from that or what to do. */
+void reader_warn(struct reader *reader, const char *cause, const char *advice);
 
 /* reader.c: a column of the current line. */
 const char *reader_text(const struct reader *reader, enum column column);
@@ -89,9 +115,12 @@ void read_profile(struct reader *reader);
 void read_snapshot(struct reader *reader);
 
 /* capture.c */
-bool capture_add(struct reader *reader, struct sighting sighting, u32 device_type,
+bool capture_add(struct reader *reader, struct capture_event event, u32 device_type,
 		 u32 device_index);
 void capture_to_events(struct reader *reader, const char *if_empty);
+
+/* pairing.c. Makes the trace from the capture, which by now has one device's events, in order. */
+void pair_events(struct reader *reader);
 
 /* read_events.c and read_lifetimes.c: take the current line. */
 bool read_event(struct reader *reader);
