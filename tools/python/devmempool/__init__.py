@@ -10,7 +10,7 @@ Sizes are in bytes. Timeouts are in seconds: 0 does not wait, and None waits for
 
 import os
 
-from ._block import Arena, Block
+from ._client import Arena, Block, Part, Pool, Stream
 from ._errors import (
     AccessError,
     AllocationError,
@@ -29,8 +29,7 @@ from ._errors import (
     VersionError,
     WaitTimeoutError,
 )
-from ._memory import Memory, Part
-from ._pool import Pool
+from ._memory import Memory
 from ._reports import (
     ArenaFigures,
     Backing,
@@ -42,7 +41,6 @@ from ._reports import (
     Setting,
     State,
 )
-from ._stream import Stream
 
 with open(os.path.join(os.path.dirname(__file__), "VERSION"), encoding="ascii") as _file:
     __version__ = _file.read().strip()

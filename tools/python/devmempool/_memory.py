@@ -7,19 +7,17 @@ import abc
 import ctypes
 import errno
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 from . import _abi
-from ._errors import ClosedError, error
-from ._library import call, unsigned
-from ._lifetime import Pin
+from ._errors import error
+from ._library import unsigned
+from ._lifetime import Owner, Pin
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
-
-    from ._block import Allocation
 
 DLPACK_CPU = 1
 
@@ -35,7 +33,7 @@ class Memory(abc.ABC):
         """The bytes that a view covers."""
 
     @abc.abstractmethod
-    def _steady(self) -> AbstractContextManager[Allocation]:
+    def _steady(self) -> AbstractContextManager[Owner]:
         """Keep these bytes from being freed, shrunk or released; give their owner."""
 
     @abc.abstractmethod
@@ -128,30 +126,3 @@ class Memory(abc.ABC):
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return DLPACK_CPU, 0
-
-
-class Part(Memory):
-    """A slot of a windowed block, or an item of an arena."""
-
-    def __init__(self, owner: Allocation, struct: _abi.View, releases: int) -> None:
-        self._owner = owner
-        self._struct = struct
-        self._releases = releases
-
-    @property
-    def size(self) -> int:
-        return int(self._struct.size)
-
-    @contextmanager
-    def _steady(self) -> Iterator[Allocation]:
-        with self._owner._steady() as owner:
-            if owner._releases != self._releases:
-                raise ClosedError(errno.EBADF, "the item's arena has been released")
-            yield owner
-
-    def _sync(self, offset: int, length: int, direction: int) -> None:
-        with self._steady() as owner:
-            call("dmp_sync", owner._struct, self._struct.offset + offset, length, direction)
-
-    def __repr__(self) -> str:
-        return f"<devmempool.Part of {self.size} bytes at {self._struct.dev:#x}>"
