@@ -1,6 +1,11 @@
 // SPDX-License-Identifier: MIT
-/* Every way to get a block: ask the module, describe the result, and keep a record of it. */
-#include "record.h"
+/*
+ * Allocating and freeing. To allocate, ask the module, then publish the block in
+ * the table. To free, retire it from the table, then tell the module, through the
+ * ring in the stream's shared page or by ioctl. Freeing comes first in this file,
+ * because an allocation that fails halfway must free what it has.
+ */
+#include "table.h"
 
 /* The module writes its description straight into the caller's struct. */
 #define MODULE_PART	offsetof(struct dmp_block, handle)
@@ -18,58 +23,264 @@ SAME(DMP_READ_ONLY, DEVMEMPOOL_DMABUF_READ_ONLY);
 
 #define MODULE_FLAGS	(DMP_ZERO | DMP_DEVICE_ONLY | DMP_SCATTER | DMP_EXPORTABLE)
 
-/* A request, with what the module is not told. */
-struct order {
-	struct devmempool_alloc request;
-	unsigned int session_frees;
-	bool prefault;
-};
+/* A batch of frees goes to the module this many at a time. */
+#define RUN_LENGTH	64
 
-static inline FORCED void describe(struct dmp_pool *pool, struct dmp_block *block, uint64_t size)
+/*
+ * Writes all the frees to the stream's shared page, or none. False if the ring
+ * is full or another thread is writing to it; the caller then uses an ioctl.
+ */
+static inline FORCED bool ring_push(struct dmp_stream *stream, const uint64_t *handles,
+				    uint32_t count, uint64_t point)
 {
-	block->pool = pool;
-	block->size = size;
-	memset(&block->stride, 0, sizeof(*block) - offsetof(struct dmp_block, stride));
+	struct devmempool_stream_page *page = stream->page;
+	uint32_t tail, head, room;
+
+	if (unlikely(!page || __atomic_test_and_set(&stream->ring_taken, __ATOMIC_ACQUIRE)))
+		return false;
+	tail = load_relaxed(&page->tail);
+	head = load_acquire(&page->head);
+	room = (head > tail ? head : head + DEVMEMPOOL_RING_ENTRIES) - tail - 1;
+	if (unlikely(room < count || tail >= DEVMEMPOOL_RING_ENTRIES)) {
+		__atomic_clear(&stream->ring_taken, __ATOMIC_RELEASE);
+		return false;
+	}
+	for (uint32_t i = 0; i < count; i++) {
+		page->ring[tail].handle = handles[i];
+		page->ring[tail].point = point;
+		if (++tail == DEVMEMPOOL_RING_ENTRIES)
+			tail = 0;
+	}
+	store_ordered(&page->tail, tail);
+	__atomic_clear(&stream->ring_taken, __ATOMIC_RELEASE);
+	wake_listeners(stream);
+	return true;
 }
 
-/* False if a record is not enough for this block, or there is no memory for one. */
-static inline FORCED bool adopt_plain(struct dmp_stream *stream, struct dmp_pool *pool,
-				      struct dmp_block *block)
+static NOINLINE int call_free(struct dmp_pool *pool, const uint64_t *handles, uint32_t count,
+			      uint64_t point)
 {
-	struct record *record;
+	struct devmempool_free arg = {
+		.size = sizeof(arg), .flags = DEVMEMPOOL_FREE_AT_POINT, .point = point,
+	};
+	int err;
+
+	/* A signal may come part of the way through, and the rest must not be lost. */
+	do {
+		arg.handles = address_of(handles);
+		arg.count = count;
+		arg.out_freed = 0;
+		err = call_until(pool, DEVMEMPOOL_IOC_FREE, &arg, DMP_FOREVER);
+		handles += arg.out_freed;
+		count -= arg.out_freed;
+	} while (err == -EINTR);
+	return err ? dmpi_fail_call(err, "cannot free a block") : 0;
+}
+
+static inline FORCED int send_frees(struct dmp_stream *stream, const uint64_t *handles,
+				    uint32_t count, uint64_t point)
+{
+	if (likely(ring_push(stream, handles, count, point)))
+		return 0;
+	return call_free(stream->pool, handles, count, point);
+}
+
+/* Frees a block that the module has made, and that the caller will never see. */
+static void discard(struct dmp_pool *pool, uint64_t handle)
+{
+	int saved = errno;
+
+	call_free(pool, &handle, 1, 0);
+	errno = saved;
+}
+
+/*
+ * The fast path of a free: retires a block that is not tracked, with no lock.
+ * Returns its stream, on which the caller must send the free to the module; or
+ * NULL, having done nothing, if the block is tracked, stale or not on @stream.
+ */
+static inline FORCED struct dmp_stream *retire_fast(struct dmp_stream *stream,
+						    const struct dmp_block *block)
+{
+	struct dmp_pool *pool = block->pool;
+	uint64_t handle = block->handle;
+	struct dmp_stream *own;
+	struct table_entry *entry;
+
+	if (unlikely(!pool || pool->inherited))
+		return NULL;
+	entry = entry_at(pool, handle);
+	own = untracked_stream(entry, handle);
+	if (unlikely(!own || (own != stream && stream)))
+		return NULL;
+	return likely(retire_untracked(entry, handle)) ? own : NULL;
+}
+
+static int free_tracked(struct tracked *tracked, uint64_t point)
+{
+	struct dmp_stream *stream = tracked->stream;
+	uint64_t handle = tracked->block.handle;
+	/*
+	 * The module reads the ring late. By then another stream that uses the block
+	 * may have more work for the free to wait for, and an import would stay mapped.
+	 */
+	bool at_once = tracked->used_by_others || tracked->block.kind == DMP_KIND_IMPORTED;
+
+	dmpi_drop_reference(tracked);
+	if (at_once)
+		return call_free(stream->pool, &handle, 1, point);
+	return send_frees(stream, &handle, 1, point);
+}
+
+/* The slow path, for any block. With no @point, the free waits for all submitted work. */
+static NOINLINE int free_slow(struct dmp_stream *stream, const struct dmp_block *block,
+			      const uint64_t *point)
+{
+	struct tracked *tracked = NULL;
+	struct dmp_stream *own;
+	struct dmp_pool *pool;
+	struct table_entry *entry;
+	uint64_t handle, stamp;
+	int err = check_block(block);
+
+	if (err)
+		return err;
+	pool = block->pool;
+	handle = block->handle;
+	if (stream && stream->pool != pool)
+		return check_stream(stream) ?: dmpi_fail_stale(handle);
+
+	/* Under the lock, a block that is not tracked stays so, and a free needs no memory. */
+	pthread_mutex_lock(&pool->lock);
+	entry = entry_at(pool, handle);
+	if (is_tracked(entry, handle))
+		tracked = entry->tracked;
+	own = tracked ? tracked->stream : untracked_stream(entry, handle);
+	if (!own) {
+		err = dmpi_fail_stale(handle);
+		goto unlock;
+	}
+	stamp = load_acquire(own->submitted);
+	if (point && stream && stream != own)
+		err = dmpi_fail(EINVAL, "a block can be freed at a point of its own stream only");
+	else if (point && *point > stamp)
+		err = dmpi_fail_point(own, *point);
+	else if (stream && stream != own)
+		err = dmpi_add_user(stream, handle, tracked);
+	if (err)
+		goto unlock;
+
+	if (point)
+		stamp = *point;
+	if (tracked)
+		err = free_tracked(tracked, stamp);
+	else if (retire_untracked(entry, handle))
+		err = call_free(pool, &handle, 1, stamp);
+	else
+		err = dmpi_fail_stale(handle);
+unlock:
+	pthread_mutex_unlock(&pool->lock);
+	return err;
+}
+
+int dmp_free(struct dmp_stream *stream, const struct dmp_block *block)
+{
+	struct dmp_stream *own = likely(block) ? retire_fast(stream, block) : NULL;
+
+	if (unlikely(!own))
+		return free_slow(stream, block, NULL);
+	return send_frees(own, &block->handle, 1, load_acquire(own->submitted));
+}
+
+int dmp_free_at(struct dmp_stream *stream, const struct dmp_block *block, uint64_t point)
+{
+	struct dmp_stream *own = stream;
+
+	if (!own && block && block->pool)
+		own = untracked_stream(entry_at(block->pool, block->handle), block->handle);
+	if (unlikely(!own || !block || point > load_acquire(own->submitted) ||
+		     !retire_fast(own, block)))
+		return free_slow(stream, block, &point);
+	return send_frees(own, &block->handle, 1, point);
+}
+
+/* Frees at least the first block, and with it any untracked ones of the same stream that follow. */
+static int free_run(struct dmp_stream *stream, const struct dmp_block *blocks, size_t count,
+		    size_t *freed)
+{
+	struct dmp_stream *own = retire_fast(stream, blocks);
+	uint64_t handles[RUN_LENGTH];
+	uint32_t taken = 0;
+	int err;
+
+	if (!own) {
+		err = free_slow(stream, blocks, NULL);
+		*freed += !err;
+		return err;
+	}
+	if (count > RUN_LENGTH)
+		count = RUN_LENGTH;
+	do {
+		handles[taken] = blocks[taken].handle;
+	} while (++taken < count && retire_fast(own, &blocks[taken]));
+	*freed += taken;
+	return send_frees(own, handles, taken, load_acquire(own->submitted));
+}
+
+int dmp_free_batch(struct dmp_stream *stream, const struct dmp_block *blocks, size_t count,
+		   size_t *freed)
+{
+	int err = count ? check_given(blocks, "array of blocks") : 0;
+	size_t done = 0;
+
+	while (!err && done < count)
+		err = free_run(stream, blocks + done, count - done, &done);
+	if (freed)
+		*freed = done;
+	return err;
+}
+
+/* Allocating. */
+
+/* Takes no lock. False if the block must be tracked, or there is no memory for its entry. */
+static inline FORCED bool publish_plain(struct dmp_stream *stream, struct dmp_pool *pool,
+					struct dmp_block *block)
+{
+	struct table_entry *entry;
 
 	if (unlikely(block->kind != DMP_KIND_PLAIN || pool->maps_blocks))
 		return false;
-	record = record_for(pool, block->handle);
-	if (unlikely(!record))
+	entry = entry_for(pool, block->handle);
+	if (unlikely(!entry))
 		return false;
 	block->cpu = likely(pool->base) ? pool->base + block->offset : NULL;
-	record_publish(record, stream, block, TAG_LIVE);
+	entry_publish(entry, stream, block, TAG_LIVE);
 	if (unlikely(load_ordered(&pool->indexing)))
 		dmpi_index_new_block(pool, block->handle);
 	return true;
 }
 
-static int adopt_or_discard(struct dmp_stream *stream, struct dmp_block *block, uint64_t session,
-			    unsigned int session_frees, struct arena *arena)
+/* If the block cannot be entered in the table, the module gets it back. */
+NOINLINE int dmpi_publish_or_discard(struct dmp_stream *stream, struct dmp_block *block,
+				     const struct block_extras *extras)
 {
-	int err = dmpi_adopt_tracked(stream, block, session, session_frees, arena);
+	static const struct block_extras none;
+	int err = dmpi_publish_tracked(stream, block, extras ?: &none);
 
 	if (err)
-		dmpi_discard(stream->pool, block->handle);
+		discard(stream->pool, block->handle);
 	return err;
 }
 
-/* After a failure, the block is gone. */
-static inline FORCED int adopt(struct dmp_stream *stream, const struct order *order,
-			       struct dmp_block *block)
+/* Makes a new block ready for the caller. If that fails, the block is freed. */
+static inline FORCED int publish(struct dmp_stream *stream, const struct alloc_ctx *ctx,
+				 struct dmp_block *block)
 {
-	uint64_t session = order->request.session;
 	int err = 0;
 
-	if (unlikely(session) || !adopt_plain(stream, stream->pool, block))
-		err = adopt_or_discard(stream, block, session, order->session_frees, NULL);
-	if (unlikely(order->prefault) && !err && block->cpu) {
+	if (unlikely(ctx->extras.session) || !publish_plain(stream, stream->pool, block))
+		err = dmpi_publish_or_discard(stream, block, &ctx->extras);
+	if (unlikely(ctx->prefault) && !err && block->cpu) {
 		err = dmp_prefault(block, 0, block->length);
 		if (err)
 			dmp_free_at(NULL, block, 0);
@@ -87,11 +298,11 @@ static int check_options(const struct dmp_options *options)
 	return 0;
 }
 
-static int begin_order(struct order *order, struct dmp_stream *stream, uint64_t size,
-		       unsigned int flags, const struct dmp_options *options,
-		       struct dmp_block *block)
+int dmpi_alloc_begin(struct alloc_ctx *ctx, struct dmp_stream *stream, uint64_t size,
+		     unsigned int flags, const struct dmp_options *options,
+		     struct dmp_block *block)
 {
-	struct devmempool_alloc *request = &order->request;
+	struct devmempool_alloc *request = &ctx->request;
 	int err = check_stream(stream) ?: check_given(block, "result") ?: check_options(options) ?:
 		  check_flags(flags, MODULE_FLAGS | DMP_PREFAULT);
 
@@ -114,41 +325,43 @@ static int begin_order(struct order *order, struct dmp_stream *stream, uint64_t 
 		request->granule = options->granule;
 		request->max_extents = options->max_extents;
 	}
-	order->session_frees = request->session ? load_acquire(&stream->pool->session_frees) : 0;
-	order->prefault = flags & DMP_PREFAULT;
+	ctx->extras = (struct block_extras){ .session = request->session };
+	if (request->session)
+		ctx->extras.session_frees = load_acquire(&stream->pool->session_frees);
+	ctx->prefault = flags & DMP_PREFAULT;
 	return 0;
 }
 
-static int send_order(struct dmp_pool *pool, struct order *order)
+int dmpi_alloc_send(struct dmp_pool *pool, struct alloc_ctx *ctx)
 {
-	int err = call_until(pool, DEVMEMPOOL_IOC_ALLOC, &order->request, order->request.deadline);
+	int err = call_until(pool, DEVMEMPOOL_IOC_ALLOC, &ctx->request, ctx->request.deadline);
 
-	return err ? dmpi_fail_alloc(pool, &order->request, err) : 0;
+	return err ? dmpi_fail_alloc(pool, &ctx->request, err) : 0;
 }
 
-static int allocate_one(struct dmp_stream *stream, struct order *order, struct dmp_block *block)
+static int allocate_one(struct dmp_stream *stream, struct alloc_ctx *ctx, struct dmp_block *block)
 {
-	int err = send_order(stream->pool, order);
+	int err = dmpi_alloc_send(stream->pool, ctx);
 
 	if (err)
 		return err;
-	describe(stream->pool, block, order->request.length);
-	block->slots = order->request.slots;
+	fill_block(stream->pool, block, ctx->request.length);
+	block->slots = ctx->request.slots;
 	if (block->slots)
 		block->stride = block->length / block->slots;
-	return adopt(stream, order, block);
+	return publish(stream, ctx, block);
 }
 
 int dmp_alloc_with(struct dmp_stream *stream, uint64_t size, unsigned int flags,
 		   const struct dmp_options *options, struct dmp_block *block)
 {
-	struct order order;
+	struct alloc_ctx ctx;
 
-	return begin_order(&order, stream, size, flags, options, block) ?:
-	       allocate_one(stream, &order, block);
+	return dmpi_alloc_begin(&ctx, stream, size, flags, options, block) ?:
+	       allocate_one(stream, &ctx, block);
 }
 
-/* The warm path: it fills, and the module copies, only the short form of the request. */
+/* The fast path. It sends the shortest request that the module accepts, which is less to copy. */
 int dmp_alloc(struct dmp_stream *stream, uint64_t size, unsigned int flags, struct dmp_block *block)
 {
 	struct devmempool_alloc request;
@@ -169,8 +382,9 @@ int dmp_alloc(struct dmp_stream *stream, uint64_t size, unsigned int flags, stru
 	err = call(pool, DEVMEMPOOL_IOC_ALLOC, &request);
 	if (unlikely(err))
 		return dmpi_fail_alloc(pool, &request, err);
-	describe(pool, block, size);
-	return adopt_plain(stream, pool, block) ? 0 : adopt_or_discard(stream, block, 0, 0, NULL);
+	fill_block(pool, block, size);
+	return publish_plain(stream, pool, block) ? 0 :
+	       dmpi_publish_or_discard(stream, block, NULL);
 }
 
 int dmp_alloc_batch(struct dmp_stream *stream, const uint64_t *sizes, size_t count,
@@ -179,11 +393,11 @@ int dmp_alloc_batch(struct dmp_stream *stream, const uint64_t *sizes, size_t cou
 	const char *packed = (const char *)blocks;
 	struct devmempool_block made;
 	struct dmp_pool *pool;
-	struct order order;
+	struct alloc_ctx ctx;
 	size_t i;
 	int err;
 
-	err = begin_order(&order, stream, 0, flags, options, blocks) ?:
+	err = dmpi_alloc_begin(&ctx, stream, 0, flags, options, blocks) ?:
 	      check_given(sizes, "array of sizes");
 	if (err)
 		return err;
@@ -191,28 +405,32 @@ int dmp_alloc_batch(struct dmp_stream *stream, const uint64_t *sizes, size_t cou
 	if (!count || count > pool->info.out_max_batch)
 		return dmpi_fail(count ? EMFILE : EINVAL, "a batch has 1 to %u blocks, not %zu",
 				 pool->info.out_max_batch, count);
-	order.request.lengths = address_of(sizes);
-	order.request.blocks = address_of(packed);
-	order.request.count = count;
-	err = send_order(pool, &order);
+	ctx.request.lengths = address_of(sizes);
+	ctx.request.blocks = address_of(packed);
+	ctx.request.count = count;
+	err = dmpi_alloc_send(pool, &ctx);
 	if (err)
 		return err;
 
-	/* The module's smaller structs lie packed at the front, so spread them from the back. */
+	/*
+	 * The module has written its own, smaller structs at the front of @blocks.
+	 * Start with the last, so that none is overwritten before it has been read.
+	 */
 	for (i = count; !err && i--;) {
 		memcpy(&made, packed + i * sizeof(made), sizeof(made));
 		memcpy((char *)&blocks[i] + MODULE_PART, &made, sizeof(made));
-		describe(pool, &blocks[i], sizes[i]);
-		err = adopt(stream, &order, &blocks[i]);
+		fill_block(pool, &blocks[i], sizes[i]);
+		err = publish(stream, &ctx, &blocks[i]);
 	}
 	if (likely(!err))
 		return 0;
 
-	for (size_t adopted = i + 1; adopted < count; adopted++)
-		dmp_free_at(NULL, &blocks[adopted], 0);
+	/* All or none: block i has been freed, so free those after it and those before it. */
+	for (size_t published = i + 1; published < count; published++)
+		dmp_free_at(NULL, &blocks[published], 0);
 	while (i--) {
 		memcpy(&made, packed + i * sizeof(made), sizeof(made));
-		dmpi_discard(pool, made.handle);
+		discard(pool, made.handle);
 	}
 	errno = -err;
 	return err;
@@ -222,81 +440,47 @@ int dmp_alloc_windowed(struct dmp_stream *stream, uint64_t slot_size, uint32_t s
 		       unsigned int flags, const struct dmp_options *options,
 		       struct dmp_block *block)
 {
-	struct order order;
-	int err = begin_order(&order, stream, slot_size, flags, options, block);
+	struct alloc_ctx ctx;
+	int err = dmpi_alloc_begin(&ctx, stream, slot_size, flags, options, block);
 
 	if (err)
 		return err;
-	order.request.kind = DEVMEMPOOL_KIND_WINDOWED;
-	order.request.slots = slots;
-	return allocate_one(stream, &order, block);
+	ctx.request.kind = DEVMEMPOOL_KIND_WINDOWED;
+	ctx.request.slots = slots;
+	return allocate_one(stream, &ctx, block);
 }
 
 int dmp_alloc_expandable(struct dmp_stream *stream, uint64_t size, uint64_t reserve,
 			 unsigned int flags, const struct dmp_options *options,
 			 struct dmp_block *block)
 {
-	struct order order;
-	int err = begin_order(&order, stream, size, flags, options, block);
+	struct alloc_ctx ctx;
+	int err = dmpi_alloc_begin(&ctx, stream, size, flags, options, block);
 
 	if (err)
 		return err;
-	order.request.kind = DEVMEMPOOL_KIND_EXPANDABLE;
-	order.request.reserve = reserve;
-	return allocate_one(stream, &order, block);
-}
-
-int dmp_alloc_arena(struct dmp_stream *stream, uint64_t backing_size, unsigned int flags,
-		    const struct dmp_options *options, struct dmp_block *arena)
-{
-	uint64_t rounded = round_up(backing_size, DMP_ITEM_ALIGNMENT), alignment;
-	struct arena *state;
-	struct order order;
-	int err;
-
-	err = begin_order(&order, stream, 0, flags, options, arena) ?:
-	      check_flags(flags, DMP_PREFAULT);
-	if (err)
-		return err;
-	if (!backing_size)
-		return dmpi_fail(EINVAL, "an arena's backing size must be at least 1");
-	if (!rounded)
-		return dmpi_fail_call(-EOVERFLOW, "cannot allocate an arena");
-	order.request.kind = DEVMEMPOOL_KIND_ARENA;
-	/* One that is no power of two stays, for the module to refuse. */
-	alignment = order.request.alignment;
-	if (alignment < DMP_ITEM_ALIGNMENT && !(alignment & (alignment - 1)))
-		order.request.alignment = DMP_ITEM_ALIGNMENT;
-
-	state = dmpi_arena_new(rounded, order.prefault);
-	if (!state)
-		return dmpi_fail_call(-ENOMEM, "cannot allocate an arena");
-	err = send_order(stream->pool, &order);
-	if (err) {
-		free(state);
-		return err;
-	}
-	describe(stream->pool, arena, backing_size);
-	return adopt_or_discard(stream, arena, order.request.session, order.session_frees, state);
+	ctx.request.kind = DEVMEMPOOL_KIND_EXPANDABLE;
+	ctx.request.reserve = reserve;
+	return allocate_one(stream, &ctx, block);
 }
 
 int dmp_import(struct dmp_stream *stream, int dmabuf, unsigned int flags,
 	       const struct dmp_options *options, struct dmp_block *block)
 {
 	struct devmempool_import arg = { .size = sizeof(arg), .flags = flags, .fd = dmabuf };
-	struct order order;
+	struct alloc_ctx ctx;
 	int err;
 
-	err = begin_order(&order, stream, 0, 0, options, block) ?:
+	err = dmpi_alloc_begin(&ctx, stream, 0, 0, options, block) ?:
 	      check_flags(flags, DMP_READ_ONLY);
 	if (err)
 		return err;
-	if (order.request.alignment || order.request.deadline || order.request.granule ||
-	    order.request.max_extents)
+	if (ctx.request.alignment || ctx.request.deadline || ctx.request.granule ||
+	    ctx.request.max_extents)
 		return dmpi_fail(EINVAL, "an import's options take only a label and a session");
 	arg.stream = stream->id;
-	arg.label = order.request.label;
-	arg.session = order.request.session;
+	arg.label = ctx.request.label;
+	arg.session = ctx.request.session;
 	err = call(stream->pool, DEVMEMPOOL_IOC_IMPORT, &arg);
 	if (err == -EBADF)
 		return dmpi_fail(EBADF, "descriptor %d is not a dma-buf%s", dmabuf,
@@ -304,6 +488,6 @@ int dmp_import(struct dmp_stream *stream, int dmabuf, unsigned int flags,
 	if (err)
 		return dmpi_fail_call(err, "cannot import descriptor %d", dmabuf);
 	memcpy((char *)block + MODULE_PART, &arg.out_block, sizeof(arg.out_block));
-	describe(stream->pool, block, block->length);
-	return adopt_or_discard(stream, block, arg.session, order.session_frees, NULL);
+	fill_block(stream->pool, block, block->length);
+	return dmpi_publish_or_discard(stream, block, &ctx.extras);
 }

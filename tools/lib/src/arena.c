@@ -4,27 +4,27 @@
  * here. Taking one needs only the arena lock of the arena's stream. Changing
  * the list of backing blocks needs pool->lock too, for the pointer index.
  */
-#include "record.h"
+#include "table.h"
 
-/* A node of a binary tree in an array, over the backing blocks in their order. */
-struct vacancy {
+/* A node of a segment tree over the backing blocks, which finds the first with enough room. */
+struct room_node {
 	uint64_t room;			/* the most that any block below has */
 	struct backing *backing;	/* in a leaf */
 };
 
 struct backing {
-	struct cpu_range range;
+	struct cpu_range range;		/* first, since dmpi_drop_backings() frees it */
 	uint64_t taken;
 };
 
 struct arena {
 	uint64_t backing_size;
 	struct dmp_arena_figures figures;
-	struct vacancy *tree;		/* the root is at 1, and the leaves start at @leaves */
+	struct room_node *tree;		/* the root is at 1, and the leaves start at @leaves */
 	size_t leaves;
 	bool prefault;
-	bool growing;			/* a thread is in the module, for a backing block */
-	bool grower_may_wait;
+	bool growing;			/* a thread is asking the module for a backing block */
+	bool grower_may_wait;		/* and may sleep there, since it gave a deadline */
 };
 
 /* An arena whose arena lock is held. */
@@ -34,39 +34,49 @@ struct locked_arena {
 	struct arena *arena;
 };
 
-struct arena *dmpi_arena_new(uint64_t backing_size, bool prefault)
+static void free_arena(struct arena *arena)
 {
-	struct arena *arena = calloc(1, sizeof(*arena));
+	free(arena->tree);
+	free(arena);
+}
 
-	if (arena) {
-		arena->backing_size = backing_size;
-		arena->prefault = prefault;
+int dmp_alloc_arena(struct dmp_stream *stream, uint64_t backing_size, unsigned int flags,
+		    const struct dmp_options *options, struct dmp_block *arena)
+{
+	uint64_t rounded = round_up(backing_size, DMP_ITEM_ALIGNMENT), alignment;
+	struct alloc_ctx ctx;
+	int err;
+
+	err = dmpi_alloc_begin(&ctx, stream, 0, flags, options, arena) ?:
+	      check_flags(flags, DMP_PREFAULT);
+	if (err)
+		return err;
+	if (!backing_size)
+		return dmpi_fail(EINVAL, "an arena's backing size must be at least 1");
+	if (!rounded)
+		return dmpi_fail_call(-EOVERFLOW, "cannot allocate an arena");
+	ctx.request.kind = DEVMEMPOOL_KIND_ARENA;
+	/* Raise a small alignment to the items', but leave a bad one for the module to refuse. */
+	alignment = ctx.request.alignment;
+	if (alignment < DMP_ITEM_ALIGNMENT && !(alignment & (alignment - 1)))
+		ctx.request.alignment = DMP_ITEM_ALIGNMENT;
+
+	ctx.extras.arena = calloc(1, sizeof(struct arena));
+	if (!ctx.extras.arena)
+		return dmpi_fail_call(-ENOMEM, "cannot allocate an arena");
+	ctx.extras.arena->backing_size = rounded;
+	ctx.extras.arena->prefault = ctx.prefault;
+	ctx.extras.free_arena = free_arena;
+	err = dmpi_alloc_send(stream->pool, &ctx);
+	if (err) {
+		free_arena(ctx.extras.arena);
+		return err;
 	}
-	return arena;
+	fill_block(stream->pool, arena, backing_size);
+	return dmpi_publish_or_discard(stream, arena, &ctx.extras);
 }
 
-static void drop_backings(struct tracked *tracked)
-{
-	struct cpu_range *range;
-
-	while ((range = tracked->range.next)) {
-		tracked->range.next = range->next;
-		dmpi_index_remove(tracked->block.pool, range);
-		dmpi_unmap_range(range);
-		free(range);
-	}
-	free(tracked->arena->tree);
-	tracked->arena->tree = NULL;
-	tracked->arena->leaves = 0;
-}
-
-void dmpi_arena_delete(struct tracked *tracked)
-{
-	drop_backings(tracked);
-	free(tracked->arena);
-}
-
-static void refresh(struct vacancy *tree, size_t node)
+static void update_room(struct room_node *tree, size_t node)
 {
 	uint64_t left = tree[2 * node].room, right = tree[2 * node + 1].room;
 
@@ -77,7 +87,7 @@ static void set_room(struct arena *arena, size_t leaf, uint64_t room)
 {
 	arena->tree[leaf].room = room;
 	while (leaf /= 2)
-		refresh(arena->tree, leaf);
+		update_room(arena->tree, leaf);
 }
 
 /* The leaf of the first backing block with that much room, or 0. */
@@ -95,7 +105,7 @@ static size_t first_with_room(const struct arena *arena, uint64_t length)
 static bool ensure_spare_leaf(struct arena *arena)
 {
 	size_t leaves = arena->leaves ? 2 * arena->leaves : 1;
-	struct vacancy *old = arena->tree, *tree;
+	struct room_node *old = arena->tree, *tree;
 
 	if (arena->figures.backing_blocks < arena->leaves)
 		return true;
@@ -105,8 +115,8 @@ static bool ensure_spare_leaf(struct arena *arena)
 	if (old)
 		memcpy(tree + leaves, old + arena->leaves, arena->leaves * sizeof(*tree));
 	for (size_t node = leaves - 1; node; node--)
-		refresh(tree, node);
-	/* Before the free: a child forked just now will free whichever it sees. */
+		update_room(tree, node);
+	/* Switch trees first, or a child forked in between would free the old one twice. */
 	store_release(&arena->tree, tree);
 	arena->leaves = leaves;
 	free(old);
@@ -115,24 +125,24 @@ static bool ensure_spare_leaf(struct arena *arena)
 
 static int lock_arena(const struct dmp_block *block, struct locked_arena *locked)
 {
-	struct record *record;
+	struct table_entry *entry;
 
-	while ((record = live_record(block->pool, block->handle))) {
-		struct dmp_stream *stream = load_acquire(&record->stream);
+	while ((entry = live_entry(block->pool, block->handle))) {
+		struct dmp_stream *stream = load_acquire(&entry->stream);
 
 		if (block->kind != DMP_KIND_ARENA)
 			return failed(dmpi_fail(EINVAL, "the block is not an arena"));
 		pthread_mutex_lock(&stream->arena_lock);
-		if (is_tracked(record, block->handle) && load_acquire(&record->stream) == stream &&
-		    record->tracked->arena) {
+		if (is_tracked(entry, block->handle) && load_acquire(&entry->stream) == stream &&
+		    entry->tracked->arena) {
 			locked->stream = stream;
-			locked->tracked = record->tracked;
-			locked->arena = record->tracked->arena;
+			locked->tracked = entry->tracked;
+			locked->arena = entry->tracked->arena;
 			return 0;
 		}
 		pthread_mutex_unlock(&stream->arena_lock);
-		/* Unless it has just been promoted, the handle is not what the struct claims. */
-		if (load_acquire(&record->stream) == stream)
+		/* If dmp_promote() has just moved the arena, try its new stream's lock. */
+		if (load_acquire(&entry->stream) == stream)
 			break;
 	}
 	return failed(dmpi_fail_stale(block->handle));
@@ -143,7 +153,7 @@ static void unlock_arena(struct locked_arena *locked)
 	pthread_mutex_unlock(&locked->stream->arena_lock);
 }
 
-/* Unlocks. False if the grower is still waiting for memory at @deadline. */
+/* Waits for the thread that is growing the arena, and unlocks. False if @deadline came first. */
 static bool await_grower(struct locked_arena *locked, uint64_t deadline)
 {
 	struct dmp_stream *stream = locked->stream;
@@ -163,18 +173,19 @@ static bool await_grower(struct locked_arena *locked, uint64_t deadline)
 static void set_length(struct tracked *tracked, const struct devmempool_block *now)
 {
 	struct dmp_arena_figures *figures = &tracked->arena->figures;
-	struct dmp_block *block = &tracked->block;
 
-	block->length = now->length;
-	block->extents = now->extents;
+	dmpi_set_length(tracked, now->length);
+	tracked->block.extents = now->extents;
 	figures->held = now->length;
 	figures->backing_blocks = now->extents;
 	if (figures->peak_held < figures->held)
 		figures->peak_held = figures->held;
-	store_relaxed(&record_at(block->pool, block->handle)->length, now->length);
 }
 
-/* The module cannot take back just one, so one that fails to map after all stays, with no room. */
+/*
+ * The module cannot take back a single backing block. One that cannot be mapped
+ * therefore stays in the arena, marked as full so that no item comes from it.
+ */
 static int add_backing(struct tracked *tracked, struct backing *backing,
 		       const struct devmempool_block *now)
 {
@@ -256,7 +267,7 @@ static int grow(const struct dmp_block *block, struct locked_arena *locked, uint
 	return lost ?: err;
 }
 
-static void bump(struct arena *arena, size_t leaf, uint64_t length, struct dmp_view *item)
+static void take_item(struct arena *arena, size_t leaf, uint64_t length, struct dmp_view *item)
 {
 	struct backing *backing = arena->tree[leaf].backing;
 	struct cpu_range *range = &backing->range;
@@ -293,7 +304,7 @@ int dmp_arena_take(const struct dmp_block *arena, uint64_t size, uint64_t deadli
 			*item = (struct dmp_view){
 				.pool = arena->pool, .handle = arena->handle, .size = size,
 			};
-			bump(locked.arena, leaf, length, item);
+			take_item(locked.arena, leaf, length, item);
 			unlock_arena(&locked);
 			break;
 		}
@@ -313,7 +324,10 @@ static int release_locked(struct tracked *tracked)
 
 	if (err)
 		return dmpi_fail_call(err, "cannot release an arena");
-	drop_backings(tracked);
+	dmpi_drop_backings(tracked);
+	free(tracked->arena->tree);
+	tracked->arena->tree = NULL;
+	tracked->arena->leaves = 0;
 	set_length(tracked, &arg.out_block);
 	figures->items = 0;
 	figures->requested = 0;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
-/* What can be asked of a live block, and said about it. */
-#include "record.h"
+/* The calls on a live block: references, queries, resizing and cache sync. */
+#include "table.h"
 
 static int call_handle(const struct dmp_block *block, unsigned int command)
 {
@@ -159,4 +159,246 @@ int dmp_slot(const struct dmp_block *block, uint64_t index, struct dmp_view *slo
 		.size = block->size,
 	};
 	return 0;
+}
+
+int dmp_prefault(const struct dmp_block *block, uint64_t offset, uint64_t length)
+{
+	struct table_entry *entry;
+	uint64_t backed;
+	int err = check_block(block);
+
+	if (err)
+		return err;
+	entry = live_entry(block->pool, block->handle);
+	if (!entry)
+		return dmpi_fail_stale(block->handle);
+	if (!block->cpu)
+		return dmpi_fail(EOPNOTSUPP, "cannot prefault a block that has no CPU pointer");
+	backed = load_relaxed(&entry->length);
+	if (offset > backed || length > backed - offset)
+		return dmpi_fail(ERANGE,
+				 "cannot prefault %s from offset %" PRIu64 " of a block of %s",
+				 SIZE_TEXT(length), offset, SIZE_TEXT(backed));
+	err = dmpi_fault_in(block->pool, (char *)block->cpu + offset, length);
+	return err ? dmpi_fail_call(err, "cannot prefault %s", SIZE_TEXT(length)) : 0;
+}
+
+/* Resizing in place. resize_plain() and resize_expandable() start and end under pool->lock. */
+
+static void apply_resize(struct tracked *tracked, const struct devmempool_block *now, uint64_t size)
+{
+	struct dmp_block *block = &tracked->block;
+
+	block->dev = now->address;
+	block->extents = now->extents;
+	block->size = size;
+	tracked->range.dev = now->address;
+	tracked->range.in_use = now->length;
+	if (block->kind == DMP_KIND_PLAIN)
+		tracked->range.length = now->length;
+	free(tracked->extents);
+	tracked->extents = NULL;
+	tracked->resizes++;
+	dmpi_set_length(tracked, now->length);
+}
+
+/* A block with a mapping of its own needs that to cover its new length before it may grow. */
+static bool pointer_can_reach(struct tracked *tracked, uint64_t size)
+{
+	uint64_t unit;
+
+	if (!tracked->range.mapping)
+		return true;
+	return !dmp_get_setting(tracked->stream, DMP_SETTING_UNIT, &unit) &&
+	       dmpi_extend_mapping(tracked, round_up(size, unit));
+}
+
+/*
+ * Holds pool->lock throughout. Otherwise another block could get the bytes that
+ * this one gives up, and enter the pointer index while this one still covers them.
+ */
+static int resize_plain(struct tracked *tracked, struct devmempool_resize *arg)
+{
+	int err;
+
+	if (!pointer_can_reach(tracked, arg->length))
+		return -ENOBUFS;
+	err = call(tracked->block.pool, DEVMEMPOOL_IOC_RESIZE, arg);
+	if (!err)
+		apply_resize(tracked, &arg->out_block, arg->length);
+	return err;
+}
+
+/* Drops pool->lock while the module may wait. The block's CPU range stays the same. */
+static int resize_expandable(struct tracked **tracked, struct devmempool_resize *arg)
+{
+	struct devmempool_query query = { .size = sizeof(query), .handle = arg->handle };
+	struct dmp_pool *pool = (*tracked)->block.pool;
+	unsigned int resizes = (*tracked)->resizes;
+	int err;
+
+	pthread_mutex_unlock(&pool->lock);
+	err = call_resize_unlocked(pool, arg);
+	pthread_mutex_lock(&pool->lock);
+	if (!err)
+		err = dmpi_track(pool, arg->handle, tracked);
+	if (err)
+		return err;
+	/* If another thread resized it meanwhile, ask the module which size came last. */
+	if ((*tracked)->resizes != resizes && !call(pool, DEVMEMPOOL_IOC_QUERY, &query))
+		apply_resize(*tracked, &query.out_block, query.out_requested);
+	else
+		apply_resize(*tracked, &arg->out_block, arg->length);
+	return 0;
+}
+
+static int fail_resize(int err, unsigned int kind, const struct devmempool_resize *arg)
+{
+	const char *why = NULL;
+
+	if (err == -ERANGE)
+		why = "that is more than its reservation";
+	else if (err == -EBUSY)
+		why = "it is exported, or another thread is resizing it";
+	else if (err == -EINVAL && kind == DMP_KIND_PLAIN && !arg->length)
+		why = "a plain block's size must be at least 1";
+	else if (err == -EINVAL && kind != DMP_KIND_PLAIN && kind != DMP_KIND_EXPANDABLE)
+		why = "only plain and expandable blocks can be resized";
+	else if (err == -ENOBUFS && kind == DMP_KIND_PLAIN)
+		why = "what follows it is not idle; dmp_realloc() can move it";
+	if (why)
+		return dmpi_fail(-err, "cannot resize a block to %s: %s", SIZE_TEXT(arg->length),
+				 why);
+	return dmpi_fail_shortage(err, arg->out_largest, "cannot resize a block to %s",
+				  SIZE_TEXT(arg->length));
+}
+
+int dmp_resize(struct dmp_block *block, uint64_t size, unsigned int flags, uint64_t deadline)
+{
+	struct devmempool_resize arg = {
+		.size = sizeof(arg), .flags = flags & ~DMP_PREFAULT, .length = size,
+	};
+	struct tracked *tracked;
+	struct dmp_pool *pool;
+	uint64_t old_length;
+	unsigned int kind;
+	int err;
+
+	err = check_flags(flags, DMP_ZERO | DMP_DEVICE_ONLY | DMP_PREFAULT) ?:
+	      dmpi_lock_block(block, &tracked);
+	if (err)
+		return err;
+	pool = block->pool;
+	kind = tracked->block.kind;
+	old_length = tracked->block.length;
+	arg.handle = block->handle;
+	if (kind == DMP_KIND_EXPANDABLE) {
+		arg.deadline = deadline;
+		err = resize_expandable(&tracked, &arg);
+	} else {
+		err = kind == DMP_KIND_PLAIN ? resize_plain(tracked, &arg) : -EINVAL;
+	}
+	if (!err)
+		*block = tracked->block;
+	pthread_mutex_unlock(&pool->lock);
+	if (err)
+		return fail_resize(err, kind, &arg);
+
+	/* The resize has succeeded, so ignore a failure here: the page faults in when used. */
+	if (flags & DMP_PREFAULT && block->cpu && block->length > old_length)
+		dmpi_fault_in(pool, (char *)block->cpu + old_length, block->length - old_length);
+	return 0;
+}
+
+/* Cache sync. Ranges are checked here, so that a coherent region refuses what any other would. */
+
+SAME(sizeof(struct dmp_range), sizeof(struct devmempool_sync_range));
+SAME(offsetof(struct dmp_range, direction), offsetof(struct devmempool_sync_range, direction));
+SAME(DMP_TO_DEVICE, DEVMEMPOOL_SYNC_TO_DEVICE);
+SAME(DMP_FROM_DEVICE, DEVMEMPOOL_SYNC_FROM_DEVICE);
+
+/* Orders memory, even write-combined, against device registers; a C11 fence may not. */
+static inline void device_barrier(void)
+{
+#if defined(__x86_64__) || defined(__SSE2__)
+	__asm__ __volatile__("mfence" : : : "memory");
+#elif defined(__aarch64__) || (defined(__arm__) && __ARM_ARCH >= 7)
+	__asm__ __volatile__("dsb sy" : : : "memory");
+#elif defined(__riscv)
+	__asm__ __volatile__("fence iorw, iorw" : : : "memory");
+#else
+	__sync_synchronize();
+#endif
+}
+
+static int check_range(struct dmp_pool *pool, const struct dmp_range *range, bool *imported)
+{
+	struct table_entry *entry = live_entry(pool, range->handle);
+	uint64_t length;
+
+	if (!entry)
+		return dmpi_fail_stale(range->handle);
+	if (range->reserved)
+		return dmpi_fail(EOPNOTSUPP, "a range's reserved field is not 0");
+	if (range->direction != DMP_TO_DEVICE && range->direction != DMP_FROM_DEVICE)
+		return dmpi_fail(EINVAL, "a direction is DMP_TO_DEVICE or DMP_FROM_DEVICE, not %u",
+				 range->direction);
+	length = load_relaxed(&entry->length);
+	if (range->offset > length || range->length > length - range->offset)
+		return dmpi_fail(ERANGE, "cannot sync %s from offset %" PRIu64 " of a block of %s",
+				 SIZE_TEXT(range->length), range->offset, SIZE_TEXT(length));
+	*imported |= !!(load_relaxed(&entry->tag) & TAG_IMPORTED);
+	return 0;
+}
+
+static int sync_ranges(struct dmp_pool *pool, const struct dmp_range *ranges, size_t count)
+{
+	struct devmempool_sync arg = { .size = sizeof(arg), .range_size = sizeof(*ranges) };
+	uint32_t most = pool->info.out_max_batch;
+	bool needs_call = !(pool->info.out_capabilities & DMP_CAP_COHERENT);
+	int err;
+
+	for (size_t i = 0; i < count; i++) {
+		err = check_range(pool, &ranges[i], &needs_call);
+		if (err)
+			return err;
+	}
+	device_barrier();
+	for (; needs_call && count; ranges += arg.count, count -= arg.count) {
+		arg.ranges = address_of(ranges);
+		arg.count = count < most ? count : most;
+		err = call(pool, DEVMEMPOOL_IOC_SYNC, &arg);
+		if (err)
+			return dmpi_fail_call(err, "cannot sync");
+	}
+	return 0;
+}
+
+int dmp_sync_ranges(struct dmp_pool *pool, const struct dmp_range *ranges, size_t count)
+{
+	return check_pool(pool) ?: (count ? check_given(ranges, "array of ranges") : 0) ?:
+	       sync_ranges(pool, ranges, count);
+}
+
+int dmp_sync(const struct dmp_block *block, uint64_t offset, uint64_t length,
+	     unsigned int direction)
+{
+	struct dmp_range range = { .offset = offset, .length = length, .direction = direction };
+	int err = check_block(block);
+
+	if (err)
+		return err;
+	range.handle = block->handle;
+	return sync_ranges(block->pool, &range, 1);
+}
+
+int dmp_sync_view(const struct dmp_view *view, unsigned int direction)
+{
+	struct dmp_block block;
+
+	if (!view)
+		return dmpi_fail_null("view");
+	block.pool = view->pool;
+	block.handle = view->handle;
+	return dmp_sync(&block, view->offset, view->size, direction);
 }

@@ -1,15 +1,18 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What the library keeps, and the functions that its files share.
+ * The library's objects, and the functions that its files share. Each file calls
+ * only those above it in this list, which `make lib-order` checks:
  *
- * Every live block has a record, found by its handle's slot with no lock. That
- * is all that a plain block needs, so allocating and freeing one touches only
- * its record and its stream. A block with more to remember (references, a
- * session, a mapping of its own, a place in the pointer index) is also tracked,
- * under the pool's lock.
- *
- * The module may give a slot to another thread as soon as it hears of a free,
- * so a record is cleared before the module is told.
+ *   error.c    each thread's last error
+ *   mapping.c  CPU addresses
+ *   table.c    the live blocks, by handle, session and pointer
+ *   stream.c   streams, with their timelines and settings
+ *   block.c    the calls on a live block
+ *   alloc.c    allocating and freeing
+ *   arena.c    arenas
+ *   pointer.c  dmp_malloc() and the other calls that take only a pointer
+ *   stats.c    reports
+ *   client.c   opening and closing a pool, and fork
  *
  * Lock order: the list of pools > pool->lock > stream->arena_lock. None is held
  * while waiting for memory or for a point.
@@ -46,27 +49,27 @@
 
 #define SAME(ours, modules)	_Static_assert((long long)(ours) == (long long)(modules), #ours)
 
-#define RECORD_CHUNK_BITS	12
-#define RECORDS_PER_CHUNK	(1U << RECORD_CHUNK_BITS)
-#define RECORD_CHUNKS		(1U << (DEVMEMPOOL_HANDLE_SLOT_BITS - RECORD_CHUNK_BITS))
+#define HANDLE_PAGE_BITS	12
+#define ENTRIES_PER_PAGE	(1U << HANDLE_PAGE_BITS)
+#define HANDLE_PAGES		(1U << (DEVMEMPOOL_HANDLE_SLOT_BITS - HANDLE_PAGE_BITS))
 
 #define DESTROYED_STREAM	UINT64_MAX
 #define NS_PER_SECOND		1000000000
 
 struct arena;
-struct record;
+struct table_entry;
 struct session;
 
-/* Records point at streams, so a destroyed one is kept, and reused, until the pool closes. */
+/* Stale entries still point at a destroyed stream, so it is kept, for reuse, until dmp_close(). */
 struct dmp_stream {
 	struct dmp_pool *pool;
 	struct devmempool_stream_page *page;	/* NULL: use ioctls */
 	__aligned_u64 id;
 	__u64 *submitted;			/* in the page, or own_submitted */
 	__aligned_u64 own_submitted;
-	bool ring_taken;
+	bool ring_taken;			/* a thread is writing frees to the page */
 
-	/* Threads inside dmp_complete(), whose waiter may already be on its way to destroy. */
+	/* How many threads are inside dmp_complete(); see await_completers(). */
 	unsigned int completing OWN_CACHE_LINE;
 
 	pthread_mutex_t arena_lock OWN_CACHE_LINE;
@@ -78,19 +81,19 @@ struct dmp_stream {
 struct dmp_pool {
 	/* Read by every thread, and written at most once after opening. */
 	int fd;
-	bool inherited;
-	bool maps_blocks;			/* no room for the whole region */
+	bool inherited;				/* this process is a child of fork */
+	bool maps_blocks;			/* each block has a mapping of its own */
 	bool indexing;				/* new blocks must join the index */
-	char *base;
+	char *base;				/* the whole region, or NULL */
 	struct devmempool_region_page *page;	/* NULL: streams get no shared page */
 	struct devmempool_info info;
-	struct record *records[RECORD_CHUNKS];
+	struct table_entry *handle_pages[HANDLE_PAGES];
 
 	pthread_mutex_t lock OWN_CACHE_LINE;
 	void *index;				/* tsearch() tree of struct cpu_range */
 	bool index_complete;
 	void *sessions;				/* tsearch() tree of struct session */
-	unsigned int session_frees;
+	unsigned int session_frees;		/* calls of dmp_session_free() so far */
 	struct dmp_stream *streams, *spare_streams;
 	struct dmp_pool *next, **link;		/* the list of pools */
 
@@ -111,6 +114,7 @@ struct cpu_range {
 	bool indexed;
 };
 
+/* What the library keeps of a block that needs more than an entry. Under pool->lock. */
 struct tracked {
 	struct dmp_block block;
 	struct dmp_stream *stream;
@@ -121,28 +125,44 @@ struct tracked {
 	struct dmp_extent *extents;		/* fetched when a lookup needs them */
 	uint32_t known_extents;
 	struct arena *arena;
+	void (*free_arena)(struct arena *arena);
 	uint32_t references;
 	unsigned int resizes;
 	bool used_by_others;
 };
 
-/* failure.c. Each sets errno and the thread's last failure, and returns the negative errno. */
+/* What a new block brings to the table, besides its description. */
+struct block_extras {
+	uint64_t session;
+	unsigned int session_frees;		/* the pool's, from before the module was asked */
+	struct arena *arena;
+	void (*free_arena)(struct arena *arena);
+};
+
+/* An allocation in progress. The module sees only the request. */
+struct alloc_ctx {
+	struct devmempool_alloc request;
+	struct block_extras extras;
+	bool prefault;
+};
+
+/* error.c. Each sets errno and the thread's last error, and returns the negative errno. */
 FAILS(2) int dmpi_fail(int code, const char *format, ...);
-/* These two take what could not be done, and add the cause and the remedy. */
 FAILS(2) int dmpi_fail_call(int err, const char *format, ...);
 FAILS(3) int dmpi_fail_shortage(int err, uint64_t largest, const char *format, ...);
+int dmpi_fail_alloc(struct dmp_pool *pool, const struct devmempool_alloc *request, int err);
 int dmpi_fail_null(const char *what);
 int dmpi_fail_inherited(void);
 int dmpi_fail_stale(uint64_t handle);
 int dmpi_fail_memlock(const char *what);
 int dmpi_fail_point(struct dmp_stream *stream, uint64_t point);
 
-struct failure_state {
+struct error_state {
 	struct dmp_failure failure;
 	char text[400];
 };
 
-struct failure_state *dmpi_failure_state(void);
+struct error_state *dmpi_error_state(void);
 
 struct size_text {
 	char text[32];
@@ -150,17 +170,6 @@ struct size_text {
 
 struct size_text dmpi_size_text(uint64_t bytes);
 #define SIZE_TEXT(bytes)	(dmpi_size_text(bytes).text)
-
-/* node.c: a descriptor or a negative errno. */
-int dmpi_open_node(const char *region, struct devmempool_info *info);
-
-/* fork.c */
-int dmpi_add_pool(struct dmp_pool *pool);
-void dmpi_remove_pool(struct dmp_pool *pool);
-
-/* stream.c */
-void dmpi_stream_init(struct dmp_stream *stream, struct dmp_pool *pool);
-void dmpi_stream_close(struct dmp_stream *stream);
 
 /* mapping.c */
 void *dmpi_mmap(struct dmp_pool *pool, uint64_t offset, uint64_t length, int protection);
@@ -172,39 +181,45 @@ bool dmpi_extend_mapping(struct tracked *tracked, uint64_t length);
 void dmpi_unmap_range(struct cpu_range *range);
 int dmpi_fault_in(struct dmp_pool *pool, char *start, size_t length);
 
-/* tracked.c. The caller holds pool->lock, but for the first two. */
-int dmpi_adopt_tracked(struct dmp_stream *stream, struct dmp_block *block, uint64_t session,
-		       unsigned int session_frees, struct arena *arena);
-/* Tracks a block and returns with pool->lock held, or fails without it. */
-int dmpi_lock_block(const struct dmp_block *block, struct tracked **tracked);
-/* 0, -ENOENT or -ENOMEM, with no text. */
-int dmpi_track(struct dmp_pool *pool, uint64_t handle, struct tracked **tracked);
-void dmpi_move_tracked(struct tracked *tracked, struct dmp_stream *stream);
-void dmpi_end_tracked(struct tracked *tracked);
-void dmpi_drop_reference(struct tracked *tracked);
+/* table.c has table.h. */
 
-/* index.c. The caller holds pool->lock, but for the first. */
-void dmpi_index_new_block(struct dmp_pool *pool, uint64_t handle);
-void dmpi_index_add(struct dmp_pool *pool, struct cpu_range *range);
-void dmpi_index_remove(struct dmp_pool *pool, struct cpu_range *range);
-int dmpi_index_find(struct dmp_pool *pool, const void *pointer, struct cpu_range **range);
+/* stream.c */
+void dmpi_stream_init(struct dmp_stream *stream, struct dmp_pool *pool);
+void dmpi_stream_close(struct dmp_stream *stream);
+void dmpi_wake_listeners(struct dmp_stream *stream);
 
-/* session.c. The caller holds pool->lock. */
-int dmpi_join_session(struct tracked *tracked, uint64_t id);
-void dmpi_leave_session(struct tracked *tracked);
-
-/* arena.c */
-struct arena *dmpi_arena_new(uint64_t backing_size, bool prefault);
-void dmpi_arena_delete(struct tracked *tracked);
+/*
+ * Call this after a sequentially consistent write to the shared page. The module
+ * sets a listeners word and then reads the page, so either it sees the write or
+ * this sees the word, and no sleeper misses its wake-up.
+ */
+static inline FORCED void wake_listeners(struct dmp_stream *stream)
+{
+	if (unlikely(load_ordered(&stream->page->listeners) ||
+		     load_ordered(&stream->pool->page->listeners)))
+		dmpi_wake_listeners(stream);
+}
 
 /* block.c. The caller holds pool->lock; @tracked may be NULL. */
 int dmpi_add_user(struct dmp_stream *stream, uint64_t handle, struct tracked *tracked);
 
-/* free.c: for a block that the module has made and the caller will never see. */
-void dmpi_discard(struct dmp_pool *pool, uint64_t handle);
+/* alloc.c: the steps of an allocation, in order. */
+int dmpi_alloc_begin(struct alloc_ctx *ctx, struct dmp_stream *stream, uint64_t size,
+		     unsigned int flags, const struct dmp_options *options,
+		     struct dmp_block *block);
+int dmpi_alloc_send(struct dmp_pool *pool, struct alloc_ctx *ctx);
 
-/* refusal.c: puts the module's refusal of an allocation into words. */
-int dmpi_fail_alloc(struct dmp_pool *pool, const struct devmempool_alloc *request, int err);
+/* Fills in the fields that the module has not written. */
+static inline FORCED void fill_block(struct dmp_pool *pool, struct dmp_block *block, uint64_t size)
+{
+	block->pool = pool;
+	block->size = size;
+	memset(&block->stride, 0, sizeof(*block) - offsetof(struct dmp_block, stride));
+}
+
+/* @extras may be NULL. */
+int dmpi_publish_or_discard(struct dmp_stream *stream, struct dmp_block *block,
+			    const struct block_extras *extras);
 
 static inline uint64_t address_of(const void *pointer)
 {
@@ -221,7 +236,7 @@ static inline bool has_pointers(const struct dmp_pool *pool)
 	return pool->base || pool->maps_blocks;
 }
 
-/* 0 or a negative errno, with no text. Only a call that was asked to wait reports a signal. */
+/* An ioctl: 0 or a negative errno, with no text. With no deadline, it is repeated on EINTR. */
 static inline FORCED int call_until(const struct dmp_pool *pool, unsigned int command, void *arg,
 				    uint64_t deadline)
 {
@@ -236,7 +251,10 @@ static inline FORCED int call(const struct dmp_pool *pool, unsigned int command,
 	return call_until(pool, command, arg, 0);
 }
 
-/* RESIZE without pool->lock. Another thread may promote the block meanwhile, but only once. */
+/*
+ * RESIZE without pool->lock. It gives EBUSY if another thread promotes the block
+ * meanwhile. A block is promoted only once, so one retry is enough.
+ */
 static inline int call_resize_unlocked(const struct dmp_pool *pool, struct devmempool_resize *arg)
 {
 	int err = call_until(pool, DEVMEMPOOL_IOC_RESIZE, arg, arg->deadline);
@@ -266,7 +284,7 @@ static inline FORCED int check_stream(const struct dmp_stream *stream)
 	return unlikely(stream->pool->inherited) ? failed(dmpi_fail_inherited()) : 0;
 }
 
-/* Not whether it is live: only that its pool can be asked. */
+/* Checks only that the block's pool can be used. check_live() also looks the block up. */
 static inline FORCED int check_block(const struct dmp_block *block)
 {
 	if (unlikely(!block))

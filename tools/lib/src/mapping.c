@@ -2,7 +2,7 @@
 /* CPU addresses: within the region's one mapping where possible, or else a mapping of their own. */
 #include <sys/mman.h>
 
-#include "record.h"
+#include "internal.h"
 
 #ifndef MADV_POPULATE_WRITE
 #define MADV_POPULATE_WRITE	23
@@ -48,7 +48,8 @@ static void *map_in_pieces(struct dmp_pool *pool, uint64_t offset, size_t length
 		if (mmap(start + done, piece, protection, MAP_SHARED | MAP_FIXED, pool->fd,
 			 offset + done) != MAP_FAILED) {
 			done += piece;
-		} else if (errno == EAGAIN && piece > page_size && piece / 2 >= length / MAX_PIECES) {
+		} else if (errno == EAGAIN && piece > page_size &&
+			   piece / 2 >= length / MAX_PIECES) {
 			piece = round_up(piece / 2, page_size);
 		} else {
 			munmap(start, length);
@@ -85,7 +86,7 @@ static int fail_mapping(uint64_t length)
 			 "use smaller or fewer blocks, or DMP_OPEN_NO_MAP");
 }
 
-/* Whether dmpi_map_range() would find room now. More than the region is the module's to refuse. */
+/* Fails if dmpi_map_range() would find no room. The module refuses more than the region. */
 int dmpi_check_room(struct dmp_pool *pool, uint64_t length)
 {
 	uint64_t most = length + pool->info.out_page_size;
@@ -115,7 +116,7 @@ static int map_alone(struct dmp_pool *pool, struct cpu_range *range, uint64_t of
 	return 0;
 }
 
-/* For contiguous bytes of the region. */
+/* Gives contiguous bytes of the region their CPU addresses, if the pool has any. */
 int dmpi_map_range(struct dmp_pool *pool, struct cpu_range *range, uint64_t offset,
 		   uint64_t length)
 {
@@ -160,7 +161,7 @@ int dmpi_map_block(struct tracked *tracked)
 	return err;
 }
 
-/* Whether a contiguous block's pointer can reach @length bytes without moving. */
+/* Makes a contiguous block's mapping cover @length bytes. False if it would have to move. */
 bool dmpi_extend_mapping(struct tracked *tracked, uint64_t length)
 {
 	struct dmp_pool *pool = tracked->block.pool;
@@ -209,26 +210,4 @@ int dmpi_fault_in(struct dmp_pool *pool, char *start, size_t length)
 	for (; start < end; start += page_size)
 		(void)*(volatile char *)start;
 	return 0;
-}
-
-int dmp_prefault(const struct dmp_block *block, uint64_t offset, uint64_t length)
-{
-	struct record *record;
-	uint64_t backed;
-	int err = check_block(block);
-
-	if (err)
-		return err;
-	record = live_record(block->pool, block->handle);
-	if (!record)
-		return dmpi_fail_stale(block->handle);
-	if (!block->cpu)
-		return dmpi_fail(EOPNOTSUPP, "cannot prefault a block that has no CPU pointer");
-	backed = load_relaxed(&record->length);
-	if (offset > backed || length > backed - offset)
-		return dmpi_fail(ERANGE,
-				 "cannot prefault %s from offset %" PRIu64 " of a block of %s",
-				 SIZE_TEXT(length), offset, SIZE_TEXT(backed));
-	err = dmpi_fault_in(block->pool, (char *)block->cpu + offset, length);
-	return err ? dmpi_fail_call(err, "cannot prefault %s", SIZE_TEXT(length)) : 0;
 }

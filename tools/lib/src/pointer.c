@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: MIT
 /* The calls for a runtime that passes only pointers and sizes. */
-#include "internal.h"
+#include "table.h"
 
 /* Where a pointer lies. */
-struct place {
+struct location {
 	struct dmp_block block;
 	uint64_t offset;
 	bool on_stream;
@@ -63,7 +63,7 @@ static int device_address(struct cpu_range *range, uint64_t offset, uint64_t *de
 }
 
 static int locate(struct dmp_pool *pool, struct dmp_stream *stream, const void *pointer,
-		  struct place *place, uint64_t *dev)
+		  struct location *where, uint64_t *dev)
 {
 	struct cpu_range *range;
 	int err;
@@ -73,9 +73,9 @@ static int locate(struct dmp_pool *pool, struct dmp_stream *stream, const void *
 	if (!err) {
 		size_t offset = (const char *)pointer - range->start;
 
-		place->block = range->owner->block;
-		place->offset = range->block_offset + offset;
-		place->on_stream = range->owner->stream == stream;
+		where->block = range->owner->block;
+		where->offset = range->block_offset + offset;
+		where->on_stream = range->owner->stream == stream;
 		if (dev)
 			err = device_address(range, offset, dev);
 	}
@@ -83,38 +83,38 @@ static int locate(struct dmp_pool *pool, struct dmp_stream *stream, const void *
 	return err;
 }
 
-static int locate_start(struct dmp_stream *stream, const void *pointer, struct place *place)
+static int locate_start(struct dmp_stream *stream, const void *pointer, struct location *where)
 {
-	int err = check_stream(stream) ?: locate(stream->pool, stream, pointer, place, NULL);
+	int err = check_stream(stream) ?: locate(stream->pool, stream, pointer, where, NULL);
 
 	if (err)
 		return err;
-	if (place->block.kind == DMP_KIND_ARENA)
+	if (where->block.kind == DMP_KIND_ARENA)
 		return dmpi_fail(EINVAL, "%p lies in an arena, whose items are freed all at once",
 				 pointer);
-	if (place->offset)
+	if (where->offset)
 		return dmpi_fail(EINVAL, "%p is not the start of its block, but %s into it",
-				 pointer, SIZE_TEXT(place->offset));
+				 pointer, SIZE_TEXT(where->offset));
 	return 0;
 }
 
 int dmp_lookup(struct dmp_pool *pool, const void *pointer, struct dmp_block *block, uint64_t *dev)
 {
-	struct place place;
-	int err = check_pool(pool) ?: locate(pool, NULL, pointer, &place, dev);
+	struct location where;
+	int err = check_pool(pool) ?: locate(pool, NULL, pointer, &where, dev);
 
 	if (!err && block)
-		*block = place.block;
+		*block = where.block;
 	return err;
 }
 
 int dmp_sync_pointer(struct dmp_pool *pool, const void *pointer, size_t length,
 		     unsigned int direction)
 {
-	struct place place;
+	struct location where;
 
-	return check_pool(pool) ?: locate(pool, NULL, pointer, &place, NULL) ?:
-	       dmp_sync(&place.block, place.offset, length, direction);
+	return check_pool(pool) ?: locate(pool, NULL, pointer, &where, NULL) ?:
+	       dmp_sync(&where.block, where.offset, length, direction);
 }
 
 static int allocate(struct dmp_stream *stream, size_t size, unsigned int flags,
@@ -160,15 +160,15 @@ void *dmp_aligned_alloc(struct dmp_stream *stream, size_t alignment, size_t size
 	return allocate(stream, size, 0, &options, &block) ? NULL : block.cpu;
 }
 
-/* Not a failure of the caller's if it cannot be done. */
-static bool resize_in_place(struct dmp_stream *stream, struct place *place, size_t size)
+/* dmp_realloc() copies if this fails, so the thread's last error is put back. */
+static bool resize_in_place(struct dmp_stream *stream, struct location *where, size_t size)
 {
-	struct failure_state before = *dmpi_failure_state();
+	struct error_state before = *dmpi_error_state();
 
-	if ((place->on_stream || !dmp_use(stream, &place->block)) &&
-	    !dmp_resize(&place->block, size ?: 1, 0, 0))
+	if ((where->on_stream || !dmp_use(stream, &where->block)) &&
+	    !dmp_resize(&where->block, size ?: 1, 0, 0))
 		return true;
-	*dmpi_failure_state() = before;
+	*dmpi_error_state() = before;
 	return false;
 }
 
@@ -196,24 +196,24 @@ static void *move(struct dmp_stream *stream, const struct dmp_block *old, size_t
 
 void *dmp_realloc(struct dmp_stream *stream, void *pointer, size_t size)
 {
-	struct place place;
+	struct location where;
 
 	if (!pointer)
 		return dmp_malloc(stream, size);
-	if (locate_start(stream, pointer, &place))
+	if (locate_start(stream, pointer, &where))
 		return NULL;
-	if (place.block.kind == DMP_KIND_WINDOWED) {
+	if (where.block.kind == DMP_KIND_WINDOWED) {
 		dmpi_fail(EINVAL, "a windowed block cannot be reallocated");
 		return NULL;
 	}
-	return resize_in_place(stream, &place, size) ? pointer : move(stream, &place.block, size);
+	return resize_in_place(stream, &where, size) ? pointer : move(stream, &where.block, size);
 }
 
 int dmp_free_pointer(struct dmp_stream *stream, void *pointer)
 {
-	struct place place;
+	struct location where;
 
 	if (!pointer)
 		return 0;
-	return locate_start(stream, pointer, &place) ?: dmp_free(stream, &place.block);
+	return locate_start(stream, pointer, &where) ?: dmp_free(stream, &where.block);
 }

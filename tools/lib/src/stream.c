@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: MIT
-/* A stream's beginning and end. */
+/* A stream: its creation and end, its timeline, and the settings of its cache. */
 #include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
 
-#include "internal.h"
+#include "table.h"
 
 void dmpi_stream_init(struct dmp_stream *stream, struct dmp_pool *pool)
 {
@@ -19,7 +20,10 @@ void dmpi_stream_init(struct dmp_stream *stream, struct dmp_pool *pool)
 	pthread_condattr_destroy(&monotonic);
 }
 
-/* A point is complete for its waiter a moment before dmp_complete() is done with the page. */
+/*
+ * A thread may see its last point complete, and destroy the stream, while the
+ * thread in dmp_complete() still reads the shared page. Let that one finish.
+ */
 static void await_completers(struct dmp_stream *stream)
 {
 	while (!stream->pool->inherited && load_acquire(&stream->completing))
@@ -29,7 +33,7 @@ static void await_completers(struct dmp_stream *stream)
 static void end_stream(struct dmp_stream *stream)
 {
 	while (stream->tracked)
-		dmpi_end_tracked(stream->tracked);
+		dmpi_retire_tracked(stream->tracked);
 	if (stream->page)
 		munmap(stream->page, sizeof(*stream->page));
 	stream->page = NULL;
@@ -42,7 +46,7 @@ void dmpi_stream_close(struct dmp_stream *stream)
 {
 	await_completers(stream);
 	end_stream(stream);
-	/* In a child, these may be in use by threads that were not copied. */
+	/* In a child of fork, a thread of the parent may have left these locked. */
 	if (!stream->pool->inherited) {
 		pthread_cond_destroy(&stream->arena_changed);
 		pthread_mutex_destroy(&stream->arena_lock);
@@ -83,7 +87,7 @@ struct dmp_stream *dmp_stream_create(struct dmp_pool *pool)
 	stream = pool->spare_streams;
 	pool->spare_streams = stream->next_spare;
 	store_relaxed(&stream->id, arg.out_stream);
-	/* A stream whose page cannot be mapped is slower, but whole. */
+	/* If the page cannot be mapped, the stream uses ioctls. */
 	if (pool->page)
 		stream->page = dmpi_mmap(pool, arg.out_page_offset, sizeof(*stream->page),
 					 PROT_READ | PROT_WRITE);
@@ -141,4 +145,250 @@ struct dmp_pool *dmp_stream_pool(const struct dmp_stream *stream)
 uint64_t dmp_stream_id(const struct dmp_stream *stream)
 {
 	return stream ? stream->id : 0;
+}
+
+/* The timeline: two counters, in the shared page if there is one, and otherwise behind ioctls. */
+
+static int call_point(struct dmp_stream *stream, unsigned int command, uint64_t point,
+		      uint64_t deadline, struct devmempool_point *arg)
+{
+	*arg = (struct devmempool_point){
+		.size = sizeof(*arg), .stream = stream->id, .point = point, .deadline = deadline,
+	};
+	return call_until(stream->pool, command, arg, deadline);
+}
+
+/* An atomic maximum. True if the counter changed. */
+static bool raise_counter(__u64 *counter, uint64_t point)
+{
+	__u64 seen = load_relaxed(counter);
+
+	while (seen < point)
+		if (__atomic_compare_exchange_n(counter, &seen, point, true, __ATOMIC_SEQ_CST,
+						__ATOMIC_RELAXED))
+			return true;
+	return false;
+}
+
+static uint64_t page_completed(struct devmempool_stream_page *page)
+{
+	uint64_t ours = load_acquire(&page->completed);
+	uint64_t modules = load_acquire(&page->module_completed);
+
+	return ours > modules ? ours : modules;
+}
+
+static int check_point(struct dmp_stream *stream, uint64_t point)
+{
+	int err = check_stream(stream);
+
+	if (err)
+		return err;
+	if (unlikely(point > load_acquire(stream->submitted)))
+		return dmpi_fail_point(stream, point);
+	return 0;
+}
+
+/* Completing point 0 changes nothing, but makes the module read the shared page. */
+void dmpi_wake_listeners(struct dmp_stream *stream)
+{
+	struct devmempool_point arg;
+
+	call_point(stream, DEVMEMPOOL_IOC_COMPLETE, 0, 0, &arg);
+}
+
+uint64_t dmp_deadline(uint64_t timeout_ns)
+{
+	struct timespec now;
+	uint64_t deadline;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	deadline = (uint64_t)now.tv_sec * NS_PER_SECOND + now.tv_nsec;
+	return __builtin_add_overflow(deadline, timeout_ns, &deadline) ? DMP_FOREVER : deadline;
+}
+
+int64_t dmp_submit(struct dmp_stream *stream)
+{
+	struct devmempool_point arg;
+	int err = check_stream(stream);
+
+	if (err)
+		return err;
+	if (likely(stream->page))
+		return __atomic_add_fetch(stream->submitted, 1, __ATOMIC_SEQ_CST);
+
+	err = call_point(stream, DEVMEMPOOL_IOC_SUBMIT, 0, 0, &arg);
+	if (err)
+		return dmpi_fail_call(err, "cannot submit");
+	raise_counter(stream->submitted, arg.out_submitted);
+	return arg.out_submitted;
+}
+
+int dmp_complete(struct dmp_stream *stream, uint64_t point)
+{
+	struct devmempool_point arg;
+	int err = check_point(stream, point);
+
+	if (err)
+		return err;
+	__atomic_add_fetch(&stream->completing, 1, __ATOMIC_ACQUIRE);
+	if (unlikely(!stream->page))
+		err = call_point(stream, DEVMEMPOOL_IOC_COMPLETE, point, 0, &arg);
+	else if (raise_counter(&stream->page->completed, point))
+		wake_listeners(stream);
+	__atomic_sub_fetch(&stream->completing, 1, __ATOMIC_RELEASE);
+	return err ? dmpi_fail_call(err, "cannot complete point %" PRIu64, point) : 0;
+}
+
+int dmp_wait(struct dmp_stream *stream, uint64_t point, uint64_t deadline)
+{
+	struct devmempool_point arg;
+	int err = check_point(stream, point);
+
+	if (err)
+		return err;
+	if (stream->page && point <= page_completed(stream->page))
+		return 0;
+	err = call_point(stream, DEVMEMPOOL_IOC_WAIT, point, deadline, &arg);
+	if (err == -ETIMEDOUT)
+		return dmpi_fail(ETIMEDOUT, "point %" PRIu64 " was not complete by the deadline",
+				 point);
+	return err ? dmpi_fail_call(err, "cannot wait for point %" PRIu64, point) : 0;
+}
+
+int dmp_watch(struct dmp_stream *stream, uint64_t point)
+{
+	struct devmempool_point arg;
+	int err = check_point(stream, point);
+
+	if (err)
+		return err;
+	err = call_point(stream, DEVMEMPOOL_IOC_WATCH, point, 0, &arg);
+	return err ? dmpi_fail_call(err, "cannot watch point %" PRIu64, point) : 0;
+}
+
+int dmp_attach_fence(struct dmp_stream *stream, uint64_t point, int sync_file)
+{
+	struct devmempool_fence arg = { .size = sizeof(arg), .point = point, .fd = sync_file };
+	int err = check_point(stream, point);
+
+	if (err)
+		return err;
+	arg.stream = stream->id;
+	err = call(stream->pool, DEVMEMPOOL_IOC_FENCE, &arg);
+	if (err == -EBADF)
+		return dmpi_fail(EBADF, "descriptor %d is not a sync_file", sync_file);
+	if (err == -ERANGE)
+		return dmpi_fail(ERANGE,
+				 "point %" PRIu64 " is not above those of the earlier fences",
+				 point);
+	return err ? dmpi_fail_call(err, "cannot attach a fence to point %" PRIu64, point) : 0;
+}
+
+int dmp_get_timeline(struct dmp_stream *stream, uint64_t *submitted, uint64_t *completed)
+{
+	struct devmempool_point arg;
+	int err = check_stream(stream);
+
+	if (err)
+		return err;
+	if (stream->page) {
+		/* In this order, so that completed is never seen ahead of submitted. */
+		arg.out_completed = page_completed(stream->page);
+		arg.out_submitted = load_acquire(stream->submitted);
+	} else {
+		err = call_point(stream, DEVMEMPOOL_IOC_WAIT, 0, 0, &arg);
+		if (err)
+			return dmpi_fail_call(err, "cannot read the timeline");
+		raise_counter(stream->submitted, arg.out_submitted);
+	}
+	if (submitted)
+		*submitted = arg.out_submitted;
+	if (completed)
+		*completed = arg.out_completed;
+	return 0;
+}
+
+/* The cache: how much memory a stream, or the client, takes and keeps. */
+
+SAME(1 << DMP_SETTING_UNIT, DEVMEMPOOL_SET_UNIT);
+SAME(1 << DMP_SETTING_LIMIT, DEVMEMPOOL_SET_LIMIT);
+SAME(1 << DMP_SETTING_KEEP_IDLE, DEVMEMPOOL_SET_KEEP_IDLE);
+SAME(1 << DMP_SETTING_LAYER_SPANS, DEVMEMPOOL_SET_LAYER_SPANS);
+SAME(1 << DMP_SETTING_DIRECT_FROM, DEVMEMPOOL_SET_DIRECT_FROM);
+
+static int configure(struct dmp_stream *stream, unsigned int setting, bool set, uint64_t *value)
+{
+	struct devmempool_configure arg = { .size = sizeof(arg), .stream = stream->id };
+	__u64 *fields[] = {
+		[DMP_SETTING_UNIT] = &arg.unit,
+		[DMP_SETTING_LIMIT] = &arg.limit,
+		[DMP_SETTING_KEEP_IDLE] = &arg.keep_idle,
+		[DMP_SETTING_LAYER_SPANS] = &arg.layer_spans,
+		[DMP_SETTING_DIRECT_FROM] = &arg.direct_from,
+	};
+	int err;
+
+	if (setting >= sizeof(fields) / sizeof(*fields))
+		return dmpi_fail(EOPNOTSUPP, "there is no setting %u", setting);
+	if (set) {
+		arg.flags = 1U << setting;
+		*fields[setting] = *value;
+	}
+	err = call(stream->pool, DEVMEMPOOL_IOC_CONFIGURE, &arg);
+	if (err == -EINVAL && set && setting == DMP_SETTING_UNIT)
+		return dmpi_fail(EINVAL, "a unit is a power of two from %u bytes to 1 GiB, not %s",
+				 stream->pool->info.out_min_unit, SIZE_TEXT(*value));
+	if (err)
+		return dmpi_fail_call(err, "cannot %s setting %u", set ? "change" : "read",
+				      setting);
+	*value = *fields[setting];
+	return 0;
+}
+
+int dmp_set_setting(struct dmp_stream *stream, unsigned int setting, uint64_t value)
+{
+	return check_stream(stream) ?: configure(stream, setting, true, &value);
+}
+
+int dmp_get_setting(struct dmp_stream *stream, unsigned int setting, uint64_t *value)
+{
+	return check_stream(stream) ?: check_given(value, "result") ?:
+	       configure(stream, setting, false, value);
+}
+
+int dmp_fix(struct dmp_stream *stream, uint64_t size, uint64_t deadline)
+{
+	struct devmempool_fix arg = { .size = sizeof(arg), .length = size, .deadline = deadline };
+	struct dmp_pool *pool;
+	int err = check_stream(stream);
+
+	if (err)
+		return err;
+	pool = stream->pool;
+	arg.stream = stream->id;
+	err = call_until(pool, DEVMEMPOOL_IOC_FIX, &arg, deadline);
+	if (err == -EBUSY)
+		return dmpi_fail(EBUSY, "cannot fix a pool that has blocks, or is fixed already");
+	if (err)
+		return dmpi_fail_shortage(err, arg.out_largest, "cannot fix the pool at %s",
+					  SIZE_TEXT(size));
+	/* The fix cannot be undone, so ignore a failure here: the page faults in when used. */
+	if (pool->base)
+		dmpi_fault_in(pool, pool->base + arg.out_offset, arg.out_length);
+	return 0;
+}
+
+int64_t dmp_recycle(struct dmp_stream *stream, uint64_t keep)
+{
+	struct devmempool_recycle arg = { .size = sizeof(arg), .keep = keep };
+	int err = check_stream(stream);
+
+	if (err)
+		return err;
+	arg.stream = stream->id;
+	err = call(stream->pool, DEVMEMPOOL_IOC_RECYCLE, &arg);
+	if (err)
+		return dmpi_fail_call(err, "cannot recycle");
+	return arg.out_bytes;
 }

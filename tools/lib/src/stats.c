@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* What the module says of the region, and the figures. */
+/* Reports: the region's description and segments, and the statistics. */
 #include "internal.h"
 
 SAME(DMP_BACKING_DEVICE, DEVMEMPOOL_BACKING_DEVICE);
@@ -78,8 +78,8 @@ int dmp_get_segments(struct dmp_pool *pool, struct dmp_extent *segments, size_t 
 	return listed;
 }
 
-static int get_figures(struct dmp_pool *pool, uint32_t scope, uint64_t stream,
-		       struct dmp_figures *figures)
+static int get_stats(struct dmp_pool *pool, uint32_t scope, uint64_t stream,
+		     struct dmp_figures *figures)
 {
 	struct devmempool_stats arg = { .size = sizeof(arg), .flags = scope, .stream = stream };
 	int err = check_given(figures, "result");
@@ -96,10 +96,10 @@ static int get_figures(struct dmp_pool *pool, uint32_t scope, uint64_t stream,
 
 int dmp_get_figures(struct dmp_stream *stream, struct dmp_figures *figures)
 {
-	return check_stream(stream) ?: get_figures(stream->pool, 0, stream->id, figures);
+	return check_stream(stream) ?: get_stats(stream->pool, 0, stream->id, figures);
 }
 
 int dmp_get_region_figures(struct dmp_pool *pool, struct dmp_figures *figures)
 {
-	return check_pool(pool) ?: get_figures(pool, DEVMEMPOOL_SCOPE_REGION, 0, figures);
+	return check_pool(pool) ?: get_stats(pool, DEVMEMPOOL_SCOPE_REGION, 0, figures);
 }

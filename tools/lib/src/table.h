@@ -1,0 +1,137 @@
+/* SPDX-License-Identifier: MIT */
+/* The table of live blocks: its calls, and the part that needs no lock. See table.c. */
+#ifndef DMP_TABLE_H
+#define DMP_TABLE_H
+
+#include "internal.h"
+
+#pragma GCC visibility push(hidden)
+
+/*
+ * A tag is the handle, with these bits in place of the slot, which the entry's
+ * position gives. Handles never repeat, so one compare-and-swap on the tag
+ * settles who frees a block, or who starts to track it.
+ */
+#define TAG_LIVE	1
+#define TAG_TRACKED	2
+#define TAG_IMPORTED	4
+#define TAG_BITS	((1ULL << DEVMEMPOOL_HANDLE_SLOT_BITS) - 1)
+
+struct table_entry {
+	__aligned_u64 tag;
+	__aligned_u64 length;
+	struct dmp_stream *stream;
+	struct tracked *tracked;
+	/* For an untracked block. Destroying a stream changes its id, which retires all of them. */
+	__aligned_u64 stream_id;
+	uint64_t offset;
+	uint64_t dev;
+	uint64_t size;
+} __attribute__((__aligned__(64)));
+
+struct table_entry *dmpi_add_handle_page(struct dmp_pool *pool, uint64_t handle);
+void dmpi_free_handle_pages(struct dmp_pool *pool);
+
+/* These take pool->lock. */
+int dmpi_publish_tracked(struct dmp_stream *stream, struct dmp_block *block,
+			 const struct block_extras *extras);
+int dmpi_lock_block(const struct dmp_block *block, struct tracked **tracked);
+void dmpi_index_new_block(struct dmp_pool *pool, uint64_t handle);
+
+/* The caller holds pool->lock. */
+int dmpi_track(struct dmp_pool *pool, uint64_t handle, struct tracked **tracked);
+void dmpi_move_tracked(struct tracked *tracked, struct dmp_stream *stream);
+void dmpi_set_length(struct tracked *tracked, uint64_t length);
+void dmpi_drop_backings(struct tracked *tracked);
+void dmpi_retire_tracked(struct tracked *tracked);
+void dmpi_drop_reference(struct tracked *tracked);
+void dmpi_index_add(struct dmp_pool *pool, struct cpu_range *range);
+int dmpi_index_find(struct dmp_pool *pool, const void *pointer, struct cpu_range **range);
+
+static inline FORCED __u64 make_tag(uint64_t handle, unsigned int bits)
+{
+	return (handle & ~TAG_BITS) | bits;
+}
+
+static inline FORCED struct table_entry *entry_at(struct dmp_pool *pool, uint64_t handle)
+{
+	uint32_t slot = DEVMEMPOOL_HANDLE_SLOT(handle);
+	struct table_entry *page = load_acquire(&pool->handle_pages[slot >> HANDLE_PAGE_BITS]);
+
+	return likely(page) ? page + slot % ENTRIES_PER_PAGE : NULL;
+}
+
+/* As entry_at(), but adds the handle page if need be. NULL, with errno set, if that fails. */
+static inline FORCED struct table_entry *entry_for(struct dmp_pool *pool, uint64_t handle)
+{
+	struct table_entry *entry = entry_at(pool, handle);
+
+	return likely(entry) ? entry : dmpi_add_handle_page(pool, handle);
+}
+
+static inline FORCED void entry_publish(struct table_entry *entry, struct dmp_stream *stream,
+					const struct dmp_block *block, unsigned int bits)
+{
+	/* A destroyed stream leaves its tags set. Clear this one, or it would look live again. */
+	store_relaxed(&entry->tag, 0);
+	store_release(&entry->stream, stream);
+	store_release(&entry->stream_id, stream->id);
+	store_relaxed(&entry->length, block->length);
+	entry->offset = block->offset;
+	entry->dev = block->dev;
+	entry->size = block->size;
+	/* Ordered before the caller's look at pool->indexing; pairs with build_index(). */
+	store_ordered(&entry->tag, make_tag(block->handle, bits));
+}
+
+static inline FORCED bool entry_swap_tag(struct table_entry *entry, __u64 from, __u64 to)
+{
+	return __atomic_compare_exchange_n(&entry->tag, &from, to, false, __ATOMIC_ACQ_REL,
+					   __ATOMIC_ACQUIRE);
+}
+
+/* False if another thread has freed the block, or begun to track it, first. */
+static inline FORCED bool retire_untracked(struct table_entry *entry, uint64_t handle)
+{
+	return entry_swap_tag(entry, make_tag(handle, TAG_LIVE), 0);
+}
+
+/* The stream of a live, untracked block, or NULL. Only a swap of the tag proves it still so. */
+static inline FORCED struct dmp_stream *untracked_stream(struct table_entry *entry, uint64_t handle)
+{
+	struct dmp_stream *stream;
+
+	if (unlikely(!entry || load_acquire(&entry->tag) != make_tag(handle, TAG_LIVE)))
+		return NULL;
+	stream = load_acquire(&entry->stream);
+	if (unlikely(load_acquire(&entry->stream_id) != load_relaxed(&stream->id)))
+		return NULL;
+	return stream;
+}
+
+static inline FORCED bool is_tracked(struct table_entry *entry, uint64_t handle)
+{
+	return entry && (load_acquire(&entry->tag) & ~(__u64)TAG_IMPORTED) ==
+			 make_tag(handle, TAG_LIVE | TAG_TRACKED);
+}
+
+/* Tests for untracked first: a block may become tracked meanwhile, but never the reverse. */
+static inline FORCED struct table_entry *live_entry(struct dmp_pool *pool, uint64_t handle)
+{
+	struct table_entry *entry = entry_at(pool, handle);
+
+	return untracked_stream(entry, handle) || is_tracked(entry, handle) ? entry : NULL;
+}
+
+static inline int check_live(const struct dmp_block *block)
+{
+	int err = check_block(block);
+
+	if (err)
+		return err;
+	return live_entry(block->pool, block->handle) ? 0 : dmpi_fail_stale(block->handle);
+}
+
+#pragma GCC visibility pop
+
+#endif
