@@ -4,8 +4,3 @@ $(O)/tests/late_transfer_test $(O)/tests/kinds_dma_test: $(call objects,tools/ex
 
 # TAKE() leaves out the arguments that are not needed.
 $(O)/obj/tools/selftests/%.o: DMP_CFLAGS += -Wno-missing-field-initializers
-
-.PHONY: abi-record
-abi-record: $(O)/lib/libdevmempool.so ## add new ioctls, fields and symbols to the record of the ABI
-	@tools/vm/need abi
-	@/usr/bin/python3 -B tools/selftests/abi/check.py --update $<

@@ -1,53 +1,130 @@
 # SPDX-License-Identifier: MIT
-"""Compare the headers and the shared library with the record of the ABI, and print TAP."""
+"""What a built program would notice between two versions of a header, or of the library.
 
-import argparse
-import sys
+Each function gives a report, which is empty if nothing is broken.
+"""
+
+import re
+import subprocess
+import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from xml.etree.ElementTree import Element, fromstring, tostring
 
-import record
-from facts import header_facts, symbol_facts
-
-HERE = Path(__file__).resolve().parent
-MODULE_HEADER = HERE.parents[2] / "uapi/linux/devmempool.h"
-LIBRARY_HEADER = HERE.parents[2] / "tools/lib/devmempool.h"
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("library", type=Path, help="libdevmempool.so")
-    parser.add_argument("--update", action="store_true",
-                        help="record additions, unless something is broken")
-    args = parser.parse_args()
-
-    module_64, module_32 = (header_facts(MODULE_HEADER, bits) for bits in (64, 32))
-    parts = {
-        "module": module_64,
-        "library-64": header_facts(LIBRARY_HEADER, 64),
-        "library-32": header_facts(LIBRARY_HEADER, 32),
-        "symbols": symbol_facts(args.library),
-    }
-    recorded = {name: record.read(HERE / f"{name}.abi") for name in parts}
-    results = {f"{name}.abi still holds": record.breaks(recorded[name], facts)
-               for name, facts in parts.items()}
-    results["the module's ABI is the same for 32-bit programs"] = [
-        f"{key} is {value} in 64 bits, and {module_32.get(key)} in 32"
-        for key, value in module_64.items() if module_32.get(key) != value]
-
-    print(f"1..{len(results)}")
-    for number, (name, problems) in enumerate(results.items(), 1):
-        for problem in problems:
-            print(f"# {problem}")
-        print("not ok" if problems else "ok", number, name)
-    if any(results.values()):
-        return 1
-    for name, facts in parts.items():
-        if args.update:
-            record.write(HERE / f"{name}.abi", facts)
-        elif added := len(facts.items() - recorded[name].items()):
-            print(f"# {name}.abi lacks {added} new facts: run `make abi-record` before a release")
-    return 0
+# Nothing is linked with these, so no 32-bit C library is needed.
+COMPILE = ["gcc", "-xc", "-std=gnu11", "-ffreestanding", "-idirafter",
+           "/usr/include/x86_64-linux-gnu"]
+MAY_RISE = "DEVMEMPOOL_ABI_VERSION"
+# The module is told the size of its structs, so they may grow, except for these two, which must
+# fill a page. The library is not told, so its structs only grow into their reserved fields.
+MAY_GROW = re.compile(r"devmempool_(?!stream_page$|ring_entry$).*")
 
 
-if __name__ == "__main__":
-    sys.exit(main())
+def output(*command: str | Path, source: str = "") -> str:
+    return subprocess.run(command, input=source, stdout=subprocess.PIPE, text=True,
+                          check=True).stdout
+
+
+def preprocess(header: Path, *options: str) -> str:
+    return output(*COMPILE, "-E", "-P", *options, header)
+
+
+def abidiff(old: Element, new: Element) -> str:
+    with tempfile.TemporaryDirectory() as scratch:
+        files = Path(scratch, "old"), Path(scratch, "new")
+        for file, corpus in zip(files, (old, new), strict=True):
+            file.write_bytes(tostring(corpus))
+        done = subprocess.run(["abidiff", "--no-added-syms", "--no-architecture", "--no-show-locs",
+                               "--no-default-suppression", *files], capture_output=True, text=True)
+    return f"{done.stdout}{done.stderr}status {done.returncode}" if done.returncode else ""
+
+
+def describe(build: Callable[[Path], object]) -> Element:
+    """abidw's description of the shared object that build makes."""
+    with tempfile.TemporaryDirectory() as scratch:
+        build(Path(scratch, "a.so"))
+        return fromstring(output("abidw", "--no-corpus-path", Path(scratch, "a.so")))
+
+
+def types(header: Path, bits: int) -> Element:
+    """abidw sees only what a symbol leads to, so give each struct and each function a variable."""
+    text = preprocess(header)
+    structs = re.findall(r"\bstruct ((?:devmempool|dmp)_\w+)\s*\{", text)
+    functions = re.findall(r"\b(dmp_\w+) ?\(", text)
+    source = "".join([*(f"struct {name} struct_{name};\n" for name in structs),
+                      *(f"__typeof__({name}) *function_{name};\n" for name in functions)])
+    corpus = describe(lambda path: output(*COMPILE, f"-m{bits}", "-g", "-shared", "-nostdlib",
+                                          "-include", header, "-o", path, "-", source=source))
+    assert structs and corpus.find(".//data-member") is not None, f"no struct found in {header}"
+    return corpus
+
+
+def fields(struct: Element) -> dict[Element, str]:
+    return {member: member[0].get("name", "") for member in struct.findall("data-member")}
+
+
+def hide_additions(old: Element, new: Element) -> None:
+    """Leave in both only the fields that a released program can know of.
+
+    abidiff's own rule for a struct that grows would also hide every other change to that struct.
+    """
+    released = {struct.get("name"): struct for struct in old.iter("class-decl") if len(struct)}
+    for struct in (*old.iter("class-decl"), *new.iter("class-decl")):
+        if (was := released.get(struct.get("name"))) is None:
+            continue
+        for member, name in fields(struct).items():
+            if name.startswith("reserved") or name not in fields(was).values():
+                struct.remove(member)
+        if MAY_GROW.fullmatch(struct.attrib["name"]):
+            sizes = struct.attrib["size-in-bits"], was.attrib["size-in-bits"]
+            struct.set("size-in-bits", min(sizes, key=int))
+    # A variable's symbol repeats the size of its struct.
+    for symbol in (*old.iterfind(".//elf-symbol"), *new.iterfind(".//elf-symbol")):
+        symbol.attrib.pop("size", None)
+
+
+def changed_types(old: Path, new: Path, bits: int) -> str:
+    before, after = types(old, bits), types(new, bits)
+    hide_additions(before, after)
+    return abidiff(before, after)
+
+
+def changed_constants(old: Path, new: Path, bits: int) -> str:
+    """Print old's macros and enumerators in a program, then assert their values against new."""
+    name = r"(?:DEVMEMPOOL|DMP)_\w+"
+    macros = dict(re.findall(rf"^#define ({name}) (\S.*)$", preprocess(old, "-dM"), re.MULTILINE))
+    claims = [f"!__builtin_strcmp({macro}, {value})" for macro, value in macros.items()
+              if value.startswith('"')]
+    numbers = [macro for macro, value in macros.items() if not value.startswith('"')]
+    numbers += sorted(set(re.findall(rf"\b{name}", preprocess(old))))
+    assert numbers, f"no constant found in {old}"
+    prints = "".join(f'__builtin_printf("{number} {">=" if number == MAY_RISE else "=="} '
+                     f'%#llxULL\\n", (unsigned long long)({number}));\n' for number in numbers)
+    with tempfile.TemporaryDirectory() as scratch:
+        program = Path(scratch, "print")
+        output(*COMPILE, "-include", old, "-o", program, "-",
+               source=f"int main(void) {{ {prints} return 0; }}")
+        claims += output(program).splitlines()
+    source = "#define KEPT(claim) _Static_assert(claim, #claim);\n"
+    source += "".join(f"KEPT({claim})\n" for claim in claims)
+    done = subprocess.run([*COMPILE, f"-m{bits}", "-fsyntax-only", "-include", new, "-"],
+                          input=source, capture_output=True, text=True)
+    return done.stderr if done.returncode else ""
+
+
+def changed_header(old: Path, new: Path, bits: int) -> str:
+    return changed_types(old, new, bits) + changed_constants(old, new, bits)
+
+
+def differs_in_32_bits(header: Path) -> str:
+    return abidiff(types(header, 64), types(header, 32)) + changed_constants(header, header, 32)
+
+
+def symbols(library: Path) -> Element:
+    """Stripped, since the types that lie behind the header's opaque ones are free to change."""
+    return describe(lambda path: output("strip", "--strip-debug", "-o", path, library))
+
+
+def changed_symbols(old: Path, new: Path) -> str:
+    """The soname, and each version of each symbol."""
+    return abidiff(symbols(old), symbols(new))
