@@ -12,12 +12,17 @@ errors=$("$@" -DMODULE -DKBUILD_MODNAME='"probe"' -DKBUILD_BASENAME='"probe"' -W
 #include <linux/dma-buf.h>
 #include <linux/mm.h>
 #include <linux/platform_device.h>
+#include <linux/swiotlb.h>
 #line 1 "VM_FLAGS_MOD"
 void *probe_1 = vm_flags_mod;
 #line 1 "DMA_BUF_UNLOCKED"
 void *probe_2 = dma_buf_map_attachment_unlocked;
 #line 1 "VOID_PLATFORM_REMOVE"
 static_assert(__same_type(((struct platform_driver *)0)->remove(0), void));
+#line 1 "IS_SWIOTLB_BUFFER"
+void *probe_swiotlb = is_swiotlb_buffer;
+#line 1 "DMA_COHERENT_FLAG"
+void *probe_coherent = dev_assign_dma_coherent;
 #line 1 "REACHED_THE_END"
 int probe_end = no_kernel_has_this;
 END
@@ -27,7 +32,8 @@ case $errors in
 *REACHED_THE_END:*) ;;
 *) printf 'The kernel headers do not compile:\n%s\n' "$errors" >&2; exit 1 ;;
 esac
-for name in VM_FLAGS_MOD DMA_BUF_UNLOCKED VOID_PLATFORM_REMOVE; do
+for name in VM_FLAGS_MOD DMA_BUF_UNLOCKED VOID_PLATFORM_REMOVE IS_SWIOTLB_BUFFER \
+	DMA_COHERENT_FLAG; do
 	case $errors in
 	*"$name:"*) ;;
 	*) echo "#define DMP_HAVE_$name" ;;

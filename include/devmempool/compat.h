@@ -8,6 +8,8 @@
 #include <linux/gfp.h>
 #include <linux/mm.h>
 #include <linux/module.h>
+#include <linux/rculist.h>
+#include <linux/swiotlb.h>
 
 #ifdef CONFIG_X86
 #include <asm/set_memory.h>
@@ -75,6 +77,37 @@ static inline pgprot_t dmp_prot_dirty(pgprot_t prot)
 	return __pgprot(pte_val(pte_mkdirty(pfn_pte(0, prot))));
 #else
 	return prot;
+#endif
+}
+
+static inline void dmp_set_dma_coherent(struct device *dev, bool coherent)
+{
+#if defined(DMP_HAVE_DMA_COHERENT_FLAG)
+	dev_assign_dma_coherent(dev, coherent);
+#elif defined(CONFIG_ARCH_HAS_SYNC_DMA_FOR_DEVICE) || defined(CONFIG_ARCH_HAS_SYNC_DMA_FOR_CPU) || \
+	defined(CONFIG_ARCH_HAS_SYNC_DMA_FOR_CPU_ALL)
+	dev->dma_coherent = coherent;
+#endif
+}
+
+static inline bool dmp_is_bounce_buffer(struct device *dev, phys_addr_t phys)
+{
+#if defined(CONFIG_SWIOTLB_DYNAMIC)
+	/* The kernel's own search of these pools is not exported. */
+	const struct io_tlb_pool *pool;
+	bool found = false;
+
+	rcu_read_lock();
+	list_for_each_entry_rcu(pool, &dev->dma_io_tlb_mem->pools, node)
+		found |= phys >= pool->start && phys < pool->end;
+	list_for_each_entry_rcu(pool, &dev->dma_io_tlb_pools, node)
+		found |= phys >= pool->start && phys < pool->end;
+	rcu_read_unlock();
+	return found;
+#elif defined(DMP_HAVE_IS_SWIOTLB_BUFFER)
+	return is_swiotlb_buffer(dev, phys);
+#else
+	return swiotlb_find_pool(dev, phys);
 #endif
 }
 
