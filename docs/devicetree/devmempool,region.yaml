@@ -21,8 +21,8 @@ properties:
   memory-region:
     maxItems: 1
     description:
-      The region's memory, all of it. A reusable shared-dma-pool is taken through CMA. A no-map
-      range is mapped write-combined unless the node is dma-coherent and has no IOMMU.
+      The region's memory, every whole page of it. A reusable shared-dma-pool is taken through CMA.
+      A no-map range is mapped write-combined unless the node is dma-coherent and has no IOMMU.
 
   label:
     pattern: '^[A-Za-z0-9][A-Za-z0-9_.-]{0,30}$'
@@ -32,7 +32,7 @@ properties:
 
   devmempool,heap-name:
     $ref: /schemas/types.yaml#/definitions/string
-    pattern: '^[A-Za-z0-9][A-Za-z0-9_.-]{0,30}$'
+    pattern: '^[A-Za-z0-9][A-Za-z0-9_.,+@-]{0,30}$'
     description: Also serve the region as /dev/dma_heap/NAME.
 
   devmempool,write-combined:

@@ -36,12 +36,12 @@ void dmp_config_set_text(char *field, size_t size, const char *text)
 		memcpy(field, text, strnlen(text, size));
 }
 
-static bool is_name(const char name[DEVMEMPOOL_NAME_SIZE])
+static bool is_name(const char name[DEVMEMPOOL_NAME_SIZE], const char *marks)
 {
 	size_t len = strnlen(name, DEVMEMPOOL_NAME_SIZE), i;
 
 	for (i = 0; i < len; i++)
-		if (!(isascii(name[i]) && isalnum(name[i])) && !(i && strchr("_-.", name[i])))
+		if (!(isascii(name[i]) && isalnum(name[i])) && !(i && strchr(marks, name[i])))
 			return false;
 	return len && len < DEVMEMPOOL_NAME_SIZE;
 }
@@ -63,12 +63,13 @@ static int check_names(struct dmp_config *config)
 {
 	const struct devmempool_region_create *args = &config->args;
 
-	if (!is_name(args->name) || !strcmp(args->name, "control"))
+	if (!is_name(args->name, "_-.") || !strcmp(args->name, "control"))
 		return dmp_config_fail(config, -EINVAL,
 				       "bad name: use 1 to 31 letters, digits, '_', '-' or '.', starting with a letter or digit, and not \"control\"");
-	if (args->heap[0] && !is_name(args->heap))
+	/* The kernel names heaps after device-tree nodes, such as linux,cma. */
+	if (args->heap[0] && !is_name(args->heap, "_-.,+@"))
 		return dmp_config_fail(config, -EINVAL,
-				       "bad heap name: use 1 to 31 letters, digits, '_', '-' or '.', starting with a letter or digit");
+				       "bad heap name: use 1 to 31 letters, digits or any of \"_-.,+@\", starting with a letter or digit");
 	if (args->heap[0] && heap_exists(args->heap))
 		return dmp_config_fail(config, -EEXIST,
 				       "/dev/dma_heap/%s exists already: choose another heap name",

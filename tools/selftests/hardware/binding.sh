@@ -43,7 +43,7 @@ node() {
 	echo "/dts-v1/; / { m: m { }; pool { compatible = \"devmempool,region\"; $1 }; };" | validate
 }
 
-echo 1..8
+echo 1..9
 expect "the binding is valid" '' dt-doc-validate --url-path "$folder" "$binding"
 expect "it compiles" '' dt-mk-schema --json --outfile "$out/schema.json" "$folder"
 expect "its examples follow it" '' examples
@@ -51,4 +51,6 @@ expect "the recipe follows it" '' recipe
 expect "a node needs memory" "*'memory-region' is a required*" node ''
 expect "a misspelt property shows" '*heapname*' node 'memory-region = <&m>; heapname = "a";'
 expect "a bad name shows" '*a/b*' node 'memory-region = <&m>; label = "a/b";'
+expect "a heap may be named as the kernel's are" '' \
+	node 'memory-region = <&m>; devmempool,heap-name = "linux,cma";'
 expect "a bad mask shows" '*65*' node 'memory-region = <&m>; devmempool,dma-bits = <65>;'

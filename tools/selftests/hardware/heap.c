@@ -112,3 +112,11 @@ TEST(heap_comes_and_goes_with_its_region)
 	destroy("heaped");
 	CHECK_SYS_ERR(access(HEAP_NODE, F_OK), ENOENT);
 }
+
+TEST(heap_may_have_a_name_from_a_device_tree)
+{
+	region_create(BOUND(.length = MIB, .heap = "acme,cma+2@8000"));
+	CHECK_OK(heap_alloc(CHECK_SYS(open("/dev/dma_heap/acme,cma+2@8000", O_RDONLY)), PAGE));
+	check_refused(BOUND(.length = MIB, .heap = ",cma"), EINVAL, "bad heap name");
+	check_refused(BOUND(.length = MIB, .name = "acme,cma"), EINVAL, "bad name");
+}
