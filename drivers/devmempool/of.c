@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Regions that the device tree describes. The node is also the device that does the DMA. */
+#include <linux/dma-mapping.h>
 #include <linux/module.h>
 #include <linux/of.h>
 #include <linux/of_reserved_mem.h>
@@ -24,14 +25,20 @@ static int read_memory(struct device *dev, struct dmp_config *config)
 	struct device_node *node = of_parse_phandle(dev->of_node, "memory-region", 0);
 	struct reserved_mem *range = node ? of_reserved_mem_lookup(node) : NULL;
 	bool reusable = of_property_read_bool(node, "reusable");
+	u64 start, end;
 
 	config->has_pages = !of_property_read_bool(node, "no-map");
 	of_node_put(node);
 	if (!range)
 		return -ENOENT;
-	config->args.length = range->size;
+	/* The rest of a page that the range only touches is somebody else's. */
+	start = round_up((u64)range->base, PAGE_SIZE);
+	end = round_down((u64)range->base + range->size, PAGE_SIZE);
+	if (start >= end)
+		return -ERANGE;
+	config->args.length = end - start;
 	config->args.backing = reusable ? DEVMEMPOOL_BACKING_CMA : DEVMEMPOOL_BACKING_RESERVED;
-	config->args.base = reusable ? 0 : range->base;
+	config->args.base = reusable ? 0 : start;
 	return reusable ? of_reserved_mem_device_init(dev) : 0;
 }
 
@@ -46,8 +53,12 @@ static int region_probe(struct platform_device *pdev)
 	of_property_read_u32(node, "devmempool,dma-bits", &config.args.dma_bits);
 	if (of_property_read_bool(node, "devmempool,write-combined"))
 		config.args.flags = DEVMEMPOOL_REGION_WRITE_COMBINED;
+	dma_set_max_seg_size(&pdev->dev, UINT_MAX);
 	err = read_memory(&pdev->dev, &config);
-	if (err) {
+	if (err == -ERANGE) {
+		pr_err("the memory-region of %pOF holds no whole page: align it to %lu bytes\n", node,
+		       PAGE_SIZE);
+	} else if (err) {
 		pr_err("%pOF has no usable memory-region: point it at a child of /reserved-memory\n",
 		       node);
 	} else {
