@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /* backing=reserved: a physical range that was set aside at boot. */
+#include <linux/cc_platform.h>
 #include <linux/io.h>
 #include <linux/ioport.h>
+#include <linux/of.h>
+#include <linux/of_reserved_mem.h>
 #include <linux/security.h>
 
 #include <devmempool/backing.h>
@@ -26,6 +29,22 @@ static int check_unused(struct dmp_config *config, u64 base, u64 size)
 	return 0;
 }
 
+/* 32-bit ARM leaves no-map ranges out of /proc/iomem, so only the device tree can tell. */
+static bool is_in_no_map_node(const struct resource *claim)
+{
+	struct device_node *parent = of_find_node_by_path("/reserved-memory"), *node;
+	bool found = false;
+
+	for_each_available_child_of_node(parent, node) {
+		const struct reserved_mem *range = of_reserved_mem_lookup(node);
+
+		found |= range && of_property_read_bool(node, "no-map") &&
+			 claim->start >= range->base && claim->end - range->base < range->size;
+	}
+	of_node_put(parent);
+	return found;
+}
+
 /* Whether a claim lies within what firmware or the command line kept from the kernel. */
 static bool is_set_aside(const struct resource *claim)
 {
@@ -33,7 +52,7 @@ static bool is_set_aside(const struct resource *claim)
 
 	return around->desc == IORES_DESC_SOFT_RESERVED ||
 	       around->desc == IORES_DESC_PERSISTENT_MEMORY_LEGACY ||
-	       (around->name && !strcasecmp(around->name, "reserved"));
+	       (around->name && !strcasecmp(around->name, "reserved")) || is_in_no_map_node(claim);
 }
 
 static int claim_range(struct dmp_config *config, u64 base, u64 size)
@@ -46,7 +65,7 @@ static int claim_range(struct dmp_config *config, u64 base, u64 size)
 	if (claim)
 		release_mem_region(base, size);
 	return dmp_config_fail(config, -EBUSY,
-			       "the range at %#llx is not reserved, or a driver uses it: choose a free part of one that /proc/iomem lists as reserved",
+			       "the range at %#llx is not reserved, or a driver uses it: choose a free part of one that /proc/iomem lists as reserved, or of a no-map device-tree node",
 			       base);
 }
 
@@ -61,23 +80,46 @@ static bool holds_data(u32 *word)
 	return READ_ONCE(*word) == pattern;
 }
 
+/* Under AMD's SME, processes and devices see the range encrypted, and memremap() would not. */
+static void *map_for_kernel(u64 base, size_t size, bool write_combined)
+{
+#ifdef CONFIG_X86
+	if (cc_platform_has(CC_ATTR_HOST_MEM_ENCRYPT))
+		return (__force void *)ioremap_encrypted(base, size);
+#endif
+	return memremap(base, size, write_combined ? MEMREMAP_WC : MEMREMAP_WB);
+}
+
+static int check_encryption(struct dmp_config *config, bool write_combined)
+{
+	if (cc_platform_has(CC_ATTR_GUEST_MEM_ENCRYPT))
+		return dmp_config_fail(config, -EOPNOTSUPP,
+				       "this guest's memory is encrypted, and no device could read the range: use an ordinary guest");
+	if (write_combined && cc_platform_has(CC_ATTR_HOST_MEM_ENCRYPT))
+		return dmp_config_fail(config, -EOPNOTSUPP,
+				       "memory is encrypted, so a reserved range cannot be write-combined: drop write_combined, or boot with mem_encrypt=off");
+	return 0;
+}
+
 static int map_range(struct dmp_memory *memory, struct dmp_config *config, u64 base)
 {
-	int err = claim_range(config, base, memory->size);
 	bool write_combined;
+	int err;
 
-	if (err)
-		return err;
 	if (!dmp_device_snoops_resources(memory->dma.dev))
 		memory->capabilities |= DEVMEMPOOL_CAP_WRITE_COMBINED;
 	write_combined = dmp_memory_can(memory, DEVMEMPOOL_CAP_WRITE_COMBINED);
+	err = check_encryption(config, write_combined) ?: claim_range(config, base, memory->size);
+	if (err)
+		return err;
 	memory->dma.needs_sync = false;
-	memory->vaddr = memremap(base, memory->size, write_combined ? MEMREMAP_WC : MEMREMAP_WB);
+	memory->vaddr = map_for_kernel(base, memory->size, write_combined);
 	if (!memory->vaddr) {
 		release_mem_region(base, memory->size);
 		return dmp_config_fail(config, -ENOMEM,
-				       "the range at %#llx cannot be mapped: check base and size",
-				       base);
+				       "the range at %#llx cannot be mapped: check base and size%s",
+				       base,
+				       IS_ENABLED(CONFIG_64BIT) ? "" : ", or boot with a larger vmalloc=");
 	}
 	if (!holds_data(memory->vaddr) || !holds_data(memory->vaddr + memory->size - sizeof(u32)))
 		return dmp_config_fail(config, -ENOENT,
