@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Mapping a region's chunks for its device, once, and unmapping them. */
 #include <linux/dma-direct.h>
-#include <linux/dma-mapping.h>
-#include <linux/iommu.h>
+#include <linux/dma-map-ops.h>
 #include <linux/scatterlist.h>
 #include <linux/sizes.h>
+#include <linux/sort.h>
 
 #include <devmempool/dma.h>
 #include <devmempool/span.h>
@@ -14,17 +14,23 @@
 /* The module syncs by range, when memory changes hands. */
 #define MAP_ATTRS	(DMA_ATTR_SKIP_CPU_SYNC | DMA_ATTR_NO_WARN)
 
+static u64 entry_limit(u64 bytes)
+{
+	return clamp_t(u64, round_down(bytes, PAGE_SIZE), PAGE_SIZE, MAX_ENTRY_BYTES);
+}
+
 /*
  * Fills in @sg if it is not NULL, and returns how many entries that takes. No
  * entry crosses the device's segment boundary, by its address or by its place in
  * the list: an IOMMU would pad it, leaving a gap and mapping the pages next door.
  */
 static size_t fill_table(const struct dmp_memory *memory, const struct devmempool_extent *extents,
-			 size_t count, struct device *dev, struct scatterlist *sg)
+			 size_t count, struct device *dev, unsigned int max_segment,
+			 struct scatterlist *sg)
 {
 	u64 boundary = dma_get_seg_boundary(dev) | ~PAGE_MASK, total = 0, done, len;
-	size_t limit = min_t(size_t, dma_get_max_seg_size(dev), dma_max_mapping_size(dev));
-	size_t max_len = clamp_t(size_t, round_down(limit, PAGE_SIZE), PAGE_SIZE, MAX_ENTRY_BYTES);
+	u64 max_len = entry_limit(max_segment), max_bounce = entry_limit(dma_max_mapping_size(dev));
+	bool direct = dmp_device_is_direct(dev);
 	size_t entries = 0, i;
 
 	for (i = 0; i < count; i++) {
@@ -34,6 +40,8 @@ static size_t fill_table(const struct dmp_memory *memory, const struct devmempoo
 			len = min_t(u64, extents[i].length - done, max_len);
 			phys = dmp_memory_phys(memory, extents[i].address + done, &len);
 			len = min3(len - 1, ~total & boundary, ~phys & boundary) + 1;
+			if (!direct || !dmp_device_reaches(dev, phys, len))
+				len = min(len, max_bounce);
 			if (!sg)
 				continue;
 			if (memory->has_pages)
@@ -51,19 +59,21 @@ static size_t fill_table(const struct dmp_memory *memory, const struct devmempoo
  * @memory: the region's memory
  * @extents: ranges of device addresses
  * @count: how many
- * @dev: the device whose limits on segments it must keep
+ * @dev: the device that it will be mapped for
+ * @max_segment: the most bytes in an entry
  * @sgt: the table. Until it is mapped, its DMA addresses are the physical ones
  *
  * Return: 0 or -ENOMEM.
  */
 int dmp_dma_build_table(const struct dmp_memory *memory, const struct devmempool_extent *extents,
-			size_t count, struct device *dev, struct sg_table *sgt)
+			size_t count, struct device *dev, unsigned int max_segment,
+			struct sg_table *sgt)
 {
-	size_t entries = fill_table(memory, extents, count, dev, NULL);
+	size_t entries = fill_table(memory, extents, count, dev, max_segment, NULL);
 
 	if (entries > UINT_MAX || sg_alloc_table(sgt, entries, GFP_KERNEL_ACCOUNT))
 		return -ENOMEM;
-	fill_table(memory, extents, count, dev, sgt->sgl);
+	fill_table(memory, extents, count, dev, max_segment, sgt->sgl);
 	return 0;
 }
 
@@ -71,7 +81,7 @@ int dmp_dma_build_table(const struct dmp_memory *memory, const struct devmempool
 static bool bounces(const struct dmp_dma *dma, u64 address, u64 phys)
 {
 	if (dma->translated)
-		return iommu_iova_to_phys(iommu_get_domain_for_dev(dma->dev), address) != phys;
+		return dmp_dma_phys(dma, address) != phys;
 	return address != phys_to_dma(dma->dev, phys);
 }
 
@@ -135,7 +145,8 @@ static int map_pages(struct dmp_memory *memory)
 		return -ENOMEM;
 	for (i = 0; i < memory->nr_chunks; i++)
 		extents[i] = memory->chunks[i].extent;
-	err = dmp_dma_build_table(memory, extents, memory->nr_chunks, dma->dev, &dma->sgt);
+	err = dmp_dma_build_table(memory, extents, memory->nr_chunks, dma->dev,
+				  dma_get_max_seg_size(dma->dev), &dma->sgt);
 	kvfree(extents);
 	if (err)
 		return err;
@@ -165,6 +176,60 @@ static int map_resource(struct dmp_memory *memory)
 	return 0;
 }
 
+static void unmap_chunks(struct dmp_memory *memory, size_t count)
+{
+	while (count--)
+		dma_unmap_page_attrs(memory->dma.dev, memory->chunks[count].extent.address,
+				     memory->chunks[count].extent.length, DMA_BIDIRECTIONAL,
+				     MAP_ATTRS);
+}
+
+static int compare_addresses(const void *a, const void *b)
+{
+	const struct dmp_chunk *x = a, *y = b;
+
+	return (x->extent.address > y->extent.address) - (x->extent.address < y->extent.address);
+}
+
+/*
+ * Maps each chunk whole, where a scatterlist would tear it. An untrusted device's
+ * limit on a mapping's size is that of a bounce buffer, which whole pages do not need.
+ */
+static int map_chunks(struct dmp_memory *memory)
+{
+	struct dmp_chunk *chunks = memory->chunks;
+	struct dmp_dma *dma = &memory->dma;
+	u64 offset = 0;
+	size_t i;
+
+	for (i = 0; i < memory->nr_chunks; i++) {
+		dma_addr_t address = dma_map_page_attrs(dma->dev, pfn_to_page(PHYS_PFN(chunks[i].phys)),
+							0, chunks[i].extent.length,
+							DMA_BIDIRECTIONAL, MAP_ATTRS);
+
+		if (dma_mapping_error(dma->dev, address)) {
+			unmap_chunks(memory, i);
+			return -EIO;
+		}
+		chunks[i].extent.address = address;
+		cond_resched();
+	}
+	dma->mapped = true;
+	sort(chunks, memory->nr_chunks, sizeof(*chunks), compare_addresses, NULL);
+	for (i = 0; i < memory->nr_chunks; i++) {
+		chunks[i].extent.offset = offset;
+		offset += chunks[i].extent.length;
+	}
+	return 0;
+}
+
+static int map_region(struct dmp_memory *memory)
+{
+	if (!memory->has_pages)
+		return map_resource(memory);
+	return dmp_device_maps_piecemeal(memory->dma.dev) ? map_chunks(memory) : map_pages(memory);
+}
+
 static int check_addresses(const struct dmp_memory *memory)
 {
 	u64 last = min(DMA_BIT_MASK(memory->dma.bits), DMP_ADDRESS_END - 1), next = 0;
@@ -180,6 +245,24 @@ static int check_addresses(const struct dmp_memory *memory)
 		next = address + chunk->extent.length;
 	}
 	return 0;
+}
+
+static int explain_iommu(const struct dmp_memory *memory, struct dmp_config *config)
+{
+	const struct dmp_dma *dma = &memory->dma;
+
+	if (dma->mask_in_use)
+		return dmp_config_fail(config, -ENOMEM,
+				       "the IOMMU did not fit %lluM into %u bits, going by the driver's DMA mask of %u bits: lower size, drop dma_bits, or give the device a uio driver",
+				       memory->size >> 20, dma->bits, fls64(dma->own_mask));
+	if (dmp_device_maps_piecemeal(dma->dev))
+		return dmp_config_fail(config, -ENOMEM,
+				       "%s, so each run of pages is mapped by itself, and one found no room within the DMA mask of %u bits: lower size or raise dma_bits",
+				       IS_ENABLED(CONFIG_ARM) ? "this is 32-bit ARM's IOMMU" :
+				       "the device is untrusted", dma->bits);
+	return dmp_config_fail(config, -ENOMEM,
+			       "the IOMMU has no room for %lluM within the DMA mask of %u bits: lower size or raise dma_bits",
+			       memory->size >> 20, dma->bits);
 }
 
 /* Turns the chunks' physical addresses into the device's. */
@@ -205,7 +288,7 @@ int dmp_dma_map(struct dmp_memory *memory, struct dmp_config *config)
 	err = dma->gone ? -ENODEV : dmp_dma_borrow(dma);
 	if (!err) {
 		if (dma->translated || within_bus_window(memory))
-			err = memory->has_pages ? map_pages(memory) : map_resource(memory);
+			err = map_region(memory);
 		else
 			err = -EIO;
 		dmp_dma_return(dma);
@@ -216,9 +299,7 @@ int dmp_dma_map(struct dmp_memory *memory, struct dmp_config *config)
 		return dmp_config_fail(config, err, "%s has just gone away: bind to another device",
 				       dma->name);
 	if (err == -EIO && dma->translated)
-		return dmp_config_fail(config, -ENOMEM,
-				       "the IOMMU has no room for %lluM within the DMA mask of %u bits: lower size or raise dma_bits",
-				       memory->size >> 20, dma->bits);
+		return explain_iommu(memory, config);
 	if (err == -EIO)
 		return dmp_config_fail(config, -EINVAL,
 				       "the device cannot reach this memory within its DMA mask of %u bits without bouncing: lower size, raise dma_bits or use an IOMMU",
@@ -232,8 +313,10 @@ static void unmap_region(struct dmp_memory *memory)
 
 	/* If an IOMMU has come or gone, the DMA API would undo the wrong kind of mapping. */
 	if (dmp_device_is_translated(dma->dev) == dma->translated) {
-		if (memory->has_pages)
+		if (dma->sgt.sgl)
 			dma_unmap_sgtable(dma->dev, &dma->sgt, DMA_BIDIRECTIONAL, MAP_ATTRS);
+		else if (memory->has_pages)
+			unmap_chunks(memory, memory->nr_chunks);
 		else
 			dma_unmap_resource(dma->dev, memory->chunks[0].extent.address, memory->size,
 					   DMA_BIDIRECTIONAL, MAP_ATTRS);
@@ -257,4 +340,62 @@ void dmp_dma_cut_off(struct dmp_memory *memory)
 	if (dma->mapped)
 		unmap_region(memory);
 	up_write(&dma->lock);
+}
+
+static void cut_off_on_release(struct device *dev, void *resource)
+{
+	struct dmp_dma *dma = *(struct dmp_dma **)resource;
+
+	dmp_dma_cut_off(container_of(dma, struct dmp_memory, dma));
+	complete(&dma->released);
+}
+
+/*
+ * The last event of an unbinding is too late for a device with a bus offset or DMA
+ * operations, which the driver core drops first, except on x86. Its managed resources
+ * are released between the driver's remove() and that.
+ */
+static void cut_off_before_teardown(struct dmp_memory *memory)
+{
+	struct dmp_dma *dma = &memory->dma, **resource;
+
+	if (IS_ENABLED(CONFIG_X86) || dma->twin || dma->on_release ||
+	    (!dma->bound->dma_range_map && !get_dma_ops(dma->bound)))
+		return;
+	resource = devres_alloc(cut_off_on_release, sizeof(*resource), GFP_KERNEL | __GFP_NOFAIL);
+	*resource = dma;
+	dma->on_release = cut_off_on_release;
+	devres_add(dma->bound, resource);
+}
+
+/**
+ * dmp_dma_hear() - act on an event of the bound device
+ * @memory: the region's memory
+ * @action: a BUS_NOTIFY_* event
+ *
+ * A driver that is told to leave has yet to stop the device. So the region takes
+ * no new work from then on, but stays mapped until the driver has left.
+ *
+ * Return: whether the region has ended with this event.
+ */
+bool dmp_dma_hear(struct dmp_memory *memory, unsigned long action)
+{
+	struct dmp_dma *dma = &memory->dma;
+	bool was_gone;
+
+	dmp_dma_follow_driver(dma, action);
+	if (action == BUS_NOTIFY_UNBOUND_DRIVER && dmp_memory_gone(memory))
+		dmp_dma_cut_off(memory);
+	if (!dmp_dma_event_ends(dma, action))
+		return false;
+
+	down_write(&dma->lock);
+	was_gone = dma->gone;
+	WRITE_ONCE(dma->gone, true);
+	up_write(&dma->lock);
+	if (action == BUS_NOTIFY_UNBIND_DRIVER)
+		cut_off_before_teardown(memory);
+	else if (action != BUS_NOTIFY_DEL_DEVICE || !READ_ONCE(dma->bound->driver))
+		dmp_dma_cut_off(memory);
+	return !was_gone;
 }

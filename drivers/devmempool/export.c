@@ -61,11 +61,7 @@ static dma_addr_t map_resource(struct device_mapping *mapping, phys_addr_t phys,
 					   DMA_ATTR_SKIP_CPU_SYNC);
 		return dma_mapping_error(dev, address) ? DMA_MAPPING_ERROR : address;
 	}
-	address = phys_to_dma(dev, phys);
-	if (address == DMA_MAPPING_ERROR ||
-	    address + len - 1 > min_not_zero(dma_get_mask(dev), dev->bus_dma_limit))
-		return DMA_MAPPING_ERROR;
-	return address;
+	return dmp_device_reaches(dev, phys, len) ? phys_to_dma(dev, phys) : DMA_MAPPING_ERROR;
 }
 
 static int map_resources(const struct dmp_memory *memory, struct device_mapping *mapping)
@@ -99,6 +95,13 @@ static int map_pages(struct device_mapping *mapping)
 	return err;
 }
 
+/* Not the DMA API's default of 64 KiB: importers that set none may insist on a single entry. */
+static unsigned int max_segment(const struct device *dev)
+{
+	return dev->dma_parms && dev->dma_parms->max_segment_size ?
+	       dev->dma_parms->max_segment_size : UINT_MAX;
+}
+
 static struct sg_table *export_map(struct dma_buf_attachment *attachment,
 				   enum dma_data_direction direction)
 {
@@ -115,7 +118,7 @@ static struct sg_table *export_map(struct dma_buf_attachment *attachment,
 	mapping->dev = dev;
 	mapping->direction = direction;
 	err = dmp_dma_build_table(export->memory, export->extents, export->count, dev,
-				  &mapping->sgt);
+				  max_segment(dev), &mapping->sgt);
 	if (err)
 		goto free_mapping;
 	if (export->memory->has_pages)

@@ -24,6 +24,15 @@ static void unmap_import(struct dmp_dma_user *user)
 	dma_buf_detach(import->dmabuf, import->attachment);
 }
 
+/* Whether the device was given a copy, which nothing would keep in step with the buffer. */
+static bool is_copy(const struct dmp_dma *dma, u64 address)
+{
+	if (dmp_is_bounce_buffer(dma->dev, dmp_dma_phys(dma, address)))
+		return true;
+	/* Under Xen an address does not lead to its page, but a coherent device syncs only copies. */
+	return !dma->needs_sync && !dma->translated && dma_need_sync(dma->dev, address);
+}
+
 /* Lists the runs, joining those that touch. */
 static int read_extents(struct dmp_import *import, const struct dmp_dma *dma)
 {
@@ -40,9 +49,7 @@ static int read_extents(struct dmp_import *import, const struct dmp_dma *dma)
 
 		if (!len)
 			continue;
-		/* A coherent device has something to sync only where it was given a copy. */
-		if (address + len - 1 > DMA_BIT_MASK(dma->bits) ||
-		    (!dma->needs_sync && !dma->translated && dma_need_sync(dma->dev, address)))
+		if (address + len - 1 > DMA_BIT_MASK(dma->bits) || is_copy(dma, address))
 			return -EOPNOTSUPP;
 		if (!last || address != last->address + last->length) {
 			if (import->count == DMP_MAX_EXTENTS)

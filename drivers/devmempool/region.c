@@ -11,20 +11,14 @@
 
 #define SCANS_PER_SECOND	50
 
-static void cut_off(struct dmp_region *region)
-{
-	dmp_dma_cut_off(&region->memory);
-	dmp_waiters_credit(&region->waiters, U64_MAX);
-}
-
 static int on_bus_event(struct notifier_block *notifier, unsigned long action, void *dev)
 {
 	struct dmp_region *region = container_of(notifier, struct dmp_region, memory.dma.notifier);
 
-	if (dmp_dma_event_ends(&region->memory.dma, action, dev) && !dmp_region_gone(region)) {
+	if (dev == region->memory.dma.bound && dmp_dma_hear(&region->memory, action)) {
 		pr_notice("region %s has lost its device %s: destroy it and create it again\n",
 			  region->name, region->memory.dma.name);
-		cut_off(region);
+		dmp_waiters_credit(&region->waiters, U64_MAX);
 	}
 	return NOTIFY_DONE;
 }
@@ -108,8 +102,10 @@ int dmp_region_remove(struct dmp_region *region, bool force)
 {
 	bool in_use;
 
-	if (force)
-		cut_off(region);
+	if (force) {
+		dmp_dma_cut_off(&region->memory);
+		dmp_waiters_credit(&region->waiters, U64_MAX);
+	}
 	mutex_lock(&region->lock);
 	in_use = region->nr_clients;
 	WRITE_ONCE(region->removed, force || !in_use);

@@ -21,8 +21,13 @@ struct dmp_dma_user {
 /* device.c */
 int dmp_dma_bind(struct dmp_memory *memory, struct dmp_config *config, notifier_fn_t on_event);
 void dmp_dma_unbind(struct dmp_dma *dma);
-bool dmp_dma_event_ends(const struct dmp_dma *dma, unsigned long action, struct device *dev);
+void dmp_dma_follow_driver(struct dmp_dma *dma, unsigned long action);
+bool dmp_dma_event_ends(const struct dmp_dma *dma, unsigned long action);
 bool dmp_device_is_translated(struct device *dev);
+bool dmp_device_is_direct(struct device *dev);
+bool dmp_device_maps_piecemeal(struct device *dev);
+bool dmp_device_reaches(struct device *dev, u64 phys, u64 len);
+u64 dmp_dma_phys(const struct dmp_dma *dma, u64 address);
 bool dmp_device_snoops_resources(struct device *dev);
 u64 dmp_dma_phys_end(const struct dmp_dma *dma);
 int dmp_dma_borrow(struct dmp_dma *dma);
@@ -31,7 +36,9 @@ void dmp_dma_return(struct dmp_dma *dma);
 /* dma.c */
 int dmp_dma_map(struct dmp_memory *memory, struct dmp_config *config);
 void dmp_dma_cut_off(struct dmp_memory *memory);
+bool dmp_dma_hear(struct dmp_memory *memory, unsigned long action);
 int dmp_dma_build_table(const struct dmp_memory *memory, const struct devmempool_extent *extents,
-			size_t count, struct device *dev, struct sg_table *sgt);
+			size_t count, struct device *dev, unsigned int max_segment,
+			struct sg_table *sgt);
 
 #endif /* _DEVMEMPOOL_DMA_H */

@@ -7,6 +7,8 @@
 #ifndef _DEVMEMPOOL_MEMORY_H
 #define _DEVMEMPOOL_MEMORY_H
 
+#include <linux/completion.h>
+#include <linux/device.h>
 #include <linux/devmempool.h>
 #include <linux/mm.h>
 #include <linux/notifier.h>
@@ -29,27 +31,35 @@ struct dmp_chunk {
 /**
  * struct dmp_dma - the device that does a region's DMA
  * @lock: read to use @dev for DMA, written to cut the region off from it
- * @dev: the bound device, else @own; NULL for a region that the CPU cannot reach
+ * @dev: what the DMA API is given: @twin, else @bound, else @own; NULL if the CPU has no access
+ * @bound: the bound device, or NULL
+ * @twin: a device of ours that is like @bound but for a wider mask, or NULL
  * @own: a device of ours, which stands in where none is bound and takes memory from CMA
  * @bits: the device reaches this many address bits
+ * @mask_in_use: a driver may map with the mask of @dev, so we must not write it; under @lock
  * @loan: during dmp_dma_borrow(), its place among those who have borrowed a device
  * @lent_mask: the mask that @dev has meanwhile
  * @own_mask: the mask that it had before
  * @translated: an IOMMU stood between @dev and memory when the region was made
  * @needs_sync: the kernel's cached view of the memory is not coherent with @dev
- * @gone: @dev has gone away, and everything is unmapped from it
- * @sgt: the mapping of a region with pages; otherwise it has no entries
+ * @gone: @bound is going or has gone, and nothing new is mapped for it
+ * @sgt: the mapping of the region, unless its chunks are mapped one by one
  * @mapped: the region is mapped for @dev
  * @imports: struct dmp_dma_user; dma-bufs mapped for @dev
  * @imports_lock: guards @imports among the readers of @lock
- * @notifier: tells of the end of @dev; in use if its call is set
+ * @notifier: tells of the end of @bound; in use if its call is set
+ * @on_release: if set, we have added a managed resource with this function to @bound
+ * @released: that function has run
  * @name: the bound device as BUS/NAME, or empty
  */
 struct dmp_dma {
 	struct rw_semaphore lock;
 	struct device *dev;
+	struct device *bound;
+	struct platform_device *twin;
 	struct platform_device *own;
 	unsigned int bits;
+	bool mask_in_use;
 	struct list_head loan;
 	u64 lent_mask;
 	u64 own_mask;
@@ -61,6 +71,8 @@ struct dmp_dma {
 	struct list_head imports;
 	spinlock_t imports_lock; /* inside lock */
 	struct notifier_block notifier;
+	dr_release_t on_release;
+	struct completion released;
 	char name[DEVMEMPOOL_DEVICE_SIZE];
 };
 
