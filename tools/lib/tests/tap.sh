@@ -1,18 +1,33 @@
 # SPDX-License-Identifier: MIT
 # shellcheck shell=bash
+#
+# TAP for every test that is written in shell.
 
-# run_checks COMMAND...: each passes if it exits with 0, and is heard only if it does not.
+tap_count=0
+tap_failures=0
+
+# tap_result STATUS NAME [OUTPUT]: a pass if STATUS is 0. OUTPUT is shown only if not.
+tap_result() {
+	if [[ $1 != 0 ]]; then
+		[[ ! ${3-} ]] || echo "# ${3//$'\n'/$'\n# '}"
+		tap_failures=$((tap_failures + 1))
+		printf 'not '
+	fi
+	echo "ok $((++tap_count)) $2"
+}
+
+# Prints the plan, and fails if any result did.
+tap_finish() {
+	echo "1..$tap_count"
+	[[ $tap_failures = 0 ]]
+}
+
+# run_checks COMMAND...: each passes if it exits with 0.
 run_checks() {
-	local check output number=0 status=0
-	echo "1..$#"
+	local check output
 	for check; do
-		if output=$($check 2>&1); then
-			echo "ok $((++number)) $check"
-		else
-			echo "# ${output//$'\n'/$'\n# '}"
-			echo "not ok $((++number)) $check"
-			status=1
-		fi
+		output=$($check 2>&1)
+		tap_result $? "$check" "$output"
 	done
-	return $status
+	tap_finish
 }

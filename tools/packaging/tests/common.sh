@@ -1,36 +1,29 @@
 # SPDX-License-Identifier: MIT
 # shellcheck shell=bash
 #
-# TAP for the tests of installing. A test is a function, which fails with its first command to fail.
+# For the tests of installing. A test is a function, which fails with its first command to fail.
 
-count=0
-failures=0
+# shellcheck source=../../lib/tests/tap.sh
+. "${TAP_SH:-tools/lib/tests/tap.sh}"
 
 # check FUNCTION [ARGUMENT...]
 check() {
 	local output status name="${1//_/ }${2:+: ${*:2}}"
 	output=$(exec 2>&1; set -exo pipefail; "$@")
 	status=$?
-	count=$((count + 1))
-	if [[ $status = 0 ]]; then
-		echo "ok $count $name"
-	else
-		tail -n 60 <<<"$output" | sed 's/^/# /'
-		echo "not ok $count $name"
-		failures=$((failures + 1))
-	fi
+	tap_result $status "$name" "$(tail -n 60 <<<"$output")"
 }
 
 finish() {
-	echo "1..$count"
-	exit $((failures > 0))
+	tap_finish
+	exit
 }
 
 # require FUNCTION [ARGUMENT...]: a check without which the rest would mean nothing.
 require() {
-	local before=$failures
+	local before=$tap_failures
 	check "$@"
-	[[ $failures = "$before" ]] || finish
+	[[ $tap_failures = "$before" ]] || finish
 }
 
 # refuses PATTERN COMMAND...

@@ -34,8 +34,8 @@ boot() {
 }
 
 require "builds_the_$route"
-cp -r tools/packaging/tests/{guest,common.sh} "$scratch"
+cp -r tools/packaging/tests/{guest,common.sh} tools/lib/tests/tap.sh "$scratch"
 cp tools/python/tests/edu.py "$scratch/guest"
 mkfs.ext4 -q "$scratch/changes.ext4" 2G >/dev/null
-echo "1..$count"
+tap_finish
 boot first && boot second

@@ -1,13 +1,15 @@
 #!/bin/bash
 # SPDX-License-Identifier: MIT
 # shellcheck disable=SC2016 # the guest expands these
+# shellcheck disable=SC2319 # tap_result is meant to get the status of a condition
 #
 # The runner passes a command's input, output and status through, and fails when it should.
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 vm=$PWD/tools/vm
-count=0
+# shellcheck source=../../lib/tests/tap.sh
+source tools/lib/tests/tap.sh
 
 # expect NAME STATUS STDOUT STDERR_PATTERN RUN_ARGUMENT...
 expect() {
@@ -15,13 +17,8 @@ expect() {
 	out=$("$vm/run" --make '' "${@:5}" 2>"$scratch/err")
 	status=$?
 	err=$(<"$scratch/err")
-	count=$((count + 1))
-	if [[ $status = "$2" && $out = "$3" && $err =~ $4 ]]; then
-		echo "ok $count $1"
-	else
-		printf 'status %s\n%s\n%s\n' "$status" "$out" "$err" | sed 's/^/# /'
-		echo "not ok $count $1"
-	fi
+	[[ $status = "$2" && $out = "$3" && $err =~ $4 ]]
+	tap_result $? "$1" "status $status"$'\n'"$out"$'\n'"$err"
 }
 
 # expect_fault FAULT KERNEL STDERR_PATTERN
@@ -49,8 +46,7 @@ echo host >../seen
 expect 'streams, arguments and status pass through' 7 $'in\nhost\na  "b' '^err$' -- sh -c '
 	cat - ../seen; echo "$0"; echo err >/dev/stderr; sleep 1000 </dev/devmempool &
 	touch kept ../lost; touch /etc/refused 2>/dev/null || exit 7' 'a  "b' < <(echo in)
-count=$((count + 1))
-[[ -e kept && ! -e ../lost ]] || printf 'not '
-echo "ok $count only the current directory keeps what the guest writes"
+[[ -e kept && ! -e ../lost ]]
+tap_result $? 'only the current directory keeps what the guest writes'
 
-echo "1..$count"
+tap_finish

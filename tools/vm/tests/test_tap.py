@@ -2,10 +2,13 @@
 """No way of going wrong may count as a pass."""
 
 import sys
+import unittest
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parent.parent))
+TOOLS = Path(__file__).resolve().parents[2]
+sys.path[:0] = [str(TOOLS / "vm"), str(TOOLS / "python/tests")]
 
+import tap  # noqa: E402
 from dmpvm.tap import count  # noqa: E402
 
 CASES = [
@@ -22,8 +25,11 @@ CASES = [
     ("bailing out", "1..1\nok 1 a\nBail out!", None, (1, 1, 0)),
 ]
 
-print(f"1..{len(CASES)}")
-for number, (name, output, trouble, expected) in enumerate(CASES, 1):
+
+def counts(output, trouble, expected):
     tally = count(output, trouble)
-    good = (tally.passed, len(tally.failed), len(tally.skipped)) == expected
-    print("ok" if good else "not ok", number, name)
+    assert (tally.passed, len(tally.failed), len(tally.skipped)) == expected, tally
+
+
+tap.run([(name, unittest.FunctionTestCase(lambda case=case: counts(*case)))
+         for name, *case in CASES])

@@ -6,7 +6,7 @@
 # What an administrator and two users do on the clean system, before and after a reboot.
 
 # shellcheck source=../common.sh
-. ./common.sh
+TAP_SH=./tap.sh . ./common.sh
 route=$1
 kdir=$3
 modules=/lib/modules/$(uname -r)
