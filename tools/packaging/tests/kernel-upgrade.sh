@@ -53,6 +53,12 @@ with_no_warning_and_no_uname() {
 	[[ ! -e $scratch/asked-uname ]]
 }
 
+a_kernel_without_dma_buf_is_skipped() {
+	mkdir -p "$scratch/lacking/include"
+	grep -v '^CONFIG_DMA_SHARED_BUFFER=' "$kdir/.config" >"$scratch/lacking/.config"
+	kdir=$scratch/lacking release=6.1.0-lacking refuses BUILD_EXCLUSIVE private_dkms build "$package"
+}
+
 the_module_loads_and_passes() {
 	if [[ $kernel = cloud-* ]]; then
 		tools/vm/bare --kernel "$kernel" --ko "$module" hardware_test 'nofence_*' 'dma_*' 'export_*'
@@ -65,5 +71,6 @@ the_module_loads_and_passes() {
 module=$scratch/modules/$release/updates/dkms/devmempool.ko
 require dkms_builds_and_installs
 check with_no_warning_and_no_uname
+check a_kernel_without_dma_buf_is_skipped
 check the_module_loads_and_passes
 finish
