@@ -2,17 +2,19 @@
 /* A device behind an external port, as on Thunderbolt; untrusted.sh makes the machine. */
 #include "rig.h"
 
-static void check_every_segment(uint64_t size, uint64_t min_segment)
+TEST(untrusted_device_reaches_every_segment)
 {
 	static struct devmempool_extent segments[1024];
-	const char *node = region_create(BOUND(.length = size, .min_segment = min_segment));
+	/* More than any run of this machine's memory. */
+	const uint64_t size = 132 * MIB + 7 * PAGE;
+	const char *node = region_create(BOUND(.length = size, .min_segment = 4 * MIB));
 	int fd = client_open(node), source = importer_open();
 	uint32_t count = LIST(observer_open(node), SEGMENTS, segments, OF_REGION);
 	struct devmempool_block block = ALLOC(fd, .kind = DEVMEMPOOL_KIND_EXPANDABLE, .length = size,
 					      .reserve = 2 * size, .granule = PAGE);
 	uint8_t *memory = map_range(fd, block.offset, size);
 
-	note("%u segments", count);
+	CHECK_GT(count, 1);
 	CHECK(region_can(node, CAP(IOMMU)));
 	count = block_extents(fd, block.handle, segments, ARRAY_SIZE(segments));
 	for (uint32_t i = 0; i < count; i++) {
@@ -20,13 +22,6 @@ static void check_every_segment(uint64_t size, uint64_t min_segment)
 		memory += segments[i].length;
 		check_pattern(memory - 2000, 2000, i);
 	}
-}
-
-TEST(untrusted_device_reaches_every_segment)
-{
-	check_every_segment(16 * MIB, 4 * MIB);
-	/* The page allocator serves this one, in several runs. */
-	check_every_segment(MIB + 85 * PAGE, 0);
 }
 
 TEST(untrusted_device_with_too_few_addresses_is_refused)
