@@ -6,11 +6,14 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
-import traceback
+import unittest
 from pathlib import Path
 
 TOP = Path(__file__).resolve().parents[3]
+sys.path.append(str(TOP / "tools/python/tests"))
+
+import tap  # noqa: E402
+
 K, M, G = 1 << 10, 1 << 20, 1 << 30
 
 
@@ -50,23 +53,19 @@ def saved(content, name="input"):
     return name
 
 
-def main(names, after_each=lambda: None):
-    tests = [test for name, test in names.items() if name.startswith("test_")
-             and any(part in name for part in sys.argv[1:] or [""])]
-    failed = False
-    print(f"1..{len(tests)}")
-    for number, test in enumerate(tests, 1):
-        result, started = "ok", time.monotonic()
-        with tempfile.TemporaryDirectory() as folder:
-            os.chmod(folder, 0o777)
-            os.chdir(folder)
-            for step in test, after_each:
-                try:
-                    step()
-                except Exception:
-                    result, failed = "not ok", True
-                    print("# " + "\n# ".join(traceback.format_exc().splitlines()))
-            os.chdir("/")
-        print(f"# {time.monotonic() - started:.1f} s")
-        print(result, number, test.__name__[5:].replace("_", " "), flush=True)
-    sys.exit(failed)
+def as_case(test, after_each):
+    """Each test runs in an empty folder of its own."""
+    def set_up():
+        folder = case.enterContext(tempfile.TemporaryDirectory())
+        os.chmod(folder, 0o777)
+        os.chdir(folder)
+        case.addCleanup(os.chdir, "/")
+
+    case = unittest.FunctionTestCase(test, set_up, after_each)
+    return case
+
+
+def main(names, after_each=None):
+    tap.run([(name[5:].replace("_", " "), as_case(test, after_each))
+             for name, test in names.items() if name.startswith("test_")
+             and any(part in name for part in sys.argv[1:] or [""])])

@@ -9,7 +9,7 @@
 #include "cli/size.h"
 #include "cli/text.h"
 #include "region/config.h"
-#include "tap.h"
+#include "../../selftests/harness/tap.h"
 #include "trace/trace.h"
 
 #define MAX_BLOCKS	40

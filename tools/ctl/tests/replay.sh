@@ -4,23 +4,18 @@
 # Usage: replay.sh TRACE_NAME...
 # In a guest: the project's traces replay soundly, with the shared page and without.
 
-count=0 status=0
+# shellcheck source=../../lib/tests/tap.sh
+source tools/lib/tests/tap.sh
+status=0
 
 # replays NAME REGION OPTION...
 replays() {
 	local trace=tools/bench/traces/$1.trace.gz region=$2 report
 	local name="$1 on $2${3:+ with ${*:3}}, DEVMEMPOOL_NO_SHARED_PAGE=$DEVMEMPOOL_NO_SHARED_PAGE"
 	shift 2
-	count=$((count + 1))
-	if report=$(devmempoolctl replay --json --verify --region "$region" "$@" "$trace") &&
+	report=$(devmempoolctl replay --json --verify --region "$region" "$@" "$trace") &&
 		[[ $report = '{"events": '"$events, "*'"peak_requested": '"$peak, "*'"verified": true'* ]]
-	then
-		echo "ok $count $name"
-	else
-		echo "not ok $count $name"
-		echo "# $report"
-		status=1
-	fi
+	tap_result $? "$name" "$report"
 }
 
 for name; do
@@ -42,5 +37,4 @@ for name; do
 	done
 	devmempoolctl destroy card >/dev/null && devmempoolctl destroy ram >/dev/null || status=1
 done
-echo "1..$count"
-exit $status
+tap_finish && exit $status

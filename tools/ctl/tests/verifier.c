@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "replay/verify.h"
-#include "tap.h"
+#include "../../selftests/harness/tap.h"
 
 static const struct trace trace = { .name = "test", .place = "line" };
 static struct verifier verifier;

@@ -1,4 +1,4 @@
-#!/bin/sh
+#!/bin/bash
 # SPDX-License-Identifier: MIT
 #
 # Checks the device-tree binding with dt-schema, and checks nodes against the binding.
@@ -8,7 +8,8 @@ folder=$PWD/docs/devicetree
 binding=$folder/devmempool,region.yaml
 out=$(mktemp -d)
 trap 'rm -r "$out"' EXIT
-count=0
+# shellcheck source=../../lib/tests/tap.sh
+source tools/lib/tests/tap.sh
 
 # expect NAME PATTERN COMMAND...: the tools complain on their output, whatever their status.
 expect() {
@@ -16,12 +17,10 @@ expect() {
 	pattern=$2
 	shift 2
 	said=$("$@" 2>&1) || said="$said (failed)"
-	count=$((count + 1))
-	# shellcheck disable=SC2254 # it is a pattern
-	case $said in
-	$pattern) echo "ok $count $name" ;;
-	*) printf '%s\n' "$said" | sed 's/^/# /'; echo "not ok $count $name" ;;
-	esac
+	# shellcheck disable=SC2053 # it is a pattern
+	[[ $said = $pattern ]]
+	# shellcheck disable=SC2319 # the status of that condition
+	tap_result $? "$name" "$said"
 }
 
 # Reads a tree's source.
@@ -43,7 +42,6 @@ node() {
 	echo "/dts-v1/; / { m: m { }; pool { compatible = \"devmempool,region\"; $1 }; };" | validate
 }
 
-echo 1..9
 expect "the binding is valid" '' dt-doc-validate --url-path "$folder" "$binding"
 expect "it compiles" '' dt-mk-schema --json --outfile "$out/schema.json" "$folder"
 expect "its examples follow it" '' examples
@@ -54,3 +52,4 @@ expect "a bad name shows" '*a/b*' node 'memory-region = <&m>; label = "a/b";'
 expect "a heap may be named as the kernel's are" '' \
 	node 'memory-region = <&m>; devmempool,heap-name = "linux,cma";'
 expect "a bad mask shows" '*65*' node 'memory-region = <&m>; devmempool,dma-bits = <65>;'
+tap_finish

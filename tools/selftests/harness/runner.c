@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 
 #include "harness.h"
+#include "tap.h"
 
 static struct test *tests, **last_test = &tests;
 
@@ -69,7 +70,7 @@ static bool run_isolated(void (*body)(void), unsigned int timeout_s)
 	return in_time && !status;
 }
 
-static bool run_one(const struct test *test, int number)
+static void run_one(const struct test *test)
 {
 	uint64_t start = now();
 	bool passed;
@@ -80,17 +81,14 @@ static bool run_one(const struct test *test, int number)
 	passed &= !verdict->failed;
 	if (getenv("TIMES"))
 		note("%llu ms", (now() - start) / MS);
-	dprintf(STDOUT_FILENO, "%sok %d %s%s%s%s\n", passed ? "" : "not ", number,
-		getenv("LABEL") ?: "", test->name,
-		passed && *verdict->skipped ? " # SKIP " : "", passed ? verdict->skipped : "");
-	return passed;
+	tap_report(passed, test->name, verdict->skipped);
 }
 
 int run_tests(int argc, char **argv)
 {
 	bool list = argc > 1 && !strcmp(argv[1], "--list");
 	char **patterns = argv + 1 + list;
-	int planned = 0, number = 0, failed = 0;
+	int planned = 0;
 
 	if (*patterns && !strncmp(*patterns, "--", 2)) {
 		printf("Usage: %s [--list] [PATTERN | -PATTERN]...\n"
@@ -117,9 +115,10 @@ int run_tests(int argc, char **argv)
 	CHECK_SYS(prctl(PR_SET_CHILD_SUBREAPER, 1));
 	verdict = shared_memory(sizeof(*verdict));
 	regions_set_up();
-	dprintf(STDOUT_FILENO, "TAP version 13\n1..%d\n", planned);
+	puts("TAP version 13");
+	tap_plan(planned);
 	for (struct test *test = tests; test; test = test->next)
 		if (is_selected(test, patterns))
-			failed += !run_one(test, ++number);
-	return !!failed;
+			run_one(test);
+	return !!tap_failures;
 }
