@@ -1361,7 +1361,8 @@ enum devmempool_region_flags {
  * @numa_node: with DEVMEMPOOL_REGION_NUMA_NODE; otherwise 0
  * @reserved: must be 0
  * @name: letters, digits, '_', '-' and '.', starting with a letter or digit; not "control"
- * @heap: a name like that, to serve the region as /dev/dma_heap/NAME too; or empty
+ * @heap: to serve the region as /dev/dma_heap/NAME too, a name that may also have ',', '+'
+ *	and '@'; or empty
  * @device: the device to bind to, as pci/NAME or platform/NAME; or empty
  * @out_error: after a failure, the cause and the remedy, as in the kernel's log
  */

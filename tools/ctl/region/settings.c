@@ -11,22 +11,33 @@
 struct devmempool_region_create creation;
 struct bounds bounds = { NOT_GIVEN, NOT_GIVEN };
 
-static const char *option_name(const char *text, void *target)
+static bool copy_name(const char *text, const char *marks, char *target)
 {
 	size_t length = 0;
 
 	while (isalnum((unsigned char)text[length]) || (length && text[length] &&
-							strchr("_-.", text[length])))
+							strchr(marks, text[length])))
 		length++;
 	if (!length || text[length] || length >= DEVMEMPOOL_NAME_SIZE)
-		return "is not 1 to 31 letters, digits and (but for the first) '_', '-' or '.'";
+		return false;
 	strcpy(target, text);
+	return true;
+}
+
+static const char *option_heap_name(const char *text, void *target)
+{
+	if (!copy_name(text, "_-.,+@", target))
+		return "is not 1 to 31 letters, digits and (but for the first) any of \"_-.,+@\"";
 	return NULL;
 }
 
 const char *option_region_name(const char *text, void *target)
 {
-	return strcmp(text, "control") ? option_name(text, target) : "is the control node's name";
+	if (!strcmp(text, "control"))
+		return "is the control node's name";
+	if (!copy_name(text, "_-.", target))
+		return "is not 1 to 31 letters, digits and (but for the first) '_', '-' or '.'";
+	return NULL;
 }
 
 static const char *option_device(const char *text, void *target)
@@ -96,7 +107,7 @@ const struct option_spec creation_options[] = {
 	{ "numa-node", "N", option_numa_node, &creation, "take system memory from this node", 0 },
 	{ "write-combined", NULL, option_write_combined, &creation.flags,
 	  "map it write-combined, not cached", 0 },
-	{ "heap", "NAME", option_name, creation.heap, "serve it as /dev/dma_heap/NAME too", 0 },
+	{ "heap", "NAME", option_heap_name, creation.heap, "serve it as /dev/dma_heap/NAME too", 0 },
 	{ 0 }
 };
 
