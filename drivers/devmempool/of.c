@@ -70,10 +70,11 @@ static int region_probe(struct platform_device *pdev)
 	return err ? -ENXIO : 0;
 }
 
-static void region_remove(struct platform_device *pdev)
+static DMP_REMOVE_RESULT region_remove(struct platform_device *pdev)
 {
 	dmp_node_destroy_for(&pdev->dev);
 	of_reserved_mem_device_release(&pdev->dev);
+	return DMP_REMOVED;
 }
 
 static const struct of_device_id region_ids[] = {
@@ -84,7 +85,7 @@ MODULE_DEVICE_TABLE(of, region_ids);
 
 static struct platform_driver region_driver = {
 	.probe = region_probe,
-	.DMP_PLATFORM_REMOVE = region_remove,
+	.remove = region_remove,
 	.driver = {
 		.name = KBUILD_MODNAME,
 		.of_match_table = region_ids,

@@ -37,10 +37,13 @@ static inline void vm_flags_mod(struct vm_area_struct *vma, unsigned long set, u
 #define dma_buf_unmap_attachment_unlocked	dma_buf_unmap_attachment
 #endif
 
+/* What a platform driver's .remove returns. .remove_new would not do: it came only in 6.1.30. */
 #ifdef DMP_HAVE_VOID_PLATFORM_REMOVE
-#define DMP_PLATFORM_REMOVE	remove
+#define DMP_REMOVE_RESULT	void
+#define DMP_REMOVED
 #else
-#define DMP_PLATFORM_REMOVE	remove_new
+#define DMP_REMOVE_RESULT	int
+#define DMP_REMOVED		0
 #endif
 
 /* File offsets pass 4 GiB, which a 32-bit kernel allows a device only when asked. */
