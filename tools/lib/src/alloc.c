@@ -485,6 +485,10 @@ int dmp_import(struct dmp_stream *stream, int dmabuf, unsigned int flags,
 	if (err == -EBADF)
 		return dmpi_fail(EBADF, "descriptor %d is not a dma-buf%s", dmabuf,
 				 flags ? "" : ", or is read-only and needs DMP_READ_ONLY");
+	if (err == -EOPNOTSUPP)
+		return dmpi_fail(EOPNOTSUPP,
+				 "descriptor %d cannot be mapped for this region's device: its memory is beyond the device's DMA mask, or its exporter refuses",
+				 dmabuf);
 	if (err)
 		return dmpi_fail_call(err, "cannot import descriptor %d", dmabuf);
 	memcpy((char *)block + MODULE_PART, &arg.out_block, sizeof(arg.out_block));

@@ -278,6 +278,8 @@ int dmp_attach_fence(struct dmp_stream *stream, uint64_t point, int sync_file)
 	err = call(stream->pool, DEVMEMPOOL_IOC_FENCE, &arg);
 	if (err == -EBADF)
 		return dmpi_fail(EBADF, "descriptor %d is not a sync_file", sync_file);
+	if (err == -EOPNOTSUPP)
+		return dmpi_fail(EOPNOTSUPP, "fences need a kernel with CONFIG_SYNC_FILE");
 	if (err == -ERANGE)
 		return dmpi_fail(ERANGE,
 				 "point %" PRIu64 " is not above those of the earlier fences",
