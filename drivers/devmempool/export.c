@@ -245,6 +245,8 @@ static int export_mmap(struct dma_buf *dmabuf, struct vm_area_struct *vma)
 		return -EACCES;
 	vm_flags_mod(vma, 0, export->read_only ? VM_MAYWRITE : 0);
 	vma->vm_page_prot = dmp_memory_prot(export->memory, vm_get_page_prot(vma->vm_flags));
+	if (vma->vm_flags & VM_WRITE)
+		vma->vm_page_prot = dmp_prot_dirty(vma->vm_page_prot);
 	for (at = vma->vm_start; at < vma->vm_end && !err; at += len) {
 		u64 phys;
 
