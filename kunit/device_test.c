@@ -3,9 +3,9 @@
 #include <linux/dma-mapping.h>
 #include <linux/platform_device.h>
 
-#include <devmempool/config.h>
+#include "region/memory.h"
 
-#include "rig.h"
+#include "support/rig.h"
 
 #define DEVICE	"devmempool-kunit"
 

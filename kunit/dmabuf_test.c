@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Exportable and imported blocks. */
-#include <devmempool/dma.h>
-#include <devmempool/export.h>
+#include "region/memory.h"
 
-#include "foreign.h"
-#include "rig.h"
+#include "support/foreign.h"
+#include "support/rig.h"
 
 #define EXPORTABLE	DEVMEMPOOL_ALLOC_EXPORTABLE
 
@@ -13,7 +12,7 @@ static void exportable_owns_whole_pages(struct kunit *test)
 	struct rig *rig = rig_create(test, DEVMEMPOOL_BACKING_SYSTEM, SZ_1M);
 	struct devmempool_block block = ALLOC(rig, .length = 1);
 
-	CHECK_EQ(PTR_ERR(dmp_export(rig->client, block.handle, false, O_RDWR)), -EINVAL);
+	CHECK_EQ(PTR_ERR(dmp_block_export(rig->client, block.handle, false, O_RDWR)), -EINVAL);
 	block = ALLOC(rig, .length = 1, .flags = EXPORTABLE);
 	CHECK(PAGE_ALIGNED(block.address));
 	CHECK_EQ(rig_export(rig, rig->client, block.handle)->size, PAGE_SIZE);
@@ -54,8 +53,8 @@ static void vmap_shows_the_extents_in_order(struct kunit *test)
 		block = ALLOC(rig, .length = PAGE_SIZE);
 		handles[block.offset / PAGE_SIZE] = block.handle;
 	}
-	CHECK_EQ(dmp_free(rig->client, handles[0], NULL), 0);
-	CHECK_EQ(dmp_free(rig->client, handles[2], NULL), 0);
+	CHECK_EQ(dmp_block_free(rig->client, handles[0], NULL), 0);
+	CHECK_EQ(dmp_block_free(rig->client, handles[2], NULL), 0);
 	block = ALLOC(rig, .kind = DEVMEMPOOL_KIND_EXPANDABLE, .length = 2 * PAGE_SIZE,
 		      .reserve = SZ_1M, .flags = EXPORTABLE);
 	extents = rig_extents(rig, &block);
@@ -76,7 +75,7 @@ static void imported_has_extents_and_is_freed_in_stream_order(struct kunit *test
 	struct devmempool_extent *extents;
 	u64 point = rig_submit(rig);
 
-	CHECK_EQ(dmp_alloc_imported(rig->client, &args, NULL, buffer->dmabuf), 0);
+	CHECK_EQ(dmp_block_import(rig->client, &args, NULL, buffer->dmabuf), 0);
 	CHECK_EQ(args.out_block.length, FOREIGN_PAGES * PAGE_SIZE);
 	CHECK_EQ(args.out_block.extents, 2);
 	extents = rig_extents(rig, &args.out_block);
@@ -100,7 +99,7 @@ static void a_dead_clients_import_outlasts_the_work_of_every_stream(struct kunit
 	struct devmempool_import args = { .stream = DEVMEMPOOL_CLIENT_STREAM };
 	u64 bytes = 0;
 
-	CHECK_EQ(dmp_alloc_imported(rig->client, &args, NULL, buffer->dmabuf), 0);
+	CHECK_EQ(dmp_block_import(rig->client, &args, NULL, buffer->dmabuf), 0);
 	rig_submit(rig);
 	dmp_client_end(rig->client);
 	rig_settle();
@@ -114,7 +113,7 @@ static int import(struct rig *rig, struct dma_buf *dmabuf)
 {
 	struct devmempool_import args = { .stream = rig->stream };
 
-	return dmp_alloc_imported(rig->client, &args, NULL, dmabuf);
+	return dmp_block_import(rig->client, &args, NULL, dmabuf);
 }
 
 static void an_exporters_errno_becomes_one_of_ours(struct kunit *test)
@@ -144,8 +143,10 @@ static void a_slow_exporter_holds_up_only_its_device_and_nobody_killed(struct ku
 /* The cells of a multi-function device do. */
 static void devices_that_share_a_mask_borrow_it_in_turn(struct kunit *test)
 {
-	struct dmp_dma *a = &rig_create(test, DEVMEMPOOL_BACKING_SYSTEM, SZ_64K)->region->memory.dma;
-	struct dmp_dma *b = &rig_create(test, DEVMEMPOOL_BACKING_SYSTEM, SZ_64K)->region->memory.dma;
+	struct dmp_dma *a = &rig_create(test, DEVMEMPOOL_BACKING_SYSTEM,
+					SZ_64K)->region->memory.dma;
+	struct dmp_dma *b = &rig_create(test, DEVMEMPOOL_BACKING_SYSTEM,
+					SZ_64K)->region->memory.dma;
 	u64 *own = b->dev->dma_mask;
 	int err;
 

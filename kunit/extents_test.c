@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The kinds of block that are made of extents: expandable and scattered. */
-#include "rig.h"
+#include "support/rig.h"
 
 #define EXPANDABLE	DEVMEMPOOL_KIND_EXPANDABLE
 #define SCATTER		DEVMEMPOOL_ALLOC_SCATTER
@@ -19,7 +19,7 @@ static struct rig *chequered_region(struct kunit *test)
 		handles[block.offset / SZ_1M] = block.handle;
 	}
 	for (i = 0; i < PIECES; i += 2)
-		CHECK_EQ(dmp_free(rig->client, handles[i], NULL), 0);
+		CHECK_EQ(dmp_block_free(rig->client, handles[i], NULL), 0);
 	return rig;
 }
 
@@ -72,7 +72,7 @@ static void too_small_a_buffer_gets_the_count(struct kunit *test)
 	struct devmempool_extent *extents;
 
 	query.handle = ALLOC(rig, .length = 3 * SZ_1M, .flags = SCATTER).handle;
-	CHECK_EQ(dmp_query(rig->client, &query, &extents), -EMSGSIZE);
+	CHECK_EQ(dmp_block_query(rig->client, &query, &extents), -EMSGSIZE);
 	CHECK_EQ(query.out_block.extents, 3);
 }
 

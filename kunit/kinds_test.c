@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The contiguous kinds of block, arenas, sessions and fixed pools. */
-#include "rig.h"
+#include "support/rig.h"
 
 #define PENDING		DEVMEMPOOL_STATE_PENDING
 #define LIVE		DEVMEMPOOL_STATE_LIVE
@@ -39,14 +39,15 @@ static void plain_is_reused_early_only_by_its_device(struct kunit *test)
 
 	rig_free(rig, &block);
 	CHECK_EQ(TRY_ALLOC(rig, .length = 1), -EAGAIN);
-	CHECK_EQ(TRY_ALLOC(rig, .length = 1, .flags = device_only | DEVMEMPOOL_ALLOC_ZERO), -EAGAIN);
+	CHECK_EQ(TRY_ALLOC(rig, .length = 1, .flags = device_only | DEVMEMPOOL_ALLOC_ZERO),
+		 -EAGAIN);
 	rig->stream = rig_stream(rig, rig->client);
 	CHECK_EQ(TRY_ALLOC(rig, .length = 1, .flags = device_only), -EAGAIN);
 	rig->stream = own;
 
 	/* The new block inherits the stamp, whatever it is freed with. */
 	block = ALLOC(rig, .length = SZ_1M, .flags = device_only);
-	CHECK_EQ(dmp_free(rig->client, block.handle, &zero), 0);
+	CHECK_EQ(dmp_block_free(rig->client, block.handle, &zero), 0);
 	CHECK_EQ(TRY_ALLOC(rig, .length = 1), -EAGAIN);
 	rig_complete(rig, point);
 	ALLOC(rig, .length = SZ_1M);
@@ -77,7 +78,7 @@ static void windowed_has_aligned_slots_and_is_freed_as_one(struct kunit *test)
 	CHECK_EQ(block.length, 3 * 6144);
 	CHECK(IS_ALIGNED(block.address, SZ_2K));
 	query.handle = block.handle;
-	CHECK_EQ(dmp_query(rig->client, &query, NULL), 0);
+	CHECK_EQ(dmp_block_query(rig->client, &query, NULL), 0);
 	CHECK_EQ(query.out_slots, 3);
 	CHECK_EQ(query.out_requested, 15000);
 	CHECK_EQ(rig_resize(rig, &block, SZ_64K, 0), -EINVAL);
@@ -133,7 +134,7 @@ static void arena_is_released_in_order_and_zeroed_again(struct kunit *test)
 static s64 free_session(struct dmp_client *client, u64 session, u32 flags)
 {
 	struct devmempool_session_free args = { .flags = flags, .session = session };
-	int err = dmp_session_free(client, &args);
+	int err = dmp_client_free_session(client, &args);
 
 	return err ?: (s64)args.out_blocks;
 }
@@ -163,7 +164,7 @@ static void session_respects_work_references_and_exports(struct kunit *test)
 	struct devmempool_block block;
 
 	ALLOC(rig, .length = SZ_4K, .session = 1);
-	CHECK_EQ(dmp_ref(rig->client, ALLOC(rig, .length = SZ_8K, .session = 1).handle), 0);
+	CHECK_EQ(dmp_block_ref(rig->client, ALLOC(rig, .length = SZ_8K, .session = 1).handle), 0);
 	block = ALLOC(rig, .length = SZ_16K, .session = 1, .flags = DEVMEMPOOL_ALLOC_EXPORTABLE);
 	rig_export(rig, rig->client, block.handle);
 	rig_submit(rig);
@@ -175,7 +176,8 @@ static void session_respects_work_references_and_exports(struct kunit *test)
 
 static int fix(struct rig *rig, u64 stream, u64 length)
 {
-	return dmp_fix(rig->client, &(struct devmempool_fix){ .stream = stream, .length = length });
+	return dmp_stream_fix(rig->client,
+			      &(struct devmempool_fix){ .stream = stream, .length = length });
 }
 
 static void check_fixed(struct rig *rig, u64 stream)
@@ -190,7 +192,7 @@ static void check_fixed(struct rig *rig, u64 stream)
 	CHECK_EQ(fix(rig, stream, SZ_64K - 1), 0);
 	CHECK_EQ(fix(rig, stream, SZ_64K), -EBUSY);
 	CHECK_EQ(TRY_ALLOC(rig, .length = SZ_64K + 1), -EDQUOT);
-	CHECK_EQ(dmp_recycle(rig->client, &(struct devmempool_recycle){}), 0);
+	CHECK_EQ(dmp_stream_recycle(rig->client, &(struct devmempool_recycle){}), 0);
 
 	rival.client = rig_open(rig, 0);
 	rival.stream = DEVMEMPOOL_CLIENT_STREAM;
@@ -221,10 +223,10 @@ static void promoted_block_outlives_its_stream(struct kunit *test)
 	struct devmempool_query query = { .handle = block.handle };
 
 	ALLOC(rig, .length = SZ_8K);
-	CHECK_EQ(dmp_promote(rig->client, block.handle), 0);
-	CHECK_EQ(dmp_stream_destroy(rig->client, &destroy), 0);
+	CHECK_EQ(dmp_block_promote(rig->client, block.handle), 0);
+	CHECK_EQ(dmp_client_remove_stream(rig->client, &destroy), 0);
 	CHECK_EQ(destroy.out_blocks, 1);
-	CHECK_EQ(dmp_query(rig->client, &query, NULL), 0);
+	CHECK_EQ(dmp_block_query(rig->client, &query, NULL), 0);
 	CHECK_EQ(query.out_stream, DEVMEMPOOL_CLIENT_STREAM);
 	CHECK_EQ(query.out_block.address, block.address);
 	CHECK_EQ(rig_bytes(rig, LIVE), SZ_4K);

@@ -2,12 +2,12 @@
 /* Translating addresses in memory of several segments, which a fresh guest seldom gives. */
 #include <linux/sizes.h>
 
-#include <devmempool/memory.h>
+#include "region/memory.h"
 
-#include "check.h"
+#include "support/check.h"
 
-/* The second and third chunks touch for the device, but not physically. */
-static struct dmp_chunk chunks[] = {
+/* The second and third physical runs touch for the device, but not physically. */
+static struct dmp_phys_run runs[] = {
 	{ { .address = SZ_1M, .length = SZ_64K, .offset = 0 }, SZ_16M },
 	{ { .address = SZ_4G, .length = SZ_64K, .offset = SZ_64K }, SZ_32M },
 	{ { .address = SZ_4G + SZ_64K, .length = SZ_128K, .offset = SZ_128K }, SZ_64M },
@@ -21,30 +21,30 @@ static struct devmempool_extent segments[] = {
 };
 
 static const struct dmp_memory memory = {
-	.chunks = chunks,
-	.nr_chunks = ARRAY_SIZE(chunks),
+	.runs = runs,
+	.nr_runs = ARRAY_SIZE(runs),
 	.segments = segments,
 	.nr_segments = ARRAY_SIZE(segments),
 };
 
-static void check_byte(struct kunit *test, const struct dmp_chunk *chunk, u64 skip)
+static void check_byte(struct kunit *test, const struct dmp_phys_run *run, u64 skip)
 {
-	u64 address = chunk->extent.address + skip, offset = chunk->extent.offset + skip;
+	u64 address = run->extent.address + skip, offset = run->extent.offset + skip;
 	u64 len = U64_MAX;
 
 	CHECK_EQ(dmp_memory_offset(&memory, address), offset);
 	CHECK_EQ(dmp_memory_address(&memory, offset), address);
-	CHECK_EQ(dmp_memory_phys(&memory, address, &len), chunk->phys + skip);
-	CHECK_EQ(len, chunk->extent.length - skip);
+	CHECK_EQ(dmp_memory_phys(&memory, address, &len), run->phys + skip);
+	CHECK_EQ(len, run->extent.length - skip);
 }
 
 static void both_ends_of_every_chunk_translate(struct kunit *test)
 {
 	size_t i;
 
-	for (i = 0; i < ARRAY_SIZE(chunks); i++) {
-		check_byte(test, &chunks[i], 0);
-		check_byte(test, &chunks[i], chunks[i].extent.length - 1);
+	for (i = 0; i < ARRAY_SIZE(runs); i++) {
+		check_byte(test, &runs[i], 0);
+		check_byte(test, &runs[i], runs[i].extent.length - 1);
 	}
 }
 

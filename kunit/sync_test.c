@@ -2,8 +2,8 @@
 /* Cache maintenance for a device that is not coherent. No emulated cache would show a miss. */
 #include <linux/dma-buf.h>
 
-#include "rig.h"
-#include "sync_log.h"
+#include "support/rig.h"
+#include "support/sync_log.h"
 
 #define SIZE		SZ_64K
 #define TO_DEVICE	DEVMEMPOOL_SYNC_TO_DEVICE
@@ -69,7 +69,7 @@ static int sync(struct rig *rig, const struct devmempool_block *block, u64 offse
 {
 	struct devmempool_sync_range range = { block->handle, offset, length, direction };
 
-	return dmp_sync(rig->client, &range);
+	return dmp_block_sync(rig->client, &range);
 }
 
 static void syncs_the_range_that_is_asked_for(struct kunit *test)
@@ -208,7 +208,7 @@ static void a_dmabuf_is_synced_for_its_owner_and_importers(struct kunit *test)
 	struct dma_buf *dmabuf = rig_export(rig, rig->client, block.handle);
 	struct sync_call whole = { NULL, block.address, SIZE, DMA_BIDIRECTIONAL };
 
-	CHECK_EQ(dmp_alloc_imported(rig->client, &import, NULL, dmabuf), 0);
+	CHECK_EQ(dmp_block_import(rig->client, &import, NULL, dmabuf), 0);
 	forget_calls();
 	CHECK_EQ(sync(rig, &import.out_block, 0, 1, TO_DEVICE), 0);
 	take_calls(rig, whole);
@@ -228,7 +228,7 @@ static void a_killed_process_syncs_no_more_importers(struct kunit *test)
 	struct devmempool_import import = { .stream = rig->stream };
 	struct dma_buf *dmabuf = rig_export(rig, rig->client, dirty_block(rig, SIZE).handle);
 
-	CHECK_EQ(dmp_alloc_imported(rig->client, &import, NULL, dmabuf), 0);
+	CHECK_EQ(dmp_block_import(rig->client, &import, NULL, dmabuf), 0);
 	forget_calls();
 	CHECK_EQ(WHEN_KILLED(dma_buf_end_cpu_access(dmabuf, DMA_TO_DEVICE)), -EINTR);
 	CHECK_EQ(dmp_sync_log.count, 0);

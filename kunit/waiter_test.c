@@ -2,21 +2,21 @@
 /* What counts as a gain for a waiter. */
 #include <linux/sched/task.h>
 
-#include "rig.h"
+#include "support/rig.h"
 
 /* The bytes credited to @task in the queue, when a batch takes one block and has to give it up. */
 static u64 credit_for_a_failed_batch(struct kunit *test, struct task_struct *task)
 {
 	struct rig *rig = rig_create(test, DEVMEMPOOL_BACKING_SYSTEM, SZ_1M);
-	struct dmp_request request = { .args = { .stream = rig->stream, .length = SZ_512K + SZ_4K,
+	struct dmp_alloc_ctx request = { .args = { .stream = rig->stream, .length = SZ_512K + SZ_4K,
 						 .count = 2 } };
-	const struct dmp_wish wish = { .shortfall = 1, .apart = true };
+	const struct dmp_wait_cond cond = { .shortfall = 1, .apart = true };
 	struct devmempool_block blocks[2];
 	struct dmp_waiter waiter;
 
-	dmp_waiter_join(&rig->region->waiters, &waiter, &wish);
+	dmp_waiter_join(&rig->region->waiters, &waiter, &cond);
 	waiter.task = task;
-	KUNIT_EXPECT_EQ(test, dmp_alloc(rig->client, &request, blocks), -ENOSPC);
+	KUNIT_EXPECT_EQ(test, dmp_block_alloc(rig->client, &request, blocks), -ENOSPC);
 	dmp_waiter_leave(&rig->region->waiters, &waiter);
 	return waiter.freed;
 }

@@ -4,7 +4,7 @@
  *
  * The locks, outermost first:
  *
- *	nodes_lock > a client's end_lock > its scrub_lock
+ *	chardevs_lock > a client's end_lock > its scrub_lock
  *	mmap_lock > stream > stream 0 > client (that of L1) > region
  *
  * A client's handles and sessions, and a region's device, waiters and recorders,
@@ -13,10 +13,26 @@
  */
 #include <linux/module.h>
 
-#include <devmempool/compat.h>
-#include <devmempool/file.h>
-#include <devmempool/node.h>
-#include <devmempool/work.h>
+#include "compat.h"
+#include "dev/dev.h"
+
+#define CREATE_TRACE_POINTS
+#include <trace/events/devmempool.h>
+
+struct workqueue_struct *dmp_workqueue;
+
+static int dmp_workqueue_create(void)
+{
+	dmp_workqueue = alloc_workqueue(KBUILD_MODNAME, WQ_UNBOUND, 0);
+	return dmp_workqueue ? 0 : -ENOMEM;
+}
+
+static void dmp_workqueue_destroy(void)
+{
+	/* Frees the last clients, so that no timer of theirs fires into a draining queue. */
+	flush_workqueue(dmp_workqueue);
+	destroy_workqueue(dmp_workqueue);
+}
 
 static int __init dmp_init(void)
 {
@@ -45,7 +61,7 @@ static int __init dmp_init(void)
 exit_of:
 	dmp_of_exit();
 exit_nodes:
-	dmp_nodes_exit();
+	dmp_chardevs_exit();
 destroy_workqueue:
 	dmp_workqueue_destroy();
 exit_files:
@@ -59,10 +75,10 @@ static void __exit dmp_exit(void)
 {
 	dmp_control_exit();
 	/* Before the device tree's devices lose their driver, and with it their DMA set-up. */
-	dmp_nodes_exit();
+	dmp_chardevs_exit();
 	dmp_of_exit();
 	/* For a device that came in between. */
-	dmp_nodes_exit();
+	dmp_chardevs_exit();
 	dmp_workqueue_destroy();
 	dmp_files_exit();
 	dmp_span_cache_destroy();

@@ -98,6 +98,8 @@ TEST(figures_follow_a_streams_history)
 	CHECK_EQ(seen.peak_held, PAGE);
 	CHECK_EQ(seen.peak_requested, 3100);
 	CHECK_EQ(seen.bytes[DEVMEMPOOL_STATE_CACHED], PAGE - 2560);
+	/* The states are made to add up to what is held. These two figures are not. */
+	CHECK_EQ(seen.idle_bytes + seen.occupied_bytes, seen.held);
 
 	seen = region_figures(fd);
 	CHECK_EQ(seen.unit, PAGE);

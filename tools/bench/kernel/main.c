@@ -9,7 +9,7 @@
 #include <linux/sysfs.h>
 #include <linux/vmalloc.h>
 
-#include <devmempool/span.h>
+#include "pool/spanset.h"
 
 #include "bench.h"
 

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: MIT
 /* One pool over the whole region, with the module's placement and all its figures. */
-#include <devmempool/place.h>
+#include "pool/pool.h"
 
 #include "bench.h"
 
 static struct dmp_pool pool;
-static struct dmp_site site;
+static struct dmp_hints hints;
 
 static int create(u64 region_size)
 {
@@ -15,8 +15,8 @@ static int create(u64 region_size)
 		return -ENOMEM;
 	dmp_pool_init(&pool, UNIT);
 	dmp_pool_grow(&pool, all);
-	dmp_site_init(&site, 0, region_size, region_size);
-	dmp_site_review(&site, &pool.idle, 0, 0);
+	dmp_hints_init(&hints, 0, region_size, region_size);
+	dmp_hints_update(&hints, &pool.idle, 0, 0);
 	return 0;
 }
 
@@ -27,12 +27,12 @@ static void destroy(void)
 
 static int alloc(void *slot, u64 bytes)
 {
-	struct dmp_shape shape = { .len = bytes, .align = UNIT, .batch = bytes, .site = &site };
-	struct dmp_span *idle = dmp_place_best(&pool.idle, &shape), **span = slot;
+	struct dmp_fit fit = { .len = bytes, .align = UNIT, .batch = bytes, .hints = &hints };
+	struct dmp_span *idle = dmp_place_best(&pool.idle, &fit), **span = slot;
 
 	if (!idle)
 		return -ENOSPC;
-	*span = dmp_pool_take(&pool, idle, dmp_place_in(idle, &shape), bytes);
+	*span = dmp_pool_take(&pool, idle, dmp_place_in(idle, &fit), bytes);
 	return *span ? 0 : -ENOMEM;
 }
 

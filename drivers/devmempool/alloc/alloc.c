@@ -1,0 +1,442 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Checking a request, building its blocks, and publishing all of them or none. */
+#include <linux/log2.h>
+
+#include "alloc/alloc.h"
+
+#define ARENA_ALIGN	512
+
+/* Prepares the slow path for one plain block, of a length that the caller then sets. */
+void dmp_alloc_init(struct dmp_alloc_ctx *ctx, struct dmp_stream *stream, u32 kind, u32 flags,
+		    u64 deadline)
+{
+	lockdep_assert_held(&stream->lock);
+	memset(&ctx->slow, 0, sizeof(ctx->slow));
+	ctx->client = stream->client;
+	ctx->stream = stream;
+	ctx->flags = flags;
+	if (kind == DEVMEMPOOL_KIND_ARENA &&
+	    dmp_memory_can(&stream->region->memory, DEVMEMPOOL_CAP_CPU))
+		ctx->flags |= DEVMEMPOOL_ALLOC_ZERO;
+	ctx->deadline = deadline;
+	ctx->step = stream->pool.settings.unit;
+	ctx->slots = 1;
+	ctx->fit.align = ctx->step;
+	ctx->fit.hints = &stream->client->l1.hints;
+	ctx->max_extents = 1;
+	ctx->reuse = kind != DEVMEMPOOL_KIND_ARENA && dmp_may_reuse(stream->region, flags);
+}
+
+static int check_windowed(const struct devmempool_alloc *args, struct dmp_alloc_ctx *ctx)
+{
+	if (!args->slots)
+		return -EINVAL;
+	ctx->slots = args->slots;
+	ctx->step = ctx->fit.align;
+	return 0;
+}
+
+static int check_arena(const struct devmempool_alloc *args, struct dmp_alloc_ctx *ctx)
+{
+	if (args->flags & DEVMEMPOOL_ALLOC_EXPORTABLE)
+		return -EINVAL;
+	ctx->step = max_t(u64, ctx->step, ARENA_ALIGN);
+	ctx->fit.align = max_t(u64, ctx->fit.align, ARENA_ALIGN);
+	return 0;
+}
+
+static int check_expandable(const struct devmempool_alloc *args, struct dmp_alloc_ctx *ctx)
+{
+	u64 reserve;
+
+	if (!args->reserve || !IS_ALIGNED(args->granule, PAGE_SIZE))
+		return -EINVAL;
+	if (!dmp_round_up(args->granule ?: PAGE_SIZE, ctx->step, &ctx->step) ||
+	    !dmp_round_up(args->reserve, ctx->step, &reserve))
+		return -EOVERFLOW;
+	ctx->granule = ctx->step;
+	ctx->fit.align = max_t(u64, ctx->fit.align, PAGE_SIZE);
+	return 0;
+}
+
+/* All that a request for plain, contiguous blocks does not have. */
+static int check_special(const struct devmempool_alloc *args, const struct dmp_region *region,
+			 struct dmp_alloc_ctx *ctx)
+{
+	bool scatter = args->flags & DEVMEMPOOL_ALLOC_SCATTER;
+	bool expandable = args->kind == DEVMEMPOOL_KIND_EXPANDABLE;
+	bool has_extents = scatter || expandable || args->kind == DEVMEMPOOL_KIND_ARENA;
+
+	if (args->flags & ~DMP_ALLOC_FLAGS || args->reserved)
+		return -EOPNOTSUPP;
+	if (args->flags & (DEVMEMPOOL_ALLOC_ZERO | DEVMEMPOOL_ALLOC_EXPORTABLE) &&
+	    !dmp_memory_can(&region->memory, DEVMEMPOOL_CAP_CPU))
+		return -EOPNOTSUPP;
+	if ((args->alignment & (args->alignment - 1)) ||
+	    (scatter && args->kind != DEVMEMPOOL_KIND_PLAIN) ||
+	    (args->slots && args->kind != DEVMEMPOOL_KIND_WINDOWED) ||
+	    ((args->reserve || args->granule) && !expandable) ||
+	    args->max_extents > (has_extents ? DMP_MAX_EXTENTS : 0))
+		return -EINVAL;
+
+	if (args->flags & DEVMEMPOOL_ALLOC_EXPORTABLE)
+		ctx->step = max_t(u64, ctx->step, PAGE_SIZE);
+	ctx->fit.align = max(ctx->step, args->alignment);
+	if (has_extents)
+		ctx->max_extents = args->max_extents ?: DMP_MAX_EXTENTS;
+	if (scatter)
+		ctx->granule = max_t(u64, ctx->step, PAGE_SIZE);
+	switch (args->kind) {
+	case DEVMEMPOOL_KIND_PLAIN:
+		return 0;
+	case DEVMEMPOOL_KIND_WINDOWED:
+		return check_windowed(args, ctx);
+	case DEVMEMPOOL_KIND_ARENA:
+		return check_arena(args, ctx);
+	case DEVMEMPOOL_KIND_EXPANDABLE:
+		return check_expandable(args, ctx);
+	default:
+		return -EINVAL;
+	}
+}
+
+static int check_length(const struct devmempool_alloc *args, const struct dmp_alloc_ctx *ctx,
+			u64 length, u64 *len)
+{
+	if (unlikely(!length) && args->kind != DEVMEMPOOL_KIND_ARENA &&
+	    args->kind != DEVMEMPOOL_KIND_EXPANDABLE)
+		return -EINVAL;
+	if (!dmp_alloc_round_len(ctx, length, len))
+		return -EOVERFLOW;
+	return unlikely(args->reserve) && length > args->reserve ? -ERANGE : 0;
+}
+
+static int add_up_lengths(struct dmp_alloc_ctx *ctx)
+{
+	const struct devmempool_alloc *args = &ctx->args;
+	u64 len;
+	u32 i;
+	int err;
+
+	if (!ctx->lengths) {
+		err = check_length(args, ctx, args->length, &len);
+		if (!err && check_mul_overflow(len, (u64)args->count, &ctx->total))
+			ctx->total = U64_MAX;
+		return err;
+	}
+	if (args->length)
+		return -EINVAL;
+	for (i = 0; i < args->count; i++) {
+		err = check_length(args, ctx, ctx->lengths[i], &len);
+		if (err)
+			return err;
+		if (check_add_overflow(ctx->total, len, &ctx->total))
+			ctx->total = U64_MAX;
+	}
+	return 0;
+}
+
+/* Checks all of a request but its count. The stream is locked. */
+static int check_request(struct dmp_alloc_ctx *ctx)
+{
+	const struct devmempool_alloc *args = &ctx->args;
+	int err;
+
+	if (unlikely((args->flags & ~DEVMEMPOOL_ALLOC_DEVICE_ONLY) | args->alignment | args->kind |
+		     args->slots | args->reserve | args->granule | args->max_extents |
+		     args->reserved)) {
+		err = check_special(args, ctx->stream->region, ctx);
+		if (err)
+			return err;
+	}
+	return add_up_lengths(ctx);
+}
+
+static int add_mmap_range(struct dmp_stream *stream, struct dmp_block_ext *ext)
+{
+	struct dmp_span *mmap_range;
+
+	if (!dmp_memory_can(&stream->region->memory, DEVMEMPOOL_CAP_CPU))
+		return 0;
+	mmap_range = dmp_mmap_range_create(&stream->client->l1, &ext->extents,
+					   dmp_block_ext_reserve(ext));
+	if (IS_ERR(mmap_range))
+		return PTR_ERR(mmap_range);
+	ext->mmap_range = mmap_range;
+	return 0;
+}
+
+/* Gives a block, which has its memory, all that a plain one does without. */
+static int add_ext(struct dmp_stream *stream, struct dmp_block *block,
+		   const struct dmp_alloc_ctx *ctx)
+{
+	const struct devmempool_alloc *args = &ctx->args;
+	struct dmp_block_ext *ext;
+	int err;
+
+	err = dmp_block_set_names(stream, block, ctx->label, args->session);
+	if (err)
+		return err;
+	ext = block->ext;
+	ext->slots = args->slots;
+	ext->granule = ctx->granule ?: ctx->step;
+	ext->align = ctx->fit.align;
+	ext->max_extents = ctx->max_extents;
+	block->kind = args->kind;
+	switch (args->kind) {
+	case DEVMEMPOOL_KIND_ARENA:
+		return dmp_block_spread(block, 0);
+	case DEVMEMPOOL_KIND_EXPANDABLE:
+		ext->reserve = args->reserve;
+		return dmp_block_spread(block, 0) ?: add_mmap_range(stream, ext);
+	default:
+		if (block->span)
+			return 0;
+		block->kind = DEVMEMPOOL_KIND_SCATTERED;
+		ext->reserve = dmp_block_len(block);
+		return add_mmap_range(stream, ext);
+	}
+}
+
+static void discard_all(struct dmp_stream *stream, struct list_head *built)
+{
+	struct dmp_block *block, *next;
+
+	list_for_each_entry_safe(block, next, built, node)
+		dmp_block_discard(stream, block);
+	INIT_LIST_HEAD(built);
+}
+
+static __always_inline int build(struct dmp_alloc_ctx *ctx, struct list_head *built)
+{
+	const struct devmempool_alloc *args = &ctx->args;
+	bool needs_ext = args->kind || args->session || ctx->label;
+	struct dmp_fit *fit = &ctx->fit;
+	u64 length = 0;
+	int err = 0;
+	u32 i;
+
+	fit->batch = ctx->total;
+	for (i = 0; i < args->count && !err; i++) {
+		struct dmp_block *block;
+
+		if (!i || ctx->lengths) {
+			length = dmp_alloc_length(ctx, i);
+			dmp_alloc_round_len(ctx, length, &fit->len);
+		}
+		block = likely(length) ? dmp_alloc_take(ctx) :
+					 dmp_block_new(ctx->stream);
+		if (IS_ERR(block))
+			return PTR_ERR(block);
+		fit->batch -= fit->len;
+		list_add_tail(&block->node, built);
+		block->requested = length * ctx->slots;
+		block->whole_pages = args->flags & DEVMEMPOOL_ALLOC_EXPORTABLE;
+		if (unlikely(needs_ext || !block->span))
+			err = add_ext(ctx->stream, block, ctx);
+	}
+	return err;
+}
+
+static void publish(struct dmp_stream *stream, struct list_head *built,
+		    struct devmempool_block *out)
+{
+	struct dmp_block *block, *next;
+
+	list_for_each_entry_safe(block, next, built, node)
+		dmp_block_publish(stream, block, out++);
+}
+
+/* Unlocks the stream. */
+static noinline int alloc_slow(struct dmp_stream *stream,
+			       struct dmp_alloc_ctx *ctx, struct devmempool_block *out)
+{
+	struct devmempool_alloc *args = &ctx->args;
+	LIST_HEAD(built);
+	int err;
+
+	dmp_alloc_init(ctx, stream, args->kind, args->flags, args->deadline);
+	err = check_request(ctx);
+	if (unlikely(err)) {
+		dmp_stream_unlock(stream);
+		return err;
+	}
+
+	dmp_alloc_begin(ctx);
+	do {
+		err = build(ctx, &built);
+		if (unlikely(!err && dmp_alloc_must_prepare(ctx)))
+			err = dmp_alloc_prepare(ctx, &built);
+		if (unlikely(err))
+			discard_all(stream, &built);
+	} while (dmp_alloc_retry(ctx, &err));
+	if (likely(!err))
+		publish(stream, &built, out);
+	dmp_alloc_end(ctx);
+	args->out_largest = ctx->largest;
+	return err;
+}
+
+/**
+ * dmp_block_alloc() - allocate blocks, all of them or none; call with no lock held
+ * @client: the client
+ * @ctx: what it asks for; the count is from 1 to DMP_MAX_BATCH
+ * @out: takes a description of each block
+ *
+ * Return: 0 or a negative errno, as DEVMEMPOOL_IOC_ALLOC does. The caller counts a failure.
+ */
+int dmp_block_alloc(struct dmp_client *client, struct dmp_alloc_ctx *ctx,
+		    struct devmempool_block *out)
+{
+	struct dmp_stream *stream;
+
+	if (unlikely(dmp_region_gone(client->region)))
+		return -ENODEV;
+	stream = dmp_client_lock_stale(client, ctx->args.stream);
+	if (unlikely(!stream))
+		return -ENOENT;
+	if (unlikely(!dmp_alloc_fastpath(stream, ctx, out)))
+		return alloc_slow(stream, ctx, out);
+	dmp_stream_unlock(stream);
+	return 0;
+}
+
+/* Takes back blocks that userspace could not be told of. */
+void dmp_alloc_undo(struct dmp_client *client, const struct devmempool_block *blocks, u32 count)
+{
+	while (count--) {
+		struct dmp_block *block = dmp_block_lock(client, blocks[count].handle);
+		struct dmp_stream *stream;
+
+		if (!block)
+			continue;
+		stream = block->stream;
+		/* Another thread may have guessed the handle, and made the block its own. */
+		if (block->references == 1 && stream->pool.allocations) {
+			dmp_block_put(stream, block, 0);
+			stream->pool.allocations--;
+			stream->pool.frees--;
+		}
+		dmp_stream_unlock(stream);
+	}
+}
+
+/* Counts a refusal against the stream that was named, or against stream 0 if there is none. */
+void dmp_alloc_count_failure(struct dmp_client *client, u64 stream_id)
+{
+	struct dmp_stream *stream = dmp_client_lock_stream(client, stream_id) ?:
+				    dmp_client_lock_stream(client, DEVMEMPOOL_CLIENT_STREAM);
+
+	stream->pool.failures++;
+	dmp_stream_unlock(stream);
+}
+
+/* Whether the stream has nothing but @len bytes, which this call is building with. */
+static bool is_alone(const struct dmp_stream *stream, u64 len)
+{
+	return !stream->pool.settings.fixed && !stream->nr_blocks && stream->busy == 1 &&
+	       stream->pool.occupied.now == len;
+}
+
+static int fix_stream(struct dmp_stream *stream, struct dmp_block *block)
+{
+	struct dmp_l1 *l1 = &stream->client->l1;
+
+	stream->fixed_range = dmp_span_new(block->span->start, block->span->len);
+	if (!stream->fixed_range)
+		return -ENOMEM;
+	dmp_l2_recycle(stream, 0);
+	WRITE_ONCE(stream->pool.settings.fixed, true);
+	dmp_l1_lock(l1);
+	dmp_spanset_insert(&l1->fixed_ranges, stream->fixed_range);
+	dmp_l1_unlock(l1);
+	return 0;
+}
+
+/* The streams' caches have been emptied, so whatever is not idle in L1 is in a block. */
+static int check_client(struct dmp_l1 *l1, u64 len)
+{
+	lockdep_assert_held(&l1->lock);
+	if (l1->pool.settings.fixed || l1->owned.count.bytes != dmp_pool_idle(&l1->pool) + len)
+		return -EBUSY;
+	return 0;
+}
+
+static int fix_client(struct dmp_l1 *l1, u64 len)
+{
+	int err;
+
+	dmp_l1_lock(l1);
+	err = check_client(l1, len) ?: dmp_l1_revoke_down_to(l1, 0);
+	if (!err)
+		WRITE_ONCE(l1->pool.settings.fixed, true);
+	dmp_l1_unlock(l1);
+	return err;
+}
+
+static int take_and_fix(struct dmp_alloc_ctx *ctx, u64 *start)
+{
+	struct dmp_stream *stream = ctx->stream;
+	u64 len = ctx->fit.len;
+	struct dmp_block *block;
+	int err;
+
+	if (!is_alone(stream, 0))
+		return -EBUSY;
+	do {
+		block = dmp_alloc_take(ctx);
+		err = PTR_ERR_OR_ZERO(block);
+	} while (dmp_alloc_retry(ctx, &err));
+	if (dmp_is_fail_reason(err))
+		stream->pool.failures++;
+	if (err)
+		return err;
+	*start = block->span->start;
+	if (!is_alone(stream, len))
+		err = -EBUSY;
+	else if (stream == ctx->client->root)
+		err = fix_client(&stream->client->l1, len);
+	else
+		err = fix_stream(stream, block);
+	dmp_block_discard(stream, block);
+	return err;
+}
+
+/* Does DEVMEMPOOL_IOC_FIX. Call with no lock held. */
+int dmp_stream_fix(struct dmp_client *client, struct devmempool_fix *args)
+{
+	struct dmp_alloc_ctx ctx = {};
+	struct dmp_l1 *l1 = &client->l1;
+	struct dmp_stream *stream;
+	u64 start, len;
+	int err = 0;
+
+	if (!args->length)
+		return -EINVAL;
+	if (!dmp_round_up(args->length, PAGE_SIZE, &len))
+		return -EOVERFLOW;
+	if (args->stream == DEVMEMPOOL_CLIENT_STREAM) {
+		dmp_client_sweep(client);
+		dmp_l1_lock(l1);
+		err = check_client(l1, 0);
+		dmp_l1_unlock(l1);
+	}
+	stream = err ? NULL : dmp_client_lock_settled(client, args->stream);
+	if (!stream)
+		return err ?: -ENOENT;
+	dmp_alloc_init(&ctx, stream, DEVMEMPOOL_KIND_PLAIN, 0, args->deadline);
+	ctx.reuse = false;
+	ctx.fit.len = len;
+	ctx.fit.batch = len;
+	ctx.fit.align = max_t(u64, stream->pool.settings.unit, PAGE_SIZE);
+
+	dmp_alloc_begin(&ctx);
+	err = take_and_fix(&ctx, &start);
+	dmp_alloc_end(&ctx);
+	args->out_largest = ctx.largest;
+	if (!err) {
+		args->out_offset = dmp_memory_offset(&client->region->memory, start);
+		args->out_length = len;
+	}
+	return err;
+}

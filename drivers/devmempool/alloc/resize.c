@@ -1,0 +1,273 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Growing and shrinking in place. The difference is a block of its own for a
+ * moment: one that is built and then merged in, or split off and then freed.
+ */
+#include "alloc/alloc.h"
+
+static int copy_uses(struct dmp_block *to, const struct dmp_block *from)
+{
+	const struct dmp_block_ext *ext = from->ext;
+	int err = 0;
+	u32 i;
+
+	for (i = 0; ext && i < ext->nr_uses && !err; i++)
+		err = dmp_block_add_use(to, ext->uses[i].timeline, ext->uses[i].stream);
+	return err;
+}
+
+/* Moves what follows the first @len bytes to @tail, and unmaps it from the block's own range. */
+static int split_extents(struct dmp_stream *stream, struct dmp_block *block, u64 len,
+			 struct dmp_block *tail)
+{
+	struct dmp_extents *extents = &block->ext->extents;
+	const struct dmp_extent *first = dmp_extents_find(extents, len);
+	const struct dmp_span *mmap_range = block->ext->mmap_range;
+	u32 keep = first - extents->at, i;
+	struct dmp_l1 *l1 = &stream->client->l1;
+
+	if (dmp_block_spread(tail, extents->count - keep) ||
+	    dmp_spanset_reserve(&stream->pool.idle, 1))
+		return -ENOMEM;
+	dmp_l1_lock(l1);
+	if (first->skip < len) {
+		dmp_extents_append(&tail->ext->extents,
+				   dmp_pool_split(&stream->pool, first->span, len - first->skip));
+		keep++;
+	}
+	for (i = keep; i < extents->count; i++)
+		dmp_extents_append(&tail->ext->extents, extents->at[i].span);
+	extents->count = keep;
+	if (mmap_range)
+		dmp_l1_unmap(l1, mmap_range->start + len, mmap_range->len - len);
+	dmp_l1_unlock(l1);
+	return 0;
+}
+
+static int shrink(struct dmp_stream *stream, struct dmp_block *block, u64 len)
+{
+	struct dmp_block *tail = dmp_block_new(stream);
+	int err;
+
+	if (IS_ERR(tail))
+		return PTR_ERR(tail);
+	err = copy_uses(tail, block);
+	if (!err && block->span) {
+		tail->span = dmp_pool_split(&stream->pool, block->span, len);
+		err = tail->span ? 0 : -ENOMEM;
+	} else if (!err) {
+		err = split_extents(stream, block, len, tail);
+	}
+	if (err && tail->ext)
+		tail->ext->nr_uses = 0;
+	if (!err)
+		tail->stamp = dmp_timeline_submitted(&stream->timeline);
+	dmp_block_give_up(stream, tail);
+	return err;
+}
+
+/* The extents of @added that cannot continue the last one of @block. */
+static u32 new_extents(const struct dmp_block *block, const struct dmp_block *added)
+{
+	u32 count = dmp_block_nr_spans(block);
+
+	if (!count || block->kind == DEVMEMPOOL_KIND_ARENA ||
+	    dmp_span_end(dmp_block_span(block, count - 1)) != dmp_block_span(added, 0)->start)
+		return dmp_block_nr_spans(added);
+	return dmp_block_nr_spans(added) - 1;
+}
+
+/* Moves the memory of @added to the end of @block. */
+static int merge(struct dmp_stream *stream, struct dmp_block *block, struct dmp_block *added)
+{
+	u32 count = dmp_block_nr_spans(added), more = new_extents(block, added), i;
+	u32 had = dmp_block_nr_spans(block);
+	struct dmp_l1 *l1 = &stream->client->l1;
+	int err = 0;
+
+	if (had + more > (block->span ? 1 : block->ext->max_extents))
+		return -EBUSY;
+	dmp_l1_lock(l1);
+	if (more)
+		err = dmp_extents_reserve(&block->ext->extents, more);
+	if (!err && more < count)
+		dmp_pool_join(&stream->pool, dmp_block_span(block, had - 1),
+			      dmp_block_span(added, 0));
+	for (i = count - more; i < count && !err; i++)
+		dmp_extents_append(&block->ext->extents, dmp_block_span(added, i));
+	dmp_l1_unlock(l1);
+	if (err)
+		return err;
+	block->stamp = max(block->stamp, added->stamp);
+	added->stamp = 0;
+	added->span = NULL;
+	if (added->ext)
+		added->ext->extents.count = 0;
+	return 0;
+}
+
+/* Sets @ctx up for @more bytes. Returns the address that they should have, or 0 for any. */
+static u64 plan_growth(struct dmp_alloc_ctx *ctx, const struct dmp_block *block, u64 more)
+{
+	const struct dmp_block_ext *ext = block->ext;
+	u32 count = dmp_block_nr_spans(block);
+
+	ctx->args.kind = block->kind;
+	ctx->fit.len = more;
+	ctx->fit.batch = more;
+	ctx->fit.align = 1;
+	ctx->max_extents = 0;
+	ctx->reuse &= !block->whole_pages;
+	if (block->kind != DEVMEMPOOL_KIND_PLAIN) {
+		ctx->fit.align = ext->align;
+		ctx->max_extents = ext->max_extents - count;
+	}
+	if (block->kind == DEVMEMPOOL_KIND_EXPANDABLE)
+		ctx->granule = ext->granule;
+	if (!count || block->kind == DEVMEMPOOL_KIND_ARENA)
+		return 0;
+	return dmp_span_end(dmp_block_span(block, count - 1));
+}
+
+static struct dmp_block *take_growth(struct dmp_alloc_ctx *ctx, u64 end)
+{
+	struct dmp_block *added = ERR_PTR(-ESTALE);
+
+	if (end)
+		added = dmp_alloc_take_at(ctx, end, !ctx->max_extents);
+	if (ctx->args.kind == DEVMEMPOOL_KIND_PLAIN)
+		return added == ERR_PTR(-ESTALE) ? ERR_PTR(-ENOBUFS) : added;
+	if (added == ERR_PTR(-ESTALE) || added == ERR_PTR(-EDQUOT))
+		added = dmp_alloc_take(ctx);
+	return added;
+}
+
+/* The stream was unlocked meanwhile, so anything may have happened to the block. */
+static int check_unchanged(const struct dmp_stream *stream, const struct dmp_block *block,
+			   u64 handle, u64 len)
+{
+	const struct dmp_stream *now = READ_ONCE(block->stream);
+
+	if (now != stream)
+		return now ? -EBUSY : -ENOENT;
+	if (block->handle != handle || block->state != DMP_BLOCK_LIVE)
+		return -ENOENT;
+	return dmp_block_len(block) != len || dmp_block_is_exported(block) ? -EBUSY : 0;
+}
+
+static int grow(struct dmp_alloc_ctx *ctx, struct dmp_block *block, u64 end)
+{
+	u64 handle = block->handle, len = dmp_block_len(block);
+	struct dmp_stream *stream = ctx->stream;
+	struct dmp_block *added;
+	LIST_HEAD(built);
+	int err;
+
+	dmp_alloc_begin(ctx);
+	do {
+		added = take_growth(ctx, end);
+		err = PTR_ERR_OR_ZERO(added);
+	} while (dmp_alloc_retry(ctx, &err));
+	if (dmp_is_fail_reason(err) && ctx->args.kind != DEVMEMPOOL_KIND_PLAIN)
+		stream->pool.failures++;
+	if (err)
+		return err;
+	list_add(&added->node, &built);
+	if (dmp_alloc_must_prepare(ctx))
+		err = dmp_alloc_prepare(ctx, &built);
+	err = err ?: check_unchanged(stream, block, handle, len) ?: merge(stream, block, added);
+	dmp_block_discard(stream, added);
+	return err;
+}
+
+/* The bytes that are to back the block. */
+static int new_len(const struct dmp_block *block, u64 length, u64 *len)
+{
+	const struct dmp_block_ext *ext = block->ext;
+	u64 now = dmp_block_len(block), step;
+
+	switch (block->kind) {
+	case DEVMEMPOOL_KIND_PLAIN:
+		if (!length)
+			return -EINVAL;
+		step = max_t(u64, block->stream->pool.settings.unit,
+			     block->whole_pages ? PAGE_SIZE : 0);
+		break;
+	case DEVMEMPOOL_KIND_ARENA:
+		if (length && length < now)
+			return -EINVAL;
+		if (length > now && ext->extents.count == ext->max_extents)
+			return -EMFILE;
+		step = ext->granule;
+		break;
+	case DEVMEMPOOL_KIND_EXPANDABLE:
+		if (length > ext->reserve)
+			return -ERANGE;
+		step = ext->granule;
+		break;
+	default:
+		return -EINVAL;
+	}
+	if (dmp_block_is_exported(block))
+		return -EBUSY;
+	return dmp_round_up(length, step, len) ? 0 : -EOVERFLOW;
+}
+
+static void update(struct dmp_stream *stream, struct dmp_block *block,
+		   struct devmempool_resize *args)
+{
+	dmp_watermark_add(&stream->pool.requested, args->length - block->requested);
+	block->requested = args->length;
+	dmp_block_describe(block, &stream->region->memory, &args->out_block);
+	if (block->ext)
+		dmp_session_update(&stream->client->sessions, &block->ext->member,
+				   block->handle, args->out_block.length);
+	dmp_block_event(stream, block, DEVMEMPOOL_EVENT_RESIZE);
+}
+
+static int resize_up(struct dmp_block *block, u64 len,
+		     struct devmempool_resize *args)
+{
+	char label[DEVMEMPOOL_LABEL_SIZE];
+	struct dmp_alloc_ctx ctx = { .label = label };
+	int err;
+
+	/* The block may be freed while its stream is unlocked. */
+	strscpy(label, dmp_block_label(block), sizeof(label));
+	dmp_alloc_init(&ctx, block->stream, block->kind, args->flags, args->deadline);
+	err = grow(&ctx, block, plan_growth(&ctx, block, len - dmp_block_len(block)));
+	if (!err)
+		update(ctx.stream, block, args);
+	args->out_largest = ctx.largest;
+	dmp_alloc_end(&ctx);
+	return err;
+}
+
+/* Does DEVMEMPOOL_IOC_RESIZE. Call with no lock held. */
+int dmp_block_resize(struct dmp_client *client, struct devmempool_resize *args)
+{
+	struct dmp_stream *stream;
+	struct dmp_block *block;
+	u64 len;
+	int err;
+
+	if (args->flags & DEVMEMPOOL_ALLOC_ZERO &&
+	    !dmp_memory_can(&client->region->memory, DEVMEMPOOL_CAP_CPU))
+		return -EOPNOTSUPP;
+	block = dmp_block_lock(client, args->handle);
+	if (!block)
+		return -ENOENT;
+	stream = block->stream;
+	err = new_len(block, args->length, &len);
+	if (!err && len > dmp_block_len(block)) {
+		if (!dmp_region_gone(client->region))
+			return resize_up(block, len, args);
+		err = -ENODEV;
+	}
+	if (!err && len < dmp_block_len(block))
+		err = shrink(stream, block, len);
+	if (!err)
+		update(stream, block, args);
+	dmp_stream_unlock(stream);
+	return err;
+}

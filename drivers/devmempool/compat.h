@@ -1,0 +1,137 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* All that the module knows of kernel versions. The DMP_HAVE_* macros come from probes.sh. */
+#ifndef _DEVMEMPOOL_COMPAT_H
+#define _DEVMEMPOOL_COMPAT_H
+
+#include <linux/dma-buf.h>
+#include <linux/fs.h>
+#include <linux/gfp.h>
+#include <linux/mm.h>
+#include <linux/module.h>
+#include <linux/rculist.h>
+#include <linux/swiotlb.h>
+
+#ifdef CONFIG_X86
+#include <asm/set_memory.h>
+#endif
+
+#include "probes.h"
+
+/* Kconfig sees to these only in the tree. dkms.conf lists them too. */
+#if !defined(CONFIG_MMU) || !defined(CONFIG_HAS_DMA) || !defined(CONFIG_DMA_SHARED_BUFFER)
+#error "devmempool needs CONFIG_MMU, CONFIG_HAS_DMA and CONFIG_DMA_SHARED_BUFFER (set CONFIG_DMABUF_HEAPS)"
+#endif
+
+/* MODULE_IMPORT_NS() takes a word in some kernels and a string in others; this is its result. */
+#define DMP_IMPORT_DMA_BUF()	MODULE_INFO(import_ns, "DMA_BUF")
+
+#ifndef __uninitialized
+#define __uninitialized
+#endif
+
+#ifndef DMP_HAVE_VM_FLAGS_MOD
+static inline void vm_flags_mod(struct vm_area_struct *vma, unsigned long set, unsigned long clear)
+{
+	vma->vm_flags = (vma->vm_flags | set) & ~clear;
+}
+#endif
+
+#ifndef DMP_HAVE_DMA_BUF_UNLOCKED
+#define dma_buf_map_attachment_unlocked		dma_buf_map_attachment
+#define dma_buf_unmap_attachment_unlocked	dma_buf_unmap_attachment
+#endif
+
+/* What a platform driver's .remove returns. .remove_new would not do: it came only in 6.1.30. */
+#ifdef DMP_HAVE_VOID_PLATFORM_REMOVE
+#define DMP_REMOVE_RESULT	void
+#define DMP_REMOVED
+#else
+#define DMP_REMOVE_RESULT	int
+#define DMP_REMOVED		0
+#endif
+
+/* File offsets pass 4 GiB, which a 32-bit kernel allows a device only when asked. */
+#ifdef FOP_UNSIGNED_OFFSET
+#define DMP_FOPS_LARGE_OFFSETS	.fop_flags = FOP_UNSIGNED_OFFSET,
+#define DMP_FMODE_LARGE_OFFSETS	((__force fmode_t)0)
+#else
+#define DMP_FOPS_LARGE_OFFSETS
+#define DMP_FMODE_LARGE_OFFSETS	FMODE_UNSIGNED_OFFSET
+#endif
+
+static inline int dmp_alloc_contig_range(unsigned long pfn, unsigned long pages)
+{
+#if !defined(CONFIG_CONTIG_ALLOC)
+	return -EOPNOTSUPP;
+#elif defined(ACR_FLAGS_NONE)
+	return alloc_contig_range(pfn, pfn + pages, ACR_FLAGS_NONE, GFP_KERNEL | __GFP_NOWARN);
+#else
+	return alloc_contig_range(pfn, pfn + pages, MIGRATE_MOVABLE, GFP_KERNEL | __GFP_NOWARN);
+#endif
+}
+
+static inline void dmp_share_cma_area(struct device *to, const struct device *from)
+{
+#ifdef CONFIG_DMA_CMA
+	to->cma_area = from->cma_area;
+#endif
+}
+
+/* With no dirty bit in hardware, an entry that starts clean faults at the first write. */
+static inline pgprot_t dmp_prot_dirty(pgprot_t prot)
+{
+#if defined(CONFIG_ARM) || defined(CONFIG_ARM64) || defined(CONFIG_RISCV)
+	return __pgprot(pte_val(pte_mkdirty(pfn_pte(0, prot))));
+#else
+	return prot;
+#endif
+}
+
+static inline void dmp_set_dma_coherent(struct device *dev, bool coherent)
+{
+#if defined(DMP_HAVE_DMA_COHERENT_FLAG)
+	dev_assign_dma_coherent(dev, coherent);
+#elif defined(CONFIG_ARCH_HAS_SYNC_DMA_FOR_DEVICE) || defined(CONFIG_ARCH_HAS_SYNC_DMA_FOR_CPU) || \
+	defined(CONFIG_ARCH_HAS_SYNC_DMA_FOR_CPU_ALL)
+	dev->dma_coherent = coherent;
+#endif
+}
+
+static inline bool dmp_is_bounce_buffer(struct device *dev, phys_addr_t phys)
+{
+#if defined(CONFIG_SWIOTLB_DYNAMIC)
+	/* The kernel's own search of these pools is not exported. */
+	const struct io_tlb_pool *pool;
+	bool found = false;
+
+	rcu_read_lock();
+	list_for_each_entry_rcu(pool, &dev->dma_io_tlb_mem->pools, node)
+		found |= phys >= pool->start && phys < pool->end;
+	list_for_each_entry_rcu(pool, &dev->dma_io_tlb_pools, node)
+		found |= phys >= pool->start && phys < pool->end;
+	rcu_read_unlock();
+	return found;
+#elif defined(DMP_HAVE_IS_SWIOTLB_BUFFER)
+	return is_swiotlb_buffer(dev, phys);
+#else
+	return swiotlb_find_pool(dev, phys);
+#endif
+}
+
+/* On x86 every mapping of a page must have the type of the kernel's own. */
+static inline int dmp_set_memory_type(u64 phys, u64 len, bool write_combined)
+{
+#ifdef CONFIG_X86
+	unsigned long vaddr = (unsigned long)phys_to_virt(phys);
+
+	if (PageHighMem(pfn_to_page(PHYS_PFN(phys + len - 1))))
+		return write_combined ? -EOPNOTSUPP : 0;
+	if (write_combined)
+		return set_memory_wc(vaddr, len >> PAGE_SHIFT);
+	return set_memory_wb(vaddr, len >> PAGE_SHIFT);
+#else
+	return 0;
+#endif
+}
+
+#endif /* _DEVMEMPOOL_COMPAT_H */

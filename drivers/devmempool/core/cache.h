@@ -1,0 +1,177 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* A block's way out of a stream's cache and back into it. The fast path inlines these. */
+#ifndef _DEVMEMPOOL_CACHE_H
+#define _DEVMEMPOOL_CACHE_H
+
+#include <trace/events/devmempool.h>
+
+#include "core/core.h"
+
+void dmp_l2_sample(struct dmp_stream *stream);
+u64 dmp_l2_recycle(struct dmp_stream *stream, u64 keep);
+void dmp_l2_trim(struct dmp_stream *stream);
+void dmp_l2_free_slow(struct dmp_stream *stream, struct dmp_span *span);
+struct dmp_span *dmp_l2_refill(struct dmp_stream *stream, const struct dmp_fit *fit,
+			       enum dmp_reach reach);
+struct dmp_span *dmp_l2_extend(struct dmp_stream *stream, const struct dmp_fit *fit);
+int dmp_l2_borrow(struct dmp_stream *stream, u64 start, u64 len);
+void dmp_l2_unfix(struct dmp_stream *stream);
+
+/* Whether no setting bounds the cache, as is the default. */
+static inline bool dmp_l2_keeps_all(const struct dmp_stream *stream)
+{
+	const struct dmp_settings *settings = &stream->pool.settings;
+
+	return (settings->limit & settings->keep_idle & settings->layer_spans &
+		settings->direct_from) == U64_MAX;
+}
+
+/* Takes back an occupied span that no work touches. Never fails. */
+static inline void dmp_l2_free(struct dmp_stream *stream, struct dmp_span *span)
+{
+	if (likely(dmp_l2_keeps_all(stream)))
+		dmp_pool_free(&stream->pool, span);
+	else
+		dmp_l2_free_slow(stream, span);
+}
+
+/*
+ * A block's way from its last reference to idle memory. It waits for its
+ * dma-bufs, then for the other streams that use it, then for its own. None of
+ * that needs memory, and all of it needs the stream's lock.
+ */
+
+#define dmp_pending_for_each(block, root)					\
+	for (block = rb_entry_safe(rb_first(root), struct dmp_block, waiting); block;	\
+	     block = rb_entry_safe(rb_next(&block->waiting), struct dmp_block, waiting))
+
+/* An empty block, on no list; or an ERR_PTR(). */
+static inline struct dmp_block *dmp_block_new(struct dmp_stream *stream)
+{
+	struct dmp_block *block = dmp_handle_cache_take(&stream->handle_cache,
+							&stream->client->handles);
+
+	if (IS_ERR(block))
+		return block;
+	WRITE_ONCE(block->stream, stream);
+	block->state = DMP_BLOCK_BUILDING;
+	block->stamp = 0;
+	return block;
+}
+
+/* Puts a plain block, whose memory has gone elsewhere, back in the handle cache. */
+static inline void dmp_block_delete(struct dmp_stream *stream, struct dmp_block *block)
+{
+	block->span = NULL;
+	block->state = DMP_BLOCK_UNUSED;
+	WRITE_ONCE(block->stream, NULL);
+	dmp_handle_cache_put(&stream->handle_cache, &stream->client->handles, block);
+}
+
+void dmp_block_event(struct dmp_stream *stream, const struct dmp_block *block,
+		     enum devmempool_event_type type);
+
+/**
+ * dmp_block_publish() - make a block live; every block begins here
+ * @stream: its stream
+ * @block: the block, with its memory, and on no list
+ * @out: takes its description
+ */
+static __always_inline void dmp_block_publish(struct dmp_stream *stream, struct dmp_block *block,
+					      struct devmempool_block *out)
+{
+	dmp_block_describe(block, &stream->region->memory, out);
+	if (unlikely(block->ext))
+		dmp_session_update(&stream->client->sessions, &block->ext->member, block->handle,
+				   out->length);
+	block->state = DMP_BLOCK_LIVE;
+	block->references = 1;
+	list_add_tail(&block->node, &stream->blocks);
+	stream->nr_blocks++;
+	stream->pool.allocations++;
+	dmp_watermark_add(&stream->pool.requested, block->requested);
+	if (unlikely(dmp_recorders_any(&stream->region->recorders)))
+		dmp_block_event(stream, block, DEVMEMPOOL_EVENT_ALLOC);
+	if (trace_dmp_alloc_enabled())
+		trace_dmp_alloc(stream->client->who.client, dmp_stream_id(stream), block->handle,
+				out->address, out->length);
+}
+
+/**
+ * dmp_block_retire() - end a block that has lost its last reference; every block ends here
+ * @stream: its stream
+ * @block: the block, whose memory the caller passes on
+ * @stamp: the point that its memory waits for
+ */
+static __always_inline void dmp_block_retire(struct dmp_stream *stream, struct dmp_block *block,
+					     u64 stamp)
+{
+	if (trace_dmp_free_enabled())
+		trace_dmp_free(stream->client->who.client, dmp_stream_id(stream), block->handle,
+			       block->requested, stamp);
+	if (unlikely(dmp_recorders_any(&stream->region->recorders)))
+		dmp_block_event(stream, block, DEVMEMPOOL_EVENT_FREE);
+	__list_del_entry(&block->node);
+	stream->nr_blocks--;
+	stream->pool.frees++;
+	stream->pool.requested.now -= block->requested;
+}
+
+/* The most that waiters gain from some spans: a few bytes may complete a page on either side. */
+static inline u64 dmp_idle_gain(u64 bytes, u64 spans)
+{
+	return bytes + 2 * PAGE_SIZE * spans;
+}
+
+void dmp_block_put(struct dmp_stream *stream, struct dmp_block *block, u64 stamp);
+void dmp_block_discard(struct dmp_stream *stream, struct dmp_block *block);
+void dmp_block_give_up(struct dmp_stream *stream, struct dmp_block *block);
+void dmp_block_unexport(struct dmp_stream *stream, struct dmp_block *block);
+u64 dmp_stream_free_blocks(struct dmp_stream *stream, bool spare_imports);
+void dmp_block_transfer(struct dmp_block *block, struct dmp_stream *from, struct dmp_stream *to);
+
+void dmp_pending_retire(struct dmp_stream *stream);
+void dmp_pending_retire_some_shared(struct dmp_stream *stream);
+void dmp_pending_retire_shared(struct dmp_stream *stream);
+void dmp_pending_transfer(struct dmp_stream *from, struct dmp_stream *to);
+int dmp_pending_split(struct dmp_stream *stream, u64 address);
+u64 dmp_pending_take(struct dmp_stream *stream, struct dmp_span *span);
+
+void dmp_ring_read(struct dmp_stream *stream, u32 tail);
+
+/* Refreshes all but the ring, and returns the tail up to which the caller must read that. */
+static __always_inline u32 dmp_ring_look(struct dmp_stream *stream)
+{
+	/* Pairs with userspace's release. First, so that we know every point that an entry names. */
+	u32 tail = smp_load_acquire(&stream->timeline.page->tail);
+
+	lockdep_assert_held(&stream->lock);
+	if (dmp_timeline_refresh(&stream->timeline))
+		dmp_stream_progress(stream);
+	if (unlikely(!RB_EMPTY_ROOT(&stream->pending.shared)))
+		dmp_pending_retire_some_shared(stream);
+	return tail;
+}
+
+static inline u32 dmp_ring_next(u32 index)
+{
+	return index + 1 == DEVMEMPOOL_RING_ENTRIES ? 0 : index + 1;
+}
+
+/* Says that the entries before @head have been read. */
+static inline void dmp_ring_advance(struct dmp_stream *stream, u32 head)
+{
+	stream->head = head;
+	/* Pairs with userspace's acquire: it writes over an entry only after we have read it. */
+	smp_store_release(&stream->timeline.page->head, head);
+}
+
+/* Whether dmp_block_put() would do no more than end the block and make its span idle. */
+static inline bool dmp_block_is_idle_at_once(const struct dmp_stream *stream,
+					     const struct dmp_block *block, u64 point)
+{
+	return !block->ext && block->references == 1 &&
+	       max(block->stamp, point) <= dmp_timeline_completed(&stream->timeline);
+}
+
+#endif /* _DEVMEMPOOL_CACHE_H */

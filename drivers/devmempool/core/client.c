@@ -1,0 +1,573 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A client's whole life: opening it, finding and visiting it, and its teardown. */
+#include <linux/capability.h>
+#include <linux/cred.h>
+#include <linux/module.h>
+#include <linux/pid.h>
+#include <linux/sched/signal.h>
+#include <linux/slab.h>
+#include <linux/user_namespace.h>
+
+#include "core/cache.h"
+
+static void dmp_identity_init(struct dmp_identity *who, u64 client)
+{
+	who->client = client;
+	who->pid = get_pid(task_tgid(current));
+	who->uid = current_euid();
+	strscpy_pad(who->comm, current->group_leader->comm, sizeof(who->comm));
+}
+
+/* @to is zeroed, or an identity that this replaces. */
+void dmp_identity_copy(struct dmp_identity *to, const struct dmp_identity *from)
+{
+	dmp_identity_fini(to);
+	*to = *from;
+	get_pid(to->pid);
+}
+
+void dmp_identity_fini(struct dmp_identity *who)
+{
+	put_pid(who->pid);
+}
+
+void dmp_identity_show(const struct dmp_identity *who, struct devmempool_owner *owner)
+{
+	owner->client = who->client;
+	owner->pid = pid_vnr(who->pid);
+	owner->uid = from_kuid_munged(current_user_ns(), who->uid);
+	memcpy(owner->comm, who->comm, sizeof(owner->comm));
+}
+
+struct dmp_viewer dmp_viewer_current(u64 client)
+{
+	return (struct dmp_viewer){
+		.client = client,
+		.uid = current_euid(),
+		.admin = ns_capable_noaudit(&init_user_ns, CAP_SYS_ADMIN),
+	};
+}
+
+static atomic64_t last_id;
+
+static u64 dmp_client_new_id(void)
+{
+	return atomic64_inc_return(&last_id);
+}
+
+u64 dmp_client_last_id(void)
+{
+	return atomic64_read(&last_id);
+}
+
+static void release_client(struct kref *kref)
+{
+	queue_work(dmp_workqueue, &container_of(kref, struct dmp_client, kref)->release);
+}
+
+void dmp_client_put(struct dmp_client *client)
+{
+	kref_put(&client->kref, release_client);
+}
+
+static bool client_less(struct rb_node *a, const struct rb_node *b)
+{
+	return rb_entry(a, struct dmp_client, by_id)->who.client <
+	       rb_entry(b, struct dmp_client, by_id)->who.client;
+}
+
+/* Matches every client from the id up, so that rb_find_first() gives the lowest. */
+static int client_from(const void *id, const struct rb_node *node)
+{
+	return *(const u64 *)id > rb_entry(node, struct dmp_client, by_id)->who.client;
+}
+
+/* A reference to the first client whose id is @id or more; or NULL. */
+struct dmp_client *dmp_client_from(struct dmp_region *region, u64 id)
+{
+	struct dmp_client *client;
+
+	dmp_region_lock(region);
+	client = rb_entry_safe(rb_find_first(&id, &region->clients, client_from), struct dmp_client,
+			       by_id);
+	if (client)
+		kref_get(&client->kref);
+	dmp_region_unlock(region);
+	return client;
+}
+
+/* A reference to the client @id, or with 0 to the viewer's own; or an ERR_PTR(). */
+struct dmp_client *dmp_client_find(struct dmp_region *region, const struct dmp_viewer *viewer,
+				   u64 id)
+{
+	struct dmp_client *client;
+	int err;
+
+	id = id ?: viewer->client;
+	client = dmp_client_from(region, id);
+	if (!client)
+		return ERR_PTR(-ENOENT);
+	if (client->who.client != id)
+		err = -ENOENT;
+	else if (!dmp_viewer_sees(viewer, &client->who))
+		err = -EPERM;
+	else
+		return client;
+	dmp_client_put(client);
+	return ERR_PTR(err);
+}
+
+/* For dmp_for_each_client(). */
+struct dmp_client *dmp_client_step(struct dmp_region *region, struct dmp_client *prev, u64 last)
+{
+	struct dmp_client *client = dmp_client_from(region, prev ? prev->who.client + 1 : 0);
+
+	if (prev)
+		dmp_client_put(prev);
+	cond_resched();
+	if (!client || client->who.client <= last)
+		return client;
+	dmp_client_put(client);
+	return NULL;
+}
+
+/* The stream @id, locked and wholly up to date, however many others it waits for; or NULL. */
+struct dmp_stream *dmp_client_lock_settled(struct dmp_client *client, u64 id)
+{
+	struct dmp_stream *stream = dmp_client_lock_stream(client, id);
+
+	if (stream)
+		dmp_pending_retire_shared(stream);
+	return stream;
+}
+
+/* For dmp_for_each_stream(). */
+struct dmp_stream *dmp_client_step_stream(struct dmp_client *client, struct dmp_stream *prev)
+{
+	unsigned long index, start = 0;
+	struct dmp_stream *stream;
+
+	if (prev) {
+		start = prev->index + 1;
+		dmp_stream_unlock(prev);
+	}
+	xa_for_each_start(&client->streams, index, stream, start)
+		if (dmp_stream_lock_live(stream))
+			return stream;
+	return NULL;
+}
+
+/* Moves what is idle or complete in every stream to L1. Call with no lock held. */
+void dmp_client_sweep(struct dmp_client *client)
+{
+	struct dmp_stream *stream;
+
+	dmp_for_each_stream(stream, client)
+		dmp_l2_recycle(stream, 0);
+}
+
+/* Brings to the region all but @keep of a client's idle bytes, and adds their count to @bytes. */
+int dmp_client_recycle(struct dmp_client *client, u64 keep, u64 *bytes)
+{
+	struct dmp_l1 *l1 = &client->l1;
+	u64 before;
+	int err;
+
+	dmp_client_sweep(client);
+	dmp_l1_lock(l1);
+	before = l1->owned.count.bytes;
+	err = dmp_l1_revoke_down_to(l1, keep);
+	*bytes += before - l1->owned.count.bytes;
+	dmp_l1_unlock(l1);
+	return err ?: dmp_l1_scrub_all(l1);
+}
+
+/* Notes whether the client holds more than its limit, its uid's or others' guarantees allow. */
+void dmp_client_review_limits(struct dmp_client *client)
+{
+	struct dmp_l1 *l1 = &client->l1;
+	struct dmp_region *region = client->region;
+	const struct dmp_account *account = l1->account;
+	bool over = false;
+
+	dmp_l1_lock(l1);
+	dmp_region_lock(region);
+	/* One that holds nothing has no cache to check, and may have given up its account. */
+	if (l1->charged.now && !l1->pool.settings.fixed)
+		over = l1->charged.now > l1->pool.settings.limit ||
+		       account->charged > account->limit ||
+		       (account->charged > account->guarantee &&
+			region->accounts.unmet > dmp_pool_idle(&region->pool));
+	WRITE_ONCE(client->over_limit, over);
+	dmp_region_unlock(region);
+	dmp_l1_unlock(l1);
+}
+
+/*
+ * A client's end. Its blocks are freed at once. If work is in flight, its pages
+ * are quarantined and its imports kept; otherwise, or afterwards, its pages are
+ * revoked and scrubbed. It leaves the region when nothing is charged to it.
+ */
+
+/* How often to look at pins again, or to retry for lack of memory. */
+#define RETRY_AFTER	(HZ / 2)
+#define LEAK_LABELS	4
+#define LEAKS_SEARCHED	1024
+
+unsigned int dmp_grace_ms = 5000;
+
+struct leaks {
+	u64 blocks;
+	u64 bytes;
+	unsigned int nr_labels;
+	/* Room for the escapes of most labels; a longer one is cut short. */
+	char labels[LEAK_LABELS * 2 * DEVMEMPOOL_LABEL_SIZE];
+};
+
+static void note_leaks(struct leaks *leaks, const struct dmp_stream *stream)
+{
+	unsigned int left = LEAKS_SEARCHED;
+	const struct dmp_block *block;
+
+	leaks->blocks += stream->nr_blocks;
+	leaks->bytes += stream->pool.requested.now;
+	list_for_each_entry(block, &stream->blocks, node) {
+		const char *label = dmp_block_label(block);
+		size_t used = strlen(leaks->labels);
+
+		if (!left-- || leaks->nr_labels == LEAK_LABELS)
+			break;
+		if (*label)
+			snprintf(leaks->labels + used, sizeof(leaks->labels) - used,
+				 "%s \"" DMP_TEXT_FORMAT "\"", leaks->nr_labels++ ? "," : ":",
+				 (int)strlen(label), label);
+	}
+}
+
+static void free_leaks(struct dmp_client *client)
+{
+	const struct dmp_identity *who = &client->who;
+	struct dmp_l1 *l1 = &client->l1;
+	struct leaks leaks = {};
+	struct dmp_stream *stream;
+
+	dmp_for_each_stream(stream, client) {
+		note_leaks(&leaks, stream);
+		/* The device may still use an import, which freeing would unmap. */
+		dmp_stream_free_blocks(stream, l1->quarantine);
+		dmp_l2_sample(stream);
+	}
+	if (!leaks.blocks)
+		return;
+	dmp_l1_lock(l1);
+	client->past.leaked = leaks.blocks;
+	dmp_l1_unlock(l1);
+	pr_info_ratelimited("region %s: client %llu (" DMP_TEXT_FORMAT ", pid %d) leaked %llu blocks of %llu bytes%s\n",
+			    client->region->name, who->client, (int)strlen(who->comm),
+			    who->comm, pid_nr(who->pid), leaks.blocks, leaks.bytes, leaks.labels);
+}
+
+static void set_quarantine(struct dmp_client *client, enum devmempool_state state)
+{
+	struct dmp_l1 *l1 = &client->l1;
+
+	dmp_l1_lock(l1);
+	WRITE_ONCE(l1->quarantine, state);
+	dmp_l1_unlock(l1);
+}
+
+/*
+ * Jiffies until the device is taken to have stopped: 0 if it is, or
+ * MAX_JIFFY_OFFSET while there is a fence to wait for. Work with no fence may
+ * follow work that has one, so its grace period runs from the last completion.
+ */
+static unsigned long time_to_wait(struct dmp_client *client)
+{
+	u64 now = get_jiffies_64(), until = now;
+	struct dmp_stream *stream;
+	bool fenced = false;
+
+	dmp_for_each_stream(stream, client) {
+		const struct dmp_timeline *timeline = &stream->timeline;
+
+		fenced |= !!timeline->nr_fences;
+		if (!dmp_timeline_drained(timeline))
+			until = max(until, max(client->ended_at, timeline->progress_at) +
+				    client->grace);
+	}
+	return fenced ? MAX_JIFFY_OFFSET : until - now;
+}
+
+/* Adds to @sum the figures that outlive the client, but for those of its live streams. */
+void dmp_client_add_history(struct dmp_client *client, struct devmempool_figures *sum)
+{
+	lockdep_assert_held(&client->l1.lock);
+	dmp_history_add(sum, &client->past);
+	sum->faults += client->l1.faults;
+	sum->zeroed += client->l1.zeroed;
+	dmp_usage_add_peaks(&client->usage, sum);
+}
+
+static void leave_region(struct dmp_client *client)
+{
+	struct devmempool_figures stats = {};
+	struct dmp_stream *stream;
+
+	dmp_for_each_stream(stream, client)
+		dmp_stream_add_history(stream, &stats);
+	dmp_l1_lock(&client->l1);
+	dmp_client_add_history(client, &stats);
+	dmp_l1_unlock(&client->l1);
+	WRITE_ONCE(client->state, DMP_CLIENT_LEFT);
+	dmp_region_leave(client->region, &client->by_id, client->l1.account, &stats);
+	dmp_client_put(client);
+}
+
+/* Revokes all that is idle, and leaves if that was the last. Returns 0 or -ENOMEM. */
+static int empty(struct dmp_client *client)
+{
+	struct dmp_l1 *l1 = &client->l1;
+	struct dmp_stream *stream;
+	bool is_empty;
+	int err;
+
+	dmp_for_each_stream(stream, client) {
+		dmp_l2_unfix(stream);
+		dmp_l2_recycle(stream, 0);
+		dmp_l2_sample(stream);
+	}
+	dmp_l1_lock(l1);
+	WRITE_ONCE(l1->pool.settings.fixed, false);
+	err = dmp_l1_revoke_down_to(l1, 0);
+	is_empty = !l1->charged.now;
+	dmp_l1_unlock(l1);
+	if (is_empty)
+		leave_region(client);
+	return err;
+}
+
+/* The device is taken to have stopped. */
+static void stop_waiting(struct dmp_client *client)
+{
+	struct dmp_stream *stream;
+
+	lockdep_assert_held(&client->end_lock);
+	dmp_for_each_stream(stream, client) {
+		dmp_stream_complete(stream, dmp_timeline_submitted(&stream->timeline));
+		dmp_stream_free_blocks(stream, false);
+	}
+	set_quarantine(client, 0);
+	/* If this fails, the caller's advance_teardown() tries again. */
+	empty(client);
+	dmp_waiters_notify_all(&client->region->waiters);
+	/* Our caller is a file operation or our own work, so the module outlasts it. */
+	if (client->pins_module)
+		module_put(THIS_MODULE);
+	client->pins_module = false;
+}
+
+/* Takes an ended client as far as it can go without scrubbing. Returns when to come back. */
+static unsigned long advance_teardown(struct dmp_client *client)
+{
+	struct dmp_l1 *l1 = &client->l1;
+	unsigned long wait = MAX_JIFFY_OFFSET;
+
+	mutex_lock(&client->end_lock);
+	if (l1->quarantine == DEVMEMPOOL_STATE_ASIDE) {
+		wait = time_to_wait(client);
+		if (!wait)
+			stop_waiting(client);
+	}
+	if (client->state == DMP_CLIENT_ENDED && !l1->quarantine)
+		wait = empty(client) ? RETRY_AFTER : MAX_JIFFY_OFFSET;
+	mutex_unlock(&client->end_lock);
+	return wait;
+}
+
+/* A client's background work, before its end too. */
+static void dmp_client_work(struct work_struct *work)
+{
+	struct dmp_client *client = container_of(work, struct dmp_client, l1.work.work);
+	struct dmp_l1 *l1 = &client->l1;
+	unsigned long wait;
+
+	dmp_l1_scrub_all(l1);
+	wait = advance_teardown(client);
+	dmp_l1_lock(l1);
+	if (l1->revoked.count.spans || l1->pinned.count.spans || l1->scrubbing)
+		wait = min_t(unsigned long, wait, RETRY_AFTER);
+	else if (READ_ONCE(client->state) == DMP_CLIENT_ENDED && !l1->charged.now &&
+		 !l1->quarantine)
+		/* Someone else scrubbed the last pages after advance_teardown() had looked. */
+		wait = 0;
+	dmp_l1_unlock(l1);
+	if (wait != MAX_JIFFY_OFFSET)
+		queue_delayed_work(dmp_workqueue, &l1->work, wait);
+}
+
+/* Ends a client that no call and no mapping can reach any more. Needs no memory. */
+void dmp_client_end(struct dmp_client *client)
+{
+	struct dmp_l1 *l1 = &client->l1;
+	bool in_flight = false, fenced = false;
+	struct dmp_stream *stream;
+
+	kref_get(&client->kref);
+	mutex_lock(&client->end_lock);
+	dmp_l1_lock(l1);
+	l1->mapping = NULL;
+	dmp_l1_unlock(l1);
+	dmp_for_each_stream(stream, client) {
+		WRITE_ONCE(stream->timeline.detached, true);
+		in_flight |= !dmp_timeline_drained(&stream->timeline);
+		fenced |= !!stream->timeline.nr_fences;
+	}
+	if (in_flight)
+		set_quarantine(client,
+			       client->hold ? DEVMEMPOOL_STATE_HELD : DEVMEMPOOL_STATE_ASIDE);
+	/* Unloading waits out a grace period, but nothing that has no end of its own. */
+	client->pins_module = in_flight && (client->hold || fenced);
+	if (client->pins_module)
+		__module_get(THIS_MODULE);
+	client->ended_at = get_jiffies_64();
+	/* The jiffy that has begun does not count. */
+	client->grace = msecs_to_jiffies(READ_ONCE(dmp_grace_ms));
+	client->grace += !!client->grace;
+	free_leaks(client);
+	WRITE_ONCE(client->state, DMP_CLIENT_ENDED);
+	mutex_unlock(&client->end_lock);
+
+	if (advance_teardown(client) != MAX_JIFFY_OFFSET)
+		dmp_l1_kick(l1);
+	dmp_waiters_notify_all(&client->region->waiters);
+	dmp_client_put(client);
+}
+
+/* Does now what the background work would. Errors are as from dmp_l1_scrub(). */
+int dmp_client_flush(struct dmp_client *client)
+{
+	int err;
+
+	advance_teardown(client);
+	err = dmp_l1_scrub_all(&client->l1);
+	if (advance_teardown(client) != MAX_JIFFY_OFFSET)
+		dmp_l1_kick(&client->l1);
+	return err;
+}
+
+/**
+ * dmp_client_release() - say that an ended client's device has been reset
+ * @client: the client
+ * @bytes: gains the bytes that this gave back
+ *
+ * Return: whether its memory was in quarantine.
+ */
+bool dmp_client_release(struct dmp_client *client, u64 *bytes)
+{
+	struct dmp_l1 *l1 = &client->l1;
+	u64 before = 0;
+	bool was_quarantined;
+
+	mutex_lock(&client->end_lock);
+	was_quarantined = l1->quarantine;
+	if (was_quarantined) {
+		dmp_l1_lock(l1);
+		before = l1->owned.count.bytes;
+		dmp_l1_unlock(l1);
+		stop_waiting(client);
+	}
+	mutex_unlock(&client->end_lock);
+	if (!was_quarantined)
+		return false;
+	dmp_client_flush(client);
+	dmp_l1_lock(l1);
+	*bytes += before - l1->owned.count.bytes;
+	dmp_l1_unlock(l1);
+	return true;
+}
+
+static void free_client(struct work_struct *work)
+{
+	struct dmp_client *client = container_of(work, struct dmp_client, release);
+	struct dmp_stream *stream;
+	unsigned long index;
+
+	/* A stream's work queues the client's, and the client's visits the streams. */
+	xa_for_each(&client->streams, index, stream)
+		cancel_work_sync(&stream->timeline.signalled);
+	dmp_l1_fini(&client->l1);
+	xa_for_each(&client->streams, index, stream) {
+		dmp_stream_delete(stream);
+		cond_resched();
+	}
+	xa_destroy(&client->streams);
+	dmp_handles_fini(&client->handles);
+	dmp_identity_fini(&client->who);
+	dmp_region_put(client->region);
+	kvfree(client);
+}
+
+static int add_root(struct dmp_client *client)
+{
+	struct dmp_stream *root = dmp_stream_new(client);
+
+	if (!root)
+		return -ENOMEM;
+	if (xa_insert(&client->streams, 0, root, GFP_KERNEL_ACCOUNT)) {
+		dmp_stream_delete(root);
+		return -ENOMEM;
+	}
+	dmp_stream_start(root, DEVMEMPOOL_CLIENT_STREAM, client->l1.pool.settings.unit);
+	/* Its L2 keeps nothing, so its blocks come from L1 and go back there. */
+	root->pool.settings.direct_from = 1;
+	root->pool.settings.keep_idle = 0;
+	client->root = root;
+	return 0;
+}
+
+static int enter_region(struct dmp_client *client)
+{
+	struct dmp_account *account;
+
+	dmp_region_lock(client->region);
+	account = dmp_region_enter(client->region, client->who.uid);
+	if (!IS_ERR(account))
+		rb_add(&client->by_id, &client->region->clients, client_less);
+	client->l1.account = account;
+	dmp_region_unlock(client->region);
+	return PTR_ERR_OR_ZERO(account);
+}
+
+/**
+ * dmp_client_create() - make a client for the calling process
+ * @region: its region
+ * @mapping: where its pages will be mapped, or NULL; must last until dmp_client_end()
+ *
+ * Return: the client, to be ended by dmp_client_end(); or an ERR_PTR().
+ */
+struct dmp_client *dmp_client_create(struct dmp_region *region, struct address_space *mapping)
+{
+	struct dmp_client *client = kvzalloc(sizeof(*client), GFP_KERNEL_ACCOUNT);
+	int err;
+
+	if (!client)
+		return ERR_PTR(-ENOMEM);
+	client->region = dmp_region_get(region);
+	kref_init(&client->kref);
+	xa_init_flags(&client->streams, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
+	INIT_LIST_HEAD(&client->unused_streams);
+	mutex_init(&client->end_lock);
+	INIT_WORK(&client->release, free_client);
+	dmp_identity_init(&client->who, dmp_client_new_id());
+	dmp_handles_init(&client->handles);
+	mutex_init(&client->sessions.lock);
+	init_waitqueue_head(&client->pollers);
+	dmp_l1_init(&client->l1, region, client->who.client, dmp_client_work);
+	client->l1.mapping = mapping;
+
+	err = add_root(client) ?: enter_region(client);
+	if (!err)
+		return client;
+	free_client(&client->release);
+	return ERR_PTR(err);
+}

@@ -1,0 +1,325 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Clients and their streams, and the calls on them and on their blocks. */
+#ifndef _DEVMEMPOOL_CORE_H
+#define _DEVMEMPOOL_CORE_H
+
+#include "core/pages.h"
+
+/* The low bits of a stream's id are its index in its client; the rest are never used again. */
+#define DMP_STREAM_INDEX_BITS	16
+
+struct dmp_client;
+
+/**
+ * struct dmp_pending - a stream's freed blocks whose memory cannot be reused yet
+ * @own: those that wait only for the stream itself, by address
+ * @shared: those that wait for another stream, by that stream and then by point
+ * @exported: those that wait for a dma-buf
+ * @own_bytes: the bytes of @own
+ * @shared_bytes: the bytes of @shared
+ * @exported_bytes: the bytes of @exported
+ * @next_awaited: the id of the stream from which @shared is to be looked at next
+ * @spans: the spans of the contiguous blocks of @own, unmerged
+ * @layers: the layers of @spans
+ */
+struct dmp_pending {
+	struct rb_root own;
+	struct rb_root shared;
+	struct list_head exported;
+	u64 own_bytes;
+	u64 shared_bytes;
+	u64 exported_bytes;
+	u64 next_awaited;
+	struct dmp_spanset spans;
+	struct dmp_layers layers;
+};
+
+/**
+ * struct dmp_stream - a stream; the struct lasts as long as its client, and is used again
+ * @client: its client's
+ * @region: its client's
+ * @index: its index in its client
+ * @unused_node: its place among the client's destroyed streams
+ * @lock: guards what follows
+ * @busy: threads that are allocating on it, and may have dropped @lock
+ * @head: the next entry of the shared page's ring
+ * @rejected: entries that named no live block
+ * @blocks: its live blocks
+ * @nr_blocks: how many
+ * @l2_misses: allocations that went beyond L2
+ * @sampled_requested: what it has added to its client's and region's usage
+ * @sampled_occupied: likewise
+ * @fixed_range: while its pool is fixed, its entry among the fixed ranges of L1
+ * @handle_cache: unused blocks and serial numbers
+ * @timeline: its timeline, with its id
+ * @pool: its L2; freed blocks stay occupied until they can be reused
+ * @pending: those blocks
+ */
+struct dmp_stream {
+	struct dmp_client *client;
+	struct dmp_region *region;
+	u32 index;
+	struct list_head unused_node;
+
+	struct mutex lock;
+	unsigned int busy;
+	u32 head;
+	u32 rejected;
+	struct list_head blocks;
+	u64 nr_blocks;
+	u64 l2_misses;
+	u64 sampled_requested;
+	u64 sampled_occupied;
+	struct dmp_span *fixed_range;
+	struct dmp_handle_cache handle_cache;
+	struct dmp_timeline timeline;
+	struct dmp_pool pool;
+	struct dmp_pending pending;
+};
+
+static inline u64 dmp_stream_id(const struct dmp_stream *stream)
+{
+	return dmp_timeline_id(&stream->timeline);
+}
+
+static inline bool dmp_stream_is_fixed(const struct dmp_stream *stream)
+{
+	return READ_ONCE(stream->pool.settings.fixed);
+}
+
+/* Locks a stream without reading its shared page; dmp_stream_lock() does both. */
+static inline void dmp_stream_lock_stale(struct dmp_stream *stream)
+{
+	mutex_lock(&stream->lock);
+}
+
+/* Locks stream 0 inside another stream of its client, to move blocks to it. */
+static inline void dmp_stream_lock_root(struct dmp_stream *root)
+{
+	mutex_lock_nested(&root->lock, SINGLE_DEPTH_NESTING);
+}
+
+static inline void dmp_stream_unlock(struct dmp_stream *stream)
+{
+	mutex_unlock(&stream->lock);
+}
+
+static inline bool dmp_block_is_live_on(const struct dmp_block *block,
+					const struct dmp_stream *stream, u64 handle)
+{
+	/* The stream comes first: our lock guards the other fields only if the block is ours. */
+	return block && READ_ONCE(block->stream) == stream && block->handle == handle &&
+	       block->state == DMP_BLOCK_LIVE;
+}
+
+struct dmp_stream *dmp_stream_new(struct dmp_client *client);
+void dmp_stream_start(struct dmp_stream *stream, u64 id, u64 unit);
+void dmp_stream_delete(struct dmp_stream *stream);
+void dmp_stream_add_history(const struct dmp_stream *stream, struct devmempool_figures *sum);
+void dmp_stream_progress(struct dmp_stream *stream);
+void dmp_stream_refresh(struct dmp_stream *stream);
+void dmp_stream_complete(struct dmp_stream *stream, u64 point);
+void dmp_stream_lock(struct dmp_stream *stream);
+bool dmp_stream_lock_live(struct dmp_stream *stream);
+struct dmp_stream *dmp_block_lock_stream(struct dmp_block *block);
+struct dmp_block *dmp_block_lock(struct dmp_client *client, u64 handle);
+
+/*
+ * A client: an open file, its streams and its L1. After the file has gone, the
+ * client stays in its region until all its memory is back.
+ */
+
+/* Marks, among a client's streams, those that have a point to watch. */
+#define DMP_STREAM_WATCHED	XA_MARK_1
+#define DMP_FIRST_STREAMS	16
+
+/**
+ * enum dmp_client_state - where a client is in its life
+ * @DMP_CLIENT_OPEN: its file is open
+ * @DMP_CLIENT_ENDED: its file has gone, and some memory is still charged to it
+ * @DMP_CLIENT_LEFT: it has left the region, and only references keep its struct
+ */
+enum dmp_client_state {
+	DMP_CLIENT_OPEN,
+	DMP_CLIENT_ENDED,
+	DMP_CLIENT_LEFT,
+};
+
+/**
+ * struct dmp_client - a client
+ * @streams: its streams by index, destroyed ones too
+ * @first_streams: some of those again, to spare the warm path a search; set once
+ * @root: stream 0
+ * @region: its region
+ * @who: who opened it
+ * @over_limit: a limit has fallen below what it holds, so its caches may not serve it
+ * @handles: its blocks, by handle
+ * @sessions: its sessions
+ * @pollers: those who poll its descriptor
+ * @usage: of all its streams
+ * @l1: its first-level pool, with the client's lock
+ * @by_id: its place in the region
+ * @kref: keeps this struct; the region has one reference until the client leaves
+ * @sweep_from: the index of the stream whose cache is to be emptied next
+ * @hold: it is to be held if it ends with work in flight
+ * @unused_streams: destroyed streams; under the client's lock
+ * @nr_streams: live streams beside @root; under the client's lock
+ * @past: the counts and peaks of destroyed streams; under the client's lock
+ * @end_lock: guards what follows; outside every stream's lock
+ * @state: where it is in its life; may be read with no lock
+ * @pins_module: it holds a reference to the module
+ * @ended_at: when it ended, in jiffies
+ * @grace: its grace period, in jiffies
+ * @release: frees it, after its own work has stopped
+ */
+struct dmp_client {
+	struct xarray streams;
+	struct dmp_stream *first_streams[DMP_FIRST_STREAMS];
+	struct dmp_stream *root;
+	struct dmp_region *region;
+	struct dmp_identity who;
+	bool over_limit;
+	struct dmp_handles handles;
+	struct dmp_sessions sessions ____cacheline_aligned_in_smp;
+	wait_queue_head_t pollers;
+	struct dmp_usage usage;
+	struct dmp_l1 l1;
+
+	struct rb_node by_id;
+	struct kref kref;
+	u32 sweep_from;
+	bool hold;
+	struct list_head unused_streams;
+	u32 nr_streams;
+	struct devmempool_figures past;
+
+	struct mutex end_lock;
+	enum dmp_client_state state;
+	bool pins_module;
+	u64 ended_at;
+	u64 grace;
+	struct work_struct release;
+};
+
+/* Whether each request must be checked against the limits, even one that a cache could serve. */
+static inline bool dmp_stream_over_limit(const struct dmp_stream *stream)
+{
+	const struct dmp_pool *pool = &stream->pool;
+
+	return unlikely(READ_ONCE(stream->client->over_limit) ||
+			pool->held.now > pool->settings.limit) && !pool->settings.fixed;
+}
+
+static inline bool dmp_client_has_ended(const struct dmp_client *client)
+{
+	return READ_ONCE(client->state) != DMP_CLIENT_OPEN;
+}
+
+static inline bool dmp_client_is_fixed(const struct dmp_client *client)
+{
+	return READ_ONCE(client->l1.pool.settings.fixed);
+}
+
+/* The struct that the stream @id has, if it exists; or perhaps another stream's, or NULL. */
+static inline struct dmp_stream *dmp_client_peek_stream(struct dmp_client *client, u64 id)
+{
+	unsigned long index = id & (BIT(DMP_STREAM_INDEX_BITS) - 1);
+	struct dmp_stream *stream;
+
+	/* The remainder also bounds speculation. Pairs with the release in add_stream(). */
+	stream = smp_load_acquire(&client->first_streams[index % DMP_FIRST_STREAMS]);
+	if (likely(stream && index < DMP_FIRST_STREAMS))
+		return stream;
+	return xa_load(&client->streams, index);
+}
+
+/* The stream @id, locked, for the caller to refresh; or NULL. */
+static inline struct dmp_stream *dmp_client_lock_stale(struct dmp_client *client, u64 id)
+{
+	struct dmp_stream *stream = dmp_client_peek_stream(client, id);
+
+	if (unlikely(!stream))
+		return NULL;
+	dmp_stream_lock_stale(stream);
+	if (unlikely(dmp_stream_id(stream) != id)) {
+		dmp_stream_unlock(stream);
+		return NULL;
+	}
+	return stream;
+}
+
+/* The stream @id, locked and refreshed; or NULL. */
+static inline struct dmp_stream *dmp_client_lock_stream(struct dmp_client *client, u64 id)
+{
+	struct dmp_stream *stream = dmp_client_lock_stale(client, id);
+
+	if (stream)
+		dmp_stream_refresh(stream);
+	return stream;
+}
+
+struct dmp_stream *dmp_client_lock_settled(struct dmp_client *client, u64 id);
+void dmp_client_put(struct dmp_client *client);
+struct dmp_client *dmp_client_from(struct dmp_region *region, u64 id);
+struct dmp_client *dmp_client_find(struct dmp_region *region, const struct dmp_viewer *viewer,
+				   u64 id);
+u64 dmp_client_last_id(void);
+struct dmp_client *dmp_client_step(struct dmp_region *region, struct dmp_client *prev, u64 last);
+struct dmp_stream *dmp_client_step_stream(struct dmp_client *client, struct dmp_stream *prev);
+void dmp_client_sweep(struct dmp_client *client);
+int dmp_client_recycle(struct dmp_client *client, u64 keep, u64 *bytes);
+void dmp_client_add_history(struct dmp_client *client, struct devmempool_figures *sum);
+void dmp_client_review_limits(struct dmp_client *client);
+
+/* Visits the clients that are there now, with a reference and no lock. Put one to break out. */
+#define dmp_for_each_client(client, region)					\
+	for (u64 last_ = ((client) = NULL, dmp_client_last_id());		\
+	     ((client) = dmp_client_step(region, client, last_));)
+
+/* Visits the live streams, each locked and refreshed. Unlock one to break out. */
+#define dmp_for_each_stream(stream, client) \
+	for ((stream) = NULL; ((stream) = dmp_client_step_stream(client, stream));)
+
+extern unsigned int dmp_grace_ms;
+void dmp_client_end(struct dmp_client *client);
+int dmp_client_flush(struct dmp_client *client);
+bool dmp_client_release(struct dmp_client *client, u64 *bytes);
+
+struct dmp_client *dmp_client_create(struct dmp_region *region, struct address_space *mapping);
+
+/*
+ * What a client can do with a stream, by its id. Each function does the ioctl
+ * of its name, and is called with no lock held.
+ */
+
+int dmp_client_add_stream(struct dmp_client *client, struct devmempool_stream_create *args);
+int dmp_client_remove_stream(struct dmp_client *client, struct devmempool_stream_destroy *args);
+int dmp_stream_configure(struct dmp_client *client, struct devmempool_configure *args);
+int dmp_stream_recycle(struct dmp_client *client, struct devmempool_recycle *args);
+
+int dmp_point_submit(struct dmp_client *client, struct devmempool_point *args);
+int dmp_point_complete(struct dmp_client *client, struct devmempool_point *args);
+int dmp_point_wait(struct dmp_client *client, struct devmempool_point *args);
+int dmp_point_watch(struct dmp_client *client, struct devmempool_point *args);
+int dmp_point_fence(struct dmp_client *client, u64 stream_id, u64 point, struct dma_fence *fence);
+bool dmp_watch_is_ready(struct dmp_client *client);
+
+/*
+ * What a client can do with a live block, by its handle. Each function does the
+ * ioctl of its name, and is called with no lock held.
+ */
+
+int dmp_block_free(struct dmp_client *client, u64 handle, const u64 *point);
+int dmp_block_ref(struct dmp_client *client, u64 handle);
+int dmp_block_use(struct dmp_client *client, u64 handle, u64 stream_id);
+int dmp_block_promote(struct dmp_client *client, u64 handle);
+int dmp_client_free_session(struct dmp_client *client, struct devmempool_session_free *args);
+int dmp_block_query(struct dmp_client *client, struct devmempool_query *args,
+		    struct devmempool_extent **extents);
+int dmp_block_set_names(struct dmp_stream *stream, struct dmp_block *block, const char *label,
+			u64 session);
+struct devmempool_extent *dmp_block_copy_extents(const struct dmp_block *block);
+
+int dmp_block_sync(struct dmp_client *client, const struct devmempool_sync_range *range);
+
+#endif /* _DEVMEMPOOL_CORE_H */

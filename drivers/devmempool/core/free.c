@@ -1,0 +1,450 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Freeing a block, and deciding when its memory is idle. */
+#include <linux/rbtree_augmented.h>
+
+#include "core/cache.h"
+
+/* How many other streams an ordinary call looks at, of those that its freed blocks wait for. */
+#define AWAITED_PER_CALL	16
+
+/*
+ * The pending tree has the blocks that wait for their own stream. It is ordered
+ * by address, since a span has no room to name its block, and each block knows
+ * the earliest stamp beneath it. So both searches take logarithmic time.
+ */
+
+#define block_of(link) rb_entry(link, struct dmp_block, waiting)
+
+/* Blocks with extents, or with no memory, come last. */
+static u64 address_of(const struct dmp_block *block)
+{
+	return block->span ? block->span->start : U64_MAX;
+}
+
+static bool update_earliest(struct dmp_block *block, bool stop_if_same)
+{
+	const struct rb_node *node = &block->waiting;
+	u64 earliest = block->due;
+
+	if (node->rb_left)
+		earliest = min(earliest, block_of(node->rb_left)->earliest);
+	if (node->rb_right)
+		earliest = min(earliest, block_of(node->rb_right)->earliest);
+	if (stop_if_same && block->earliest == earliest)
+		return true;
+	block->earliest = earliest;
+	return false;
+}
+
+RB_DECLARE_CALLBACKS(static, callbacks, struct dmp_block, waiting, earliest, update_earliest)
+
+/* The block's span must not change until it is removed. */
+static void pending_tree_add(struct rb_root *tree, struct dmp_block *block, u64 stamp)
+{
+	struct rb_node **link = &tree->rb_node, *parent = NULL;
+	u64 address = address_of(block);
+
+	while (*link) {
+		struct dmp_block *other = block_of(*link);
+
+		parent = *link;
+		other->earliest = min(other->earliest, stamp);
+		link = address < address_of(other) ? &parent->rb_left : &parent->rb_right;
+	}
+	block->due = stamp;
+	block->earliest = stamp;
+	rb_link_node(&block->waiting, parent, link);
+	rb_insert_augmented(&block->waiting, tree, &callbacks);
+}
+
+static void pending_tree_remove(struct rb_root *tree, struct dmp_block *block)
+{
+	rb_erase_augmented(&block->waiting, tree, &callbacks);
+}
+
+static bool has_due(const struct rb_node *node, u64 completed)
+{
+	return node && block_of(node)->earliest <= completed;
+}
+
+/* A block whose stamp is at most @completed, or NULL. */
+static struct dmp_block *pending_tree_due(const struct rb_root *tree, u64 completed)
+{
+	struct rb_node *node = tree->rb_node;
+
+	if (!has_due(node, completed))
+		return NULL;
+	for (;;) {
+		if (has_due(node->rb_left, completed))
+			node = node->rb_left;
+		else if (block_of(node)->due > completed)
+			node = node->rb_right;
+		else
+			return block_of(node);
+	}
+}
+
+/* The block of @span, which is the only span of one that is in @tree. */
+static struct dmp_block *pending_tree_owner(const struct rb_root *tree, const struct dmp_span *span)
+{
+	struct rb_node *node = tree->rb_node;
+
+	while (block_of(node)->span != span)
+		node = span->start < address_of(block_of(node)) ? node->rb_left : node->rb_right;
+	return block_of(node);
+}
+
+/* Puts a block, whose memory has gone elsewhere, back in the handle cache. */
+static void delete_block(struct dmp_stream *stream, struct dmp_block *block)
+{
+	if (unlikely(block->ext))
+		dmp_block_ext_free(block->ext);
+	block->ext = NULL;
+	block->kind = DEVMEMPOOL_KIND_PLAIN;
+	dmp_block_delete(stream, block);
+}
+
+static void free_extents(struct dmp_stream *stream, const struct dmp_block *block)
+{
+	u32 i;
+
+	for (i = 0; i < dmp_block_nr_spans(block); i++) {
+		dmp_l2_free(stream, dmp_block_span(block, i));
+		cond_resched();
+	}
+}
+
+static u64 gain_from(const struct dmp_block *block)
+{
+	return dmp_idle_gain(dmp_block_len(block), dmp_block_nr_spans(block));
+}
+
+static void notify_waiters(struct dmp_stream *stream, const struct dmp_block *block, u64 gain)
+{
+	/* A waiter that undoes its own attempt must wake neither itself nor another like it. */
+	if (block->state != DMP_BLOCK_BUILDING ||
+	    !dmp_waiters_include_caller(&stream->region->waiters))
+		dmp_waiters_notify(&stream->region->waiters, gain);
+}
+
+static void make_idle(struct dmp_stream *stream, struct dmp_block *block)
+{
+	u64 gain = gain_from(block);
+
+	if (likely(block->span))
+		dmp_l2_free(stream, block->span);
+	else
+		free_extents(stream, block);
+	notify_waiters(stream, block, gain);
+	delete_block(stream, block);
+}
+
+static struct dmp_use *awaited_use(const struct dmp_block *block)
+{
+	return &block->ext->uses[block->ext->nr_uses - 1];
+}
+
+static bool use_is_over(const struct dmp_use *use)
+{
+	return dmp_timeline_reached(use->timeline, use->stream, use->point);
+}
+
+static bool shared_less(struct rb_node *a, const struct rb_node *b)
+{
+	const struct dmp_use *x = awaited_use(rb_entry(a, struct dmp_block, waiting));
+	const struct dmp_use *y = awaited_use(rb_entry(b, struct dmp_block, waiting));
+
+	return x->stream < y->stream || (x->stream == y->stream && x->point < y->point);
+}
+
+/* Queues a block behind a dma-buf or another stream, if there is one to wait for. */
+static bool wait_for_others(struct dmp_pending *pending, struct dmp_block *block, u64 stamp)
+{
+	struct dmp_block_ext *ext = block->ext;
+
+	ext->stamp = stamp;
+	if (ext->exports) {
+		block->state = DMP_BLOCK_EXPORTED;
+		list_add(&block->node, &pending->exported);
+		pending->exported_bytes += dmp_block_len(block);
+		return true;
+	}
+	while (ext->nr_uses && use_is_over(awaited_use(block)))
+		ext->nr_uses--;
+	if (!ext->nr_uses)
+		return false;
+	block->state = DMP_BLOCK_SHARED;
+	rb_add(&block->waiting, &pending->shared, shared_less);
+	pending->shared_bytes += dmp_block_len(block);
+	return true;
+}
+
+static void wait_for_stamp(struct dmp_pending *pending, struct dmp_block *block, u64 stamp)
+{
+	block->state = DMP_BLOCK_PENDING;
+	pending_tree_add(&pending->own, block, stamp);
+	pending->own_bytes += dmp_block_len(block);
+	if (block->span)
+		dmp_spanset_insert(&pending->spans, block->span);
+}
+
+/* Sends a block that is in no queue as far as it can go now. */
+static void advance(struct dmp_stream *stream, struct dmp_block *block, u64 stamp)
+{
+	if (unlikely(block->ext) && wait_for_others(&stream->pending, block, stamp))
+		return;
+	if (stamp <= dmp_timeline_completed(&stream->timeline)) {
+		make_idle(stream, block);
+		return;
+	}
+	/* A device-only request that waits on this stream can use the memory already. */
+	if (unlikely(stream->busy))
+		notify_waiters(stream, block, gain_from(block));
+	wait_for_stamp(&stream->pending, block, stamp);
+}
+
+/* Takes a freed block out of its queue, and returns its stamp. */
+static u64 dequeue(struct dmp_pending *pending, struct dmp_block *block)
+{
+	u64 len = dmp_block_len(block);
+
+	if (block->state == DMP_BLOCK_PENDING) {
+		pending_tree_remove(&pending->own, block);
+		pending->own_bytes -= len;
+		if (block->span)
+			dmp_spanset_remove(&pending->spans, block->span);
+		return block->due;
+	}
+	if (block->state == DMP_BLOCK_SHARED) {
+		rb_erase(&block->waiting, &pending->shared);
+		pending->shared_bytes -= len;
+	} else {
+		list_del(&block->node);
+		pending->exported_bytes -= len;
+	}
+	return block->ext->stamp;
+}
+
+/* Ends what only a live block has, and notes how far the streams that use it have got. */
+static void close_ext(struct dmp_stream *stream, struct dmp_block_ext *ext)
+{
+	u32 i;
+
+	dmp_session_leave(&stream->client->sessions, &ext->member);
+	if (ext->mmap_range)
+		dmp_mmap_range_destroy(&stream->client->l1, ext->mmap_range);
+	ext->mmap_range = NULL;
+	for (i = 0; i < ext->nr_uses; i++)
+		ext->uses[i].point = dmp_timeline_peek_submitted(ext->uses[i].timeline);
+}
+
+/* Tells the region's recorders, if any, about a live block. */
+void dmp_block_event(struct dmp_stream *stream, const struct dmp_block *block,
+		     enum devmempool_event_type type)
+{
+	struct devmempool_event event = {
+		.client = stream->client->who.client,
+		.stream = dmp_stream_id(stream),
+		.handle = block->handle,
+		.length = block->requested,
+		.type = type,
+	};
+
+	if (dmp_recorders_any(&stream->region->recorders) &&
+	    block->kind != DEVMEMPOOL_KIND_IMPORTED)
+		dmp_recorders_tell(&stream->region->recorders, &stream->client->who, &event);
+}
+
+/* Drops a reference to a live block. @stamp has been submitted. */
+void dmp_block_put(struct dmp_stream *stream, struct dmp_block *block, u64 stamp)
+{
+	lockdep_assert_held(&stream->lock);
+	block->stamp = max(block->stamp, stamp);
+	if (--block->references)
+		return;
+	dmp_block_retire(stream, block, block->stamp);
+	if (unlikely(block->ext))
+		close_ext(stream, block->ext);
+	advance(stream, block, block->stamp);
+}
+
+/* Ends a block that is being built, and is on no list. Its memory waits for its stamp. */
+void dmp_block_discard(struct dmp_stream *stream, struct dmp_block *block)
+{
+	lockdep_assert_held(&stream->lock);
+	if (block->ext)
+		close_ext(stream, block->ext);
+	advance(stream, block, block->stamp);
+}
+
+/* Likewise for one that carries memory which a live block has given up. */
+void dmp_block_give_up(struct dmp_stream *stream, struct dmp_block *block)
+{
+	lockdep_assert_held(&stream->lock);
+	block->state = DMP_BLOCK_PENDING;
+	dmp_block_discard(stream, block);
+}
+
+/* Says that a dma-buf made from the block, live or freed, is gone. */
+void dmp_block_unexport(struct dmp_stream *stream, struct dmp_block *block)
+{
+	lockdep_assert_held(&stream->lock);
+	if (!--block->ext->exports && block->state == DMP_BLOCK_EXPORTED)
+		advance(stream, block, dequeue(&stream->pending, block));
+}
+
+/* Frees every live block, whatever its references, and returns how many there were. */
+u64 dmp_stream_free_blocks(struct dmp_stream *stream, bool spare_imports)
+{
+	struct dmp_block *block, *next;
+	u64 count = stream->nr_blocks;
+
+	lockdep_assert_held(&stream->lock);
+	list_for_each_entry_safe(block, next, &stream->blocks, node) {
+		cond_resched();
+		if (spare_imports && block->kind == DEVMEMPOOL_KIND_IMPORTED)
+			continue;
+		block->references = 1;
+		dmp_block_put(stream, block, dmp_timeline_submitted(&stream->timeline));
+	}
+	return count;
+}
+
+/* Makes idle what waited only for the stream's own completed points. */
+void dmp_pending_retire(struct dmp_stream *stream)
+{
+	u64 completed = dmp_timeline_completed(&stream->timeline);
+	struct dmp_block *block;
+
+	lockdep_assert_held(&stream->lock);
+	while ((block = pending_tree_due(&stream->pending.own, completed))) {
+		dequeue(&stream->pending, block);
+		make_idle(stream, block);
+		if (unlikely(need_resched()))
+			cond_resched();
+	}
+}
+
+static int awaits_from(const void *id, const struct rb_node *node)
+{
+	return *(const u64 *)id > awaited_use(block_of(node))->stream;
+}
+
+/* The first of the blocks that wait for the stream @id or a later one. */
+static struct dmp_block *first_shared(const struct dmp_pending *pending, u64 id)
+{
+	return rb_entry_safe(rb_find_first(&id, &pending->shared, awaits_from), struct dmp_block,
+			     waiting);
+}
+
+/*
+ * Moves on what waited for the stream @id or a later one, passing over at most
+ * @busy streams that are still at work. Returns the id to go on from, or 0.
+ */
+static u64 retire_shared_from(struct dmp_stream *stream, u64 id, unsigned int busy)
+{
+	struct dmp_block *block;
+
+	lockdep_assert_held(&stream->lock);
+	while ((block = first_shared(&stream->pending, id))) {
+		u64 stamp;
+
+		if (!use_is_over(awaited_use(block))) {
+			if (!busy--)
+				return id;
+			id = awaited_use(block)->stream + 1;
+			continue;
+		}
+		stamp = dequeue(&stream->pending, block);
+		/* Or a shared page that lowers its counter again could keep this loop going. */
+		block->ext->nr_uses--;
+		advance(stream, block, stamp);
+		cond_resched();
+	}
+	return 0;
+}
+
+/* Moves on what waited for other streams. Each call looks at a few of them, in turn. */
+void dmp_pending_retire_some_shared(struct dmp_stream *stream)
+{
+	stream->pending.next_awaited = retire_shared_from(stream, stream->pending.next_awaited,
+							  AWAITED_PER_CALL);
+}
+
+/* Likewise for all of them, before a figure is given or memory is found to be short. */
+void dmp_pending_retire_shared(struct dmp_stream *stream)
+{
+	stream->pending.next_awaited = retire_shared_from(stream, 0, UINT_MAX);
+}
+
+/* Moves a block and its memory to another stream. Both are locked; it is on no list. */
+void dmp_block_transfer(struct dmp_block *block, struct dmp_stream *from, struct dmp_stream *to)
+{
+	u32 i;
+
+	lockdep_assert_held(&from->lock);
+	lockdep_assert_held(&to->lock);
+	for (i = 0; i < dmp_block_nr_spans(block); i++) {
+		dmp_pool_disown(&from->pool, dmp_block_span(block, i)->len);
+		dmp_pool_adopt(&to->pool, dmp_block_span(block, i)->len);
+	}
+	WRITE_ONCE(block->stream, to);
+}
+
+/* Moves all that a drained stream still has waiting to another. Its stamps are complete. */
+void dmp_pending_transfer(struct dmp_stream *from, struct dmp_stream *to)
+{
+	struct dmp_pending *pending = &from->pending;
+	struct dmp_block *block;
+
+	while ((block = rb_entry_safe(rb_first(&pending->shared), struct dmp_block, waiting) ?:
+			list_first_entry_or_null(&pending->exported, struct dmp_block, node))) {
+		dequeue(pending, block);
+		dmp_block_transfer(block, from, to);
+		advance(to, block, 0);
+		cond_resched();
+	}
+}
+
+/* Makes sure that no reusable pending span runs across @address. */
+int dmp_pending_split(struct dmp_stream *stream, u64 address)
+{
+	struct dmp_span *span = dmp_spanset_at(&stream->pending.spans, address);
+	struct dmp_block *block, *rest;
+	u64 stamp;
+
+	lockdep_assert_held(&stream->lock);
+	if (!span || span->start == address)
+		return 0;
+	if (dmp_spanset_reserve(&stream->pool.idle, 1))
+		return -ENOMEM;
+	rest = dmp_block_new(stream);
+	if (IS_ERR(rest))
+		return PTR_ERR(rest);
+	block = pending_tree_owner(&stream->pending.own, span);
+	stamp = dequeue(&stream->pending, block);
+	rest->span = dmp_pool_split(&stream->pool, span, address - span->start);
+	wait_for_stamp(&stream->pending, block, stamp);
+	wait_for_stamp(&stream->pending, rest, stamp);
+	return 0;
+}
+
+/**
+ * dmp_pending_take() - make a pending span idle before its time
+ * @stream: its stream
+ * @span: one of the reusable pending spans
+ *
+ * The caller must allocate it again, for the device only, before it unlocks.
+ *
+ * Return: the stamp that the new block inherits.
+ */
+u64 dmp_pending_take(struct dmp_stream *stream, struct dmp_span *span)
+{
+	struct dmp_block *block = pending_tree_owner(&stream->pending.own, span);
+	u64 stamp = dequeue(&stream->pending, block);
+
+	lockdep_assert_held(&stream->lock);
+	delete_block(stream, block);
+	dmp_pool_free(&stream->pool, span);
+	return stamp;
+}

@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Moving unused blocks and serial numbers between a client and its streams. */
+#include <linux/slab.h>
+
+#include "core/block.h"
+
+/* A busy stream takes longer and longer runs, so that it seldom touches the shared counter. */
+#define FIRST_RUN	1024U
+#define LONGEST_RUN	(1U << 20)
+#define SERIAL_BITS	(64 - DEVMEMPOOL_HANDLE_SLOT_BITS)
+
+/* Shared by all clients, so that one's handle means nothing to another. */
+static atomic64_t next_serial;
+
+void dmp_handles_init(struct dmp_handles *handles)
+{
+	xa_init_flags(&handles->pages, XA_FLAGS_ACCOUNT);
+	mutex_init(&handles->lock);
+	handles->unused = NULL;
+}
+
+void dmp_handles_fini(struct dmp_handles *handles)
+{
+	struct dmp_block *page;
+	unsigned long index;
+
+	xa_for_each(&handles->pages, index, page) {
+		kfree(page);
+		cond_resched();
+	}
+	xa_destroy(&handles->pages);
+}
+
+static int add_page(struct dmp_handles *handles)
+{
+	struct dmp_block *page;
+	unsigned int i;
+
+	static_assert(DMP_PAGE_BLOCKS * sizeof(*page) <= SZ_4K);
+	if (handles->nr_pages == DMP_MAX_HANDLE_PAGES)
+		return -EMFILE;
+	page = kcalloc(DMP_PAGE_BLOCKS, sizeof(*page), GFP_KERNEL_ACCOUNT);
+	if (!page)
+		return -ENOMEM;
+	if (xa_insert(&handles->pages, handles->nr_pages, page, GFP_KERNEL_ACCOUNT)) {
+		kfree(page);
+		return -ENOMEM;
+	}
+	for (i = 0; i < DMP_PAGE_BLOCKS; i++) {
+		page[i].handle = handles->nr_pages * DMP_PAGE_SLOTS + i;
+		dmp_unused_push(&handles->unused, &page[i]);
+	}
+	WRITE_ONCE(handles->nr_pages, handles->nr_pages + 1);
+	return 0;
+}
+
+/* Takes a new run of serial numbers, enough for every block that the cache can hold. */
+void dmp_handle_cache_renew(struct dmp_handle_cache *cache)
+{
+	unsigned int run = clamp(2 * cache->last_run, FIRST_RUN, LONGEST_RUN);
+
+	static_assert(FIRST_RUN >= DMP_CACHED_HANDLES);
+	cache->serial = atomic64_fetch_add(run, &next_serial);
+	/* No handle may be 0, so a run in which they wrap goes unused. */
+	if ((cache->serial ^ (cache->serial + run)) >> SERIAL_BITS)
+		cache->serial = atomic64_fetch_add(run, &next_serial);
+	cache->serials = run;
+	cache->last_run = run;
+}
+
+/* Makes sure of a block and a serial number. Returns 0, -EMFILE or -ENOMEM. */
+int dmp_handle_cache_fill(struct dmp_handle_cache *cache, struct dmp_handles *handles)
+{
+	int err = 0;
+
+	if (!cache->serials)
+		dmp_handle_cache_renew(cache);
+	if (cache->nr_unused)
+		return 0;
+	mutex_lock(&handles->lock);
+	if (!handles->unused)
+		err = add_page(handles);
+	for (; cache->nr_unused < DMP_PAGE_BLOCKS && handles->unused; cache->nr_unused++)
+		dmp_unused_push(&cache->unused, dmp_unused_pop(&handles->unused));
+	mutex_unlock(&handles->lock);
+	return err;
+}
+
+/* Gives the client all unused blocks but @keep. */
+void dmp_handle_cache_drain(struct dmp_handle_cache *cache, struct dmp_handles *handles,
+			    unsigned int keep)
+{
+	mutex_lock(&handles->lock);
+	for (; cache->nr_unused > keep; cache->nr_unused--)
+		dmp_unused_push(&handles->unused, dmp_unused_pop(&cache->unused));
+	mutex_unlock(&handles->lock);
+}

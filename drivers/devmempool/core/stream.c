@@ -1,0 +1,539 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A stream's whole life: its cache, its ring of frees, its lock, its creation and its end. */
+#include <linux/log2.h>
+#include <linux/slab.h>
+
+#include "core/cache.h"
+
+/* Brings the client's and the region's usage up to date with this stream's. */
+void dmp_l2_sample(struct dmp_stream *stream)
+{
+	s64 requested = stream->pool.requested.now - stream->sampled_requested;
+	s64 occupied = stream->pool.occupied.now - stream->sampled_occupied;
+
+	if (!requested && !occupied)
+		return;
+	stream->sampled_requested += requested;
+	stream->sampled_occupied += occupied;
+	dmp_usage_add(&stream->client->usage, requested, occupied);
+	dmp_usage_add(&stream->region->usage, requested, occupied);
+}
+
+static void put_to_l1(struct dmp_stream *stream, struct dmp_span *span)
+{
+	trace_dmp_recycle(stream->client->who.client, dmp_stream_id(stream), span->start,
+			  span->len);
+	dmp_l1_put(&stream->client->l1, span);
+}
+
+static void recycle_whole(struct dmp_stream *stream, struct dmp_span *idle)
+{
+	put_to_l1(stream, dmp_pool_recycle(&stream->pool, idle, idle->start, idle->len));
+}
+
+/* With L1 locked too. The longest spans go first. */
+static void recycle_locked(struct dmp_stream *stream, u64 keep)
+{
+	struct dmp_pool *pool = &stream->pool;
+	u64 surplus;
+
+	while ((surplus = round_up(dmp_pool_surplus(pool, keep), pool->settings.unit))) {
+		struct dmp_span *idle = dmp_layers_largest(&pool->layers), *part = NULL;
+
+		if (surplus < idle->len)
+			part = dmp_pool_recycle(pool, idle, dmp_span_end(idle) - surplus, surplus);
+		if (part)
+			put_to_l1(stream, part);
+		else
+			recycle_whole(stream, idle);
+		if (unlikely(need_resched()))
+			cond_resched();
+	}
+}
+
+/* Gives L1 all but @keep idle bytes, and returns how many that was. Never fails. */
+u64 dmp_l2_recycle(struct dmp_stream *stream, u64 keep)
+{
+	struct dmp_l1 *l1 = &stream->client->l1;
+	u64 before = dmp_pool_idle(&stream->pool);
+
+	lockdep_assert_held(&stream->lock);
+	if (!dmp_pool_surplus(&stream->pool, keep))
+		return 0;
+	dmp_l2_sample(stream);
+	dmp_l1_lock(l1);
+	recycle_locked(stream, keep);
+	dmp_l1_trim_unlock(l1);
+	return before - dmp_pool_idle(&stream->pool);
+}
+
+/* Gives L1 the idle bytes that keep_idle or the limit leaves no room for. */
+void dmp_l2_trim(struct dmp_stream *stream)
+{
+	const struct dmp_pool *pool = &stream->pool;
+
+	lockdep_assert_held(&stream->lock);
+	dmp_l2_recycle(stream, min(pool->settings.keep_idle,
+				   dmp_room(pool->settings.limit, pool->occupied.now)));
+}
+
+void dmp_l2_free_slow(struct dmp_stream *stream, struct dmp_span *span)
+{
+	struct dmp_l1 *l1 = &stream->client->l1;
+	struct dmp_pool *pool = &stream->pool;
+	u64 len = span->len;
+
+	lockdep_assert_held(&stream->lock);
+	if (len >= pool->settings.direct_from && !pool->settings.fixed) {
+		dmp_pool_disown(pool, len);
+		pool->recycles++;
+	} else {
+		span = dmp_pool_free(pool, span);
+		span = dmp_pool_rejects(pool, span, len) ?
+		       dmp_pool_recycle(pool, span, span->start, span->len) : NULL;
+	}
+	if (span) {
+		dmp_l2_sample(stream);
+		dmp_l1_lock(l1);
+		put_to_l1(stream, span);
+		dmp_l1_trim_unlock(l1);
+	}
+	dmp_l2_trim(stream);
+}
+
+/* Takes a span from L1, which is locked, and unlocks that. */
+static struct dmp_span *take_and_unlock(struct dmp_stream *stream, const struct dmp_fit *fit,
+					enum dmp_reach reach)
+{
+	struct dmp_l1 *l1 = &stream->client->l1;
+	struct dmp_span *span = ERR_PTR(-EDQUOT);
+
+	lockdep_assert_held(&stream->lock);
+	if (dmp_pool_may_grow(&stream->pool, fit->len))
+		span = dmp_l1_take(l1, fit, reach);
+	dmp_l1_trim_unlock(l1);
+	if (IS_ERR(span))
+		return span;
+	dmp_pool_adopt(&stream->pool, span->len);
+	trace_dmp_grow(l1->client, dmp_stream_id(stream), span->start, span->len);
+	return span;
+}
+
+/**
+ * dmp_l2_refill() - empty the cache into L1, and take the best fit from there
+ * @stream: a stream that is not fixed
+ * @fit: the request
+ * @reach: how far L1 goes
+ *
+ * Return: the span, occupied; or an ERR_PTR() as from dmp_l1_take().
+ */
+struct dmp_span *dmp_l2_refill(struct dmp_stream *stream, const struct dmp_fit *fit,
+			       enum dmp_reach reach)
+{
+	dmp_l1_lock(&stream->client->l1);
+	recycle_locked(stream, 0);
+	return take_and_unlock(stream, fit, reach);
+}
+
+/* Like dmp_l2_refill() with DMP_GROW, but the stream keeps its cache. */
+struct dmp_span *dmp_l2_extend(struct dmp_stream *stream, const struct dmp_fit *fit)
+{
+	dmp_l1_lock(&stream->client->l1);
+	return take_and_unlock(stream, fit, DMP_GROW);
+}
+
+/* Makes a range idle in L2, from L1 or the region. Errors are as from dmp_l1_take(). */
+int dmp_l2_borrow(struct dmp_stream *stream, u64 start, u64 len)
+{
+	struct dmp_l1 *l1 = &stream->client->l1;
+	struct dmp_span *span;
+
+	lockdep_assert_held(&stream->lock);
+	if (!dmp_pool_may_grow(&stream->pool, len))
+		return stream->pool.settings.fixed ? -ESTALE : -EDQUOT;
+	dmp_l1_lock(l1);
+	span = dmp_l1_take_at(l1, start, len);
+	dmp_l1_trim_unlock(l1);
+	if (IS_ERR(span))
+		return PTR_ERR(span);
+	trace_dmp_grow(l1->client, dmp_stream_id(stream), start, len);
+	dmp_pool_grow(&stream->pool, span);
+	return 0;
+}
+
+/* Lets a fixed pool, at its end, give its memory back. */
+void dmp_l2_unfix(struct dmp_stream *stream)
+{
+	struct dmp_l1 *l1 = &stream->client->l1;
+
+	lockdep_assert_held(&stream->lock);
+	if (!stream->pool.settings.fixed)
+		return;
+	WRITE_ONCE(stream->pool.settings.fixed, false);
+	dmp_l1_lock(l1);
+	dmp_spanset_remove(&l1->fixed_ranges, stream->fixed_range);
+	dmp_l1_unlock(l1);
+	dmp_span_delete(stream->fixed_range);
+}
+
+static void end_run(struct dmp_stream *stream, struct dmp_span *run)
+{
+	u64 len = run->len;
+
+	dmp_spanset_add(&stream->pool.idle, run);
+	dmp_waiters_notify(&stream->region->waiters, dmp_idle_gain(len, 1));
+}
+
+/* Blocks are often freed in address order. Joining those that touch saves a tree search each. */
+static struct dmp_span *extend_run(struct dmp_stream *stream, struct dmp_span *run,
+				   struct dmp_span *span)
+{
+	dmp_pool_vacate(&stream->pool, span->len);
+	if (!run)
+		return span;
+	if (dmp_span_end(run) != span->start) {
+		if (dmp_span_end(span) != run->start) {
+			end_run(stream, run);
+			return span;
+		}
+		run->start = span->start;
+	}
+	run->len += span->len;
+	dmp_spanset_keep_node(&stream->pool.idle, span);
+	return run;
+}
+
+/* Frees the blocks of the entries before @tail. */
+void dmp_ring_read(struct dmp_stream *stream, u32 tail)
+{
+	struct devmempool_stream_page *page = stream->timeline.page;
+	bool keeps_all = dmp_l2_keeps_all(stream);
+	struct dmp_span *run = NULL;
+	u32 head = stream->head;
+
+	lockdep_assert_held(&stream->lock);
+	if (tail >= DEVMEMPOOL_RING_ENTRIES || stream->timeline.detached)
+		return;
+	while (head != tail) {
+		u64 handle = READ_ONCE(page->ring[head].handle);
+		u64 point = READ_ONCE(page->ring[head].point);
+		struct dmp_block *block;
+
+		head = dmp_ring_next(head);
+		block = dmp_handle_cache_find(&stream->handle_cache, &stream->client->handles,
+					      handle);
+		if (unlikely(!dmp_block_is_live_on(block, stream, handle))) {
+			WRITE_ONCE(page->rejected, ++stream->rejected);
+		} else if (likely(keeps_all && dmp_block_is_idle_at_once(stream, block, point))) {
+			dmp_block_retire(stream, block, max(block->stamp, point));
+			run = extend_run(stream, run, block->span);
+			dmp_block_delete(stream, block);
+		} else {
+			dmp_block_put(stream, block,
+				      min(point, dmp_timeline_submitted(&stream->timeline)));
+		}
+	}
+	if (run)
+		end_run(stream, run);
+	dmp_ring_advance(stream, head);
+}
+
+static void on_fence_signalled(struct work_struct *work)
+{
+	struct dmp_stream *stream = container_of(work, struct dmp_stream, timeline.signalled);
+
+	dmp_stream_lock(stream);
+	if (stream->timeline.detached)
+		dmp_l1_kick(&stream->client->l1);
+	dmp_stream_unlock(stream);
+}
+
+/* A stream that has yet to be started, or NULL. */
+struct dmp_stream *dmp_stream_new(struct dmp_client *client)
+{
+	struct dmp_stream *stream = kvzalloc(sizeof(*stream), GFP_KERNEL_ACCOUNT);
+
+	if (!stream)
+		return NULL;
+	if (dmp_timeline_init(&stream->timeline, &client->pollers, on_fence_signalled)) {
+		kvfree(stream);
+		return NULL;
+	}
+	stream->client = client;
+	stream->region = client->l1.region;
+	mutex_init(&stream->lock);
+	INIT_LIST_HEAD(&stream->blocks);
+	INIT_LIST_HEAD(&stream->pending.exported);
+	dmp_spanset_init(&stream->pending.spans, &stream->pending.layers);
+	return stream;
+}
+
+/* Makes a new or destroyed stream the stream @id. */
+void dmp_stream_start(struct dmp_stream *stream, u64 id, u64 unit)
+{
+	dmp_stream_lock_stale(stream);
+	stream->head = 0;
+	stream->rejected = 0;
+	stream->l2_misses = 0;
+	dmp_pool_fini(&stream->pool);
+	dmp_pool_init(&stream->pool, unit);
+	dmp_timeline_start(&stream->timeline, id);
+	dmp_stream_unlock(stream);
+}
+
+/* It holds no memory and no block. */
+void dmp_stream_delete(struct dmp_stream *stream)
+{
+	WARN_ON_ONCE(stream->pool.held.now || stream->nr_blocks);
+	dmp_timeline_fini(&stream->timeline);
+	dmp_spanset_clear(&stream->pending.spans);
+	dmp_pool_fini(&stream->pool);
+	kvfree(stream);
+}
+
+/* Follows the completion of a point. */
+void dmp_stream_progress(struct dmp_stream *stream)
+{
+	lockdep_assert_held(&stream->lock);
+	dmp_pending_retire(stream);
+	/* What this frees on other streams is unknown until someone locks them. */
+	if (READ_ONCE(stream->timeline.awaited))
+		dmp_waiters_notify_all(&stream->region->waiters);
+}
+
+/* Takes in all that has been submitted, completed and freed without a call. */
+void dmp_stream_refresh(struct dmp_stream *stream)
+{
+	u32 tail = dmp_ring_look(stream);
+
+	if (tail != stream->head)
+		dmp_ring_read(stream, tail);
+}
+
+/* @point has been submitted. */
+void dmp_stream_complete(struct dmp_stream *stream, u64 point)
+{
+	lockdep_assert_held(&stream->lock);
+	if (!dmp_timeline_complete(&stream->timeline, point))
+		return;
+	/* A later fence may have signalled already, and waited only for one that this overtook. */
+	if (stream->timeline.nr_fences)
+		dmp_timeline_catch_up(&stream->timeline);
+	dmp_stream_progress(stream);
+}
+
+/* Locks a stream, and refreshes it unless it has been destroyed. */
+void dmp_stream_lock(struct dmp_stream *stream)
+{
+	dmp_stream_lock_stale(stream);
+	if (dmp_stream_id(stream) != DMP_NO_STREAM)
+		dmp_stream_refresh(stream);
+}
+
+/* Locks a stream and brings it wholly up to date, unless it has been destroyed. */
+bool dmp_stream_lock_live(struct dmp_stream *stream)
+{
+	dmp_stream_lock(stream);
+	if (dmp_stream_id(stream) == DMP_NO_STREAM) {
+		dmp_stream_unlock(stream);
+		return false;
+	}
+	dmp_pending_retire_shared(stream);
+	return true;
+}
+
+/* Locks, without refreshing, the stream that has this block; NULL if the struct is unused. */
+struct dmp_stream *dmp_block_lock_stream(struct dmp_block *block)
+{
+	struct dmp_stream *stream;
+	unsigned int tries;
+
+	/* One block moves at most twice: to stream 0, and then out of use. */
+	for (tries = 0; tries < 2 && (stream = READ_ONCE(block->stream)); tries++) {
+		dmp_stream_lock_stale(stream);
+		if (READ_ONCE(block->stream) == stream)
+			return stream;
+		dmp_stream_unlock(stream);
+	}
+	return NULL;
+}
+
+/* The live block that @handle names, with its stream locked; or NULL. */
+struct dmp_block *dmp_block_lock(struct dmp_client *client, u64 handle)
+{
+	struct dmp_block *block = dmp_handles_find(&client->handles, handle);
+	struct dmp_stream *stream = block ? dmp_block_lock_stream(block) : NULL;
+
+	if (!stream)
+		return NULL;
+	dmp_stream_refresh(stream);
+	if (dmp_block_is_live_on(block, stream, handle))
+		return block;
+	dmp_stream_unlock(stream);
+	return NULL;
+}
+
+static atomic64_t last_serial;
+
+static struct dmp_stream *add_stream(struct dmp_client *client)
+{
+	struct dmp_stream *stream = dmp_stream_new(client);
+	int err;
+
+	if (!stream)
+		return ERR_PTR(-ENOMEM);
+	err = xa_alloc(&client->streams, &stream->index, stream, XA_LIMIT(1, DMP_MAX_STREAMS),
+		       GFP_KERNEL_ACCOUNT);
+	if (err) {
+		dmp_stream_delete(stream);
+		return ERR_PTR(err == -EBUSY ? -EMFILE : err);
+	}
+	if (stream->index < DMP_FIRST_STREAMS)
+		/* Pairs with dmp_client_peek_stream(). */
+		smp_store_release(&client->first_streams[stream->index], stream);
+	return stream;
+}
+
+int dmp_client_add_stream(struct dmp_client *client, struct devmempool_stream_create *args)
+{
+	struct dmp_l1 *l1 = &client->l1;
+	struct dmp_stream *stream;
+	u64 unit;
+
+	dmp_l1_lock(l1);
+	stream = list_first_entry_or_null(&client->unused_streams, struct dmp_stream, unused_node);
+	if (stream)
+		list_del(&stream->unused_node);
+	dmp_l1_unlock(l1);
+	stream = stream ?: add_stream(client);
+	if (IS_ERR(stream))
+		return PTR_ERR(stream);
+
+	dmp_l1_lock(l1);
+	WRITE_ONCE(client->nr_streams, client->nr_streams + 1);
+	unit = l1->pool.settings.unit;
+	dmp_l1_unlock(l1);
+	args->out_stream = atomic64_inc_return(&last_serial) << DMP_STREAM_INDEX_BITS | stream->index;
+	args->out_page_offset = dmp_shared_page_offset(stream->index);
+	dmp_stream_start(stream, args->out_stream, unit);
+	return 0;
+}
+
+/* Leaves a drained stream with no block and no memory. */
+static u64 empty(struct dmp_stream *stream, struct dmp_stream *root)
+{
+	u64 blocks;
+
+	dmp_l2_unfix(stream);
+	blocks = dmp_stream_free_blocks(stream, false);
+	dmp_stream_lock_root(root);
+	dmp_pending_transfer(stream, root);
+	dmp_l2_sample(stream);
+	dmp_l2_sample(root);
+	dmp_stream_unlock(root);
+	dmp_l2_recycle(stream, 0);
+	dmp_handle_cache_drain(&stream->handle_cache, &stream->client->handles, 0);
+	return blocks;
+}
+
+/* Adds to @sum the figures that outlive the stream. */
+void dmp_stream_add_history(const struct dmp_stream *stream, struct devmempool_figures *sum)
+{
+	const struct dmp_pool *pool = &stream->pool;
+
+	sum->allocations += pool->allocations;
+	sum->frees += pool->frees;
+	sum->failures += pool->failures;
+	sum->l2_misses += stream->l2_misses;
+	sum->peak_requested = max(sum->peak_requested, pool->requested.peak);
+	sum->peak_occupied = max(sum->peak_occupied, pool->occupied.peak);
+}
+
+int dmp_client_remove_stream(struct dmp_client *client, struct devmempool_stream_destroy *args)
+{
+	struct dmp_l1 *l1 = &client->l1;
+	struct dmp_stream *stream;
+
+	if (args->stream == DEVMEMPOOL_CLIENT_STREAM)
+		return -EINVAL;
+	stream = dmp_client_lock_settled(client, args->stream);
+	if (!stream)
+		return -ENOENT;
+	if (stream->busy || !dmp_timeline_drained(&stream->timeline)) {
+		dmp_stream_unlock(stream);
+		return -EBUSY;
+	}
+	args->out_blocks = empty(stream, client->root);
+	dmp_timeline_stop(&stream->timeline);
+	xa_clear_mark(&client->streams, stream->index, DMP_STREAM_WATCHED);
+
+	dmp_l1_lock(l1);
+	dmp_stream_add_history(stream, &client->past);
+	list_add_tail(&stream->unused_node, &client->unused_streams);
+	WRITE_ONCE(client->nr_streams, client->nr_streams - 1);
+	dmp_l1_unlock(l1);
+	dmp_stream_unlock(stream);
+	dmp_waiters_notify_all(&client->region->waiters);
+	return 0;
+}
+
+static void exchange(u64 *setting, __u64 *field, bool set)
+{
+	if (set)
+		WRITE_ONCE(*setting, *field);
+	*field = *setting;
+}
+
+static void exchange_settings(struct dmp_settings *settings, struct devmempool_configure *args)
+{
+	exchange(&settings->unit, &args->unit, args->flags & DEVMEMPOOL_SET_UNIT);
+	exchange(&settings->limit, &args->limit, args->flags & DEVMEMPOOL_SET_LIMIT);
+	exchange(&settings->keep_idle, &args->keep_idle, args->flags & DEVMEMPOOL_SET_KEEP_IDLE);
+	exchange(&settings->layer_spans, &args->layer_spans,
+		 args->flags & DEVMEMPOOL_SET_LAYER_SPANS);
+	exchange(&settings->direct_from, &args->direct_from,
+		 args->flags & DEVMEMPOOL_SET_DIRECT_FROM);
+}
+
+int dmp_stream_configure(struct dmp_client *client, struct devmempool_configure *args)
+{
+	struct dmp_l1 *l1 = &client->l1;
+	struct dmp_stream *stream;
+
+	if (args->flags & DEVMEMPOOL_SET_UNIT &&
+	    (args->unit & (args->unit - 1) || args->unit < client->region->min_unit ||
+	     args->unit > DMP_MAX_UNIT))
+		return -EINVAL;
+	stream = dmp_client_lock_settled(client, args->stream);
+	if (!stream)
+		return -ENOENT;
+	if (stream == client->root) {
+		dmp_l1_lock(l1);
+		exchange_settings(&l1->pool.settings, args);
+		dmp_l1_trim_unlock(l1);
+		dmp_client_review_limits(client);
+		WRITE_ONCE(stream->pool.settings.unit, args->unit);
+	} else {
+		exchange_settings(&stream->pool.settings, args);
+		dmp_l2_trim(stream);
+	}
+	dmp_stream_unlock(stream);
+	if (args->flags)
+		dmp_waiters_notify_all(&client->region->waiters);
+	return 0;
+}
+
+int dmp_stream_recycle(struct dmp_client *client, struct devmempool_recycle *args)
+{
+	struct dmp_stream *stream;
+
+	args->out_bytes = 0;
+	if (args->stream == DEVMEMPOOL_CLIENT_STREAM)
+		return dmp_client_recycle(client, args->keep, &args->out_bytes);
+	stream = dmp_client_lock_settled(client, args->stream);
+	if (!stream)
+		return -ENOENT;
+	args->out_bytes = dmp_l2_recycle(stream, args->keep);
+	dmp_stream_unlock(stream);
+	return 0;
+}

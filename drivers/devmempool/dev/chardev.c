@@ -1,0 +1,306 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Giving regions their nodes and taking them away, and the control node that asks for that. */
+#include <linux/miscdevice.h>
+#include <linux/slab.h>
+
+#include "dev/ioctl.h"
+
+struct dmp_chardev {
+	struct list_head link;
+	struct dmp_region *region;
+	/* The device-tree node that asked for it, or NULL. */
+	const struct device *dev;
+	struct dmp_miscdev miscdev;
+	struct dmp_miscdev heap;
+};
+
+/* Outside every other lock of ours. */
+static DEFINE_MUTEX(chardevs_lock);
+static LIST_HEAD(chardevs);
+/* Regions that have lost their nodes but may still have clients. */
+static LIST_HEAD(orphans);
+
+static int add_miscdev(struct dmp_miscdev *miscdev, struct dmp_region *region,
+		       const struct file_operations *ops)
+{
+	int err;
+
+	miscdev->region = region;
+	miscdev->misc = (struct miscdevice){
+		.minor = MISC_DYNAMIC_MINOR,
+		.name = miscdev->name,
+		.nodename = miscdev->path,
+		.mode = 0600,
+		.fops = ops,
+	};
+	err = misc_register(&miscdev->misc);
+	if (err)
+		miscdev->region = NULL;
+	return err;
+}
+
+static void remove_miscdev(struct dmp_miscdev *miscdev)
+{
+	if (miscdev->region)
+		misc_deregister(&miscdev->misc);
+	miscdev->region = NULL;
+}
+
+static int add_miscdevs(struct dmp_chardev *node)
+{
+	struct dmp_region *region = node->region;
+	bool is_default = !strcmp(region->name, DEVMEMPOOL_DEFAULT_REGION);
+	int err;
+
+	snprintf(node->miscdev.path, sizeof(node->miscdev.path), "devmempool%s%s",
+		 is_default ? "" : "-", is_default ? "" : region->name);
+	strscpy(node->miscdev.name, node->miscdev.path, sizeof(node->miscdev.name));
+	err = add_miscdev(&node->miscdev, region, &dmp_file_ops);
+	if (err || !region->heap[0])
+		return err;
+	snprintf(node->heap.name, sizeof(node->heap.name), "devmempool_heap-%s", region->heap);
+	snprintf(node->heap.path, sizeof(node->heap.path), "dma_heap/%s", region->heap);
+	return add_miscdev(&node->heap, region, &dmp_heap_ops);
+}
+
+static void free_chardev(struct dmp_chardev *node)
+{
+	list_del(&node->link);
+	remove_miscdev(&node->heap);
+	remove_miscdev(&node->miscdev);
+	dmp_region_put(node->region);
+	kfree(node);
+}
+
+static void free_vacant_orphans(void)
+{
+	struct dmp_chardev *node, *next;
+
+	list_for_each_entry_safe(node, next, &orphans, link)
+		if (!READ_ONCE(node->region->nr_clients))
+			free_chardev(node);
+}
+
+/* Takes a region's nodes away, even if it is in use. */
+static void orphan(struct dmp_chardev *node)
+{
+	remove_miscdev(&node->heap);
+	remove_miscdev(&node->miscdev);
+	dmp_region_remove(node->region, true);
+	list_move(&node->link, &orphans);
+	free_vacant_orphans();
+}
+
+static int check_vacant(struct dmp_config *config)
+{
+	const struct devmempool_region_create *args = &config->args;
+	const struct dmp_chardev *node;
+	unsigned int count = 0;
+
+	list_for_each_entry(node, &chardevs, link) {
+		if (!strcmp(node->region->name, args->name))
+			return dmp_config_fail(config, -EEXIST,
+					       "that name is taken: choose another, or destroy the region that has it");
+		if (args->heap[0] && !strcmp(node->region->heap, args->heap))
+			return dmp_config_fail(config, -EEXIST,
+					       "region %s is heap %s already: choose another heap name",
+					       node->region->name, args->heap);
+		count++;
+	}
+	if (count == DMP_MAX_REGIONS)
+		return dmp_config_fail(config, -EMFILE,
+				       "there are %u regions already: destroy one first", count);
+	return 0;
+}
+
+static int add_chardev(struct dmp_config *config)
+{
+	struct dmp_chardev *node = kzalloc(sizeof(*node), GFP_KERNEL);
+	struct dmp_region *region;
+	int err;
+
+	if (!node)
+		return -ENOMEM;
+	region = dmp_region_create(config);
+	if (IS_ERR(region)) {
+		kfree(node);
+		return PTR_ERR(region);
+	}
+	node->region = region;
+	node->dev = config->dev;
+	list_add_tail(&node->link, &chardevs);
+	err = add_miscdevs(node);
+	if (err) {
+		orphan(node);
+		/* The misc core says EBUSY when it has no minor number left. */
+		return err == -EBUSY ? -EMFILE : -ENOMEM;
+	}
+	pr_info("region %s: %lluK, the largest of its %zu segments %lluK\n", region->name,
+		region->memory.size >> 10, region->memory.nr_segments,
+		region->memory.largest_segment >> 10);
+	return 0;
+}
+
+/* Makes a region and its nodes. A failure is logged, and its cause left in the request. */
+int dmp_chardev_create(struct dmp_config *config)
+{
+	struct devmempool_region_create *args = &config->args;
+	int err;
+
+	args->out_error[0] = '\0';
+	if (mutex_lock_killable(&chardevs_lock))
+		return -EINTR;
+	err = dmp_config_check(config) ?: check_vacant(config) ?: add_chardev(config);
+	mutex_unlock(&chardevs_lock);
+	if (err && !args->out_error[0])
+		dmp_config_fail(config, err,
+				"the kernel ran short (error %d): free some memory and try again", err);
+	if (err)
+		pr_err("cannot create region " DMP_TEXT_FORMAT ": %s\n",
+		       (int)strnlen(args->name, sizeof(args->name)), args->name, args->out_error);
+	return err;
+}
+
+/* So that a client which has just ended does not count as using the region. */
+static void flush_clients(struct dmp_region *region)
+{
+	struct dmp_client *client;
+
+	dmp_for_each_client(client, region)
+		if (dmp_client_has_ended(client))
+			dmp_client_flush(client);
+}
+
+static int dmp_chardev_destroy(const char *name)
+{
+	struct dmp_chardev *node;
+	int err = -ENOENT;
+
+	if (mutex_lock_killable(&chardevs_lock))
+		return -EINTR;
+	list_for_each_entry(node, &chardevs, link) {
+		if (strcmp(node->region->name, name))
+			continue;
+		flush_clients(node->region);
+		err = dmp_region_remove(node->region, false);
+		if (!err)
+			free_chardev(node);
+		break;
+	}
+	mutex_unlock(&chardevs_lock);
+	return err;
+}
+
+/* Destroys the region of a device-tree node that is going away, even if it is in use. */
+void dmp_chardev_destroy_for(const struct device *dev)
+{
+	struct dmp_chardev *node;
+
+	mutex_lock(&chardevs_lock);
+	list_for_each_entry(node, &chardevs, link) {
+		if (node->dev != dev)
+			continue;
+		orphan(node);
+		break;
+	}
+	mutex_unlock(&chardevs_lock);
+}
+
+/*
+ * No file is open, so every client has ended, and at worst waits for its grace
+ * period. Pages that are still pinned are left to whoever has the pin.
+ */
+static void wait_until_vacant(struct dmp_region *region)
+{
+	WRITE_ONCE(region->unloading, true);
+	flush_clients(region);
+	wait_event_idle(region->vacated, !READ_ONCE(region->nr_clients));
+}
+
+/* Destroys every region, as the module unloads. */
+void dmp_chardevs_exit(void)
+{
+	struct dmp_chardev *node, *next;
+
+	mutex_lock(&chardevs_lock);
+	list_for_each_entry_safe(node, next, &chardevs, link) {
+		remove_miscdev(&node->heap);
+		remove_miscdev(&node->miscdev);
+		wait_until_vacant(node->region);
+		dmp_region_remove(node->region, true);
+		free_chardev(node);
+	}
+	list_for_each_entry(node, &orphans, link)
+		wait_until_vacant(node->region);
+	free_vacant_orphans();
+	mutex_unlock(&chardevs_lock);
+}
+
+static int ioctl_create(struct dmp_call *call)
+{
+	struct devmempool_region_create *args = &call->args.region_create;
+	struct dmp_config config = { .args = *args };
+	int err;
+
+	if (args->reserved)
+		return -EOPNOTSUPP;
+	memset(config.args.out_error, 0, sizeof(config.args.out_error));
+	err = dmp_chardev_create(&config);
+	memcpy(args->out_error, config.args.out_error, sizeof(args->out_error));
+	if (err || !dmp_call_reply(call))
+		return err;
+	dmp_chardev_destroy(args->name);
+	return -EFAULT;
+}
+
+static int ioctl_destroy(struct dmp_call *call)
+{
+	const struct devmempool_region_destroy *args = &call->args.region_destroy;
+
+	if (strnlen(args->name, sizeof(args->name)) == sizeof(args->name))
+		return -EINVAL;
+	return dmp_chardev_destroy(args->name);
+}
+
+static long control_ioctl(struct file *filp, unsigned int cmd, unsigned long arg)
+{
+	static const struct dmp_command create =
+		DMP_COMMAND(ioctl_create, region_create, out_error,
+			    DEVMEMPOOL_REGION_WRITE_COMBINED | DEVMEMPOOL_REGION_NUMA_NODE,
+			    DMP_REPLIES | DMP_ADMIN);
+	static const struct dmp_command destroy =
+		DMP_COMMAND(ioctl_destroy, region_destroy, name, 0, DMP_ADMIN);
+
+	switch (cmd) {
+	case DEVMEMPOOL_IOC_REGION_CREATE:
+		return dmp_call(&create, NULL, (void __user *)arg);
+	case DEVMEMPOOL_IOC_REGION_DESTROY:
+		return dmp_call(&destroy, NULL, (void __user *)arg);
+	default:
+		return -ENOTTY;
+	}
+}
+
+static const struct file_operations control_ops = {
+	.owner = THIS_MODULE,
+	.open = nonseekable_open,
+	.unlocked_ioctl = control_ioctl,
+	.compat_ioctl = compat_ptr_ioctl,
+};
+
+static struct miscdevice control = {
+	.minor = MISC_DYNAMIC_MINOR,
+	.name = "devmempool-control",
+	.mode = 0600,
+	.fops = &control_ops,
+};
+
+int dmp_control_init(void)
+{
+	return dmp_driver_core_errno(misc_register(&control));
+}
+
+void dmp_control_exit(void)
+{
+	misc_deregister(&control);
+}

@@ -1,0 +1,81 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The nodes under /dev, their open files, and the three ways to ask for a region. */
+#ifndef _DEVMEMPOOL_DEV_H
+#define _DEVMEMPOOL_DEV_H
+
+#include <linux/devmempool.h>
+#include <linux/errno.h>
+#include <linux/fs.h>
+#include <linux/miscdevice.h>
+
+#include "core/core.h"
+
+struct dmp_region;
+
+/**
+ * struct dmp_miscdev - such a node
+ * @misc: the device
+ * @region: the region; it outlasts every open() of the node
+ * @name: the device's name
+ * @path: the node's path under /dev
+ */
+struct dmp_miscdev {
+	struct miscdevice misc;
+	struct dmp_region *region;
+	char name[sizeof("devmempool_heap-") + DEVMEMPOOL_NAME_SIZE];
+	char path[sizeof("devmempool-") + DEVMEMPOOL_NAME_SIZE];
+};
+
+/* For the open() of its file operations. */
+static inline struct dmp_region *dmp_miscdev_region(const struct file *filp)
+{
+	return container_of(filp->private_data, struct dmp_miscdev, misc)->region;
+}
+
+/* For the result of a registration whose arguments are right: EINVAL then means no memory. */
+static inline int dmp_driver_core_errno(int err)
+{
+	return err == -EINVAL ? -ENOMEM : err;
+}
+
+int dmp_chardev_create(struct dmp_config *config);
+void dmp_chardev_destroy_for(const struct device *dev);
+void dmp_chardevs_exit(void);
+
+int dmp_control_init(void);
+void dmp_control_exit(void);
+
+/* of.c */
+bool dmp_of_has_region(void);
+int dmp_of_init(void);
+void dmp_of_exit(void);
+
+/* params.c */
+int dmp_params_create_region(void);
+
+/**
+ * struct dmp_file - the file's private data
+ * @client: its client, or NULL for an observer
+ * @region: its region
+ * @recorder: its recorder, or NULL; set once
+ */
+struct dmp_file {
+	struct dmp_client *client;
+	struct dmp_region *region;
+	struct dmp_recorder *recorder;
+};
+
+/* file.c */
+extern const struct file_operations dmp_file_ops;
+int dmp_files_init(void);
+void dmp_files_exit(void);
+
+/* mmap.c */
+int dmp_mmap(struct file *filp, struct vm_area_struct *vma);
+
+/* ioctl.c */
+long dmp_ioctl(struct file *filp, unsigned int cmd, unsigned long arg);
+
+extern const struct file_operations dmp_heap_ops;
+
+#endif /* _DEVMEMPOOL_DEV_H */

@@ -1,0 +1,144 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Opening, polling and closing a region's node. */
+#include <linux/mount.h>
+#include <linux/poll.h>
+#include <linux/pseudo_fs.h>
+#include <linux/seq_file.h>
+#include <linux/slab.h>
+
+#include "compat.h"
+#include "dev/dev.h"
+#include "stats/stats.h"
+
+#define DMP_FS_MAGIC	0x444d504c
+
+/* Each client needs an inode of its own, so that revoking unmaps its pages and nobody else's. */
+static struct vfsmount *inode_mount;
+
+static int init_fs_context(struct fs_context *context)
+{
+	return init_pseudo(context, DMP_FS_MAGIC) ? 0 : -ENOMEM;
+}
+
+/* With an owner, the mount would keep the module loaded. Every inode has a file that does. */
+static struct file_system_type inode_fs = {
+	.name = KBUILD_MODNAME,
+	.init_fs_context = init_fs_context,
+	.kill_sb = kill_anon_super,
+};
+
+int dmp_files_init(void)
+{
+	inode_mount = kern_mount(&inode_fs);
+	return PTR_ERR_OR_ZERO(inode_mount);
+}
+
+void dmp_files_exit(void)
+{
+	kern_unmount(inode_mount);
+}
+
+static int open_client(struct file *filp, struct dmp_file *file)
+{
+	struct inode *inode = alloc_anon_inode(inode_mount->mnt_sb);
+
+	if (IS_ERR(inode))
+		return PTR_ERR(inode);
+	file->client = dmp_client_create(file->region, inode->i_mapping);
+	if (IS_ERR(file->client)) {
+		iput(inode);
+		return PTR_ERR(file->client);
+	}
+	filp->f_mapping = inode->i_mapping;
+	filp->f_mode |= DMP_FMODE_LARGE_OFFSETS;
+	return 0;
+}
+
+static int file_open(struct inode *node, struct file *filp)
+{
+	struct dmp_file *file;
+	int err;
+
+	if (!(filp->f_mode & FMODE_READ))
+		return -EINVAL;
+	file = kzalloc(sizeof(*file), GFP_KERNEL_ACCOUNT);
+	if (!file)
+		return -ENOMEM;
+	file->region = dmp_miscdev_region(filp);
+	err = filp->f_mode & FMODE_WRITE ? open_client(filp, file) : 0;
+	if (err) {
+		kfree(file);
+		return err;
+	}
+	dmp_region_get(file->region);
+	filp->private_data = file;
+	return nonseekable_open(node, filp);
+}
+
+static int file_release(struct inode *node, struct file *filp)
+{
+	struct dmp_file *file = filp->private_data;
+	struct inode *inode = filp->f_mapping->host;
+
+	if (file->recorder) {
+		dmp_recorder_stop(file->recorder);
+		dmp_region_listen(file->region, -1);
+	}
+	if (file->client) {
+		dmp_client_end(file->client);
+		filp->f_mapping = node->i_mapping;
+		iput(inode);
+	}
+	dmp_region_put(file->region);
+	kfree(file);
+	return 0;
+}
+
+static __poll_t file_poll(struct file *filp, poll_table *table)
+{
+	struct dmp_client *client = ((struct dmp_file *)filp->private_data)->client;
+
+	if (!client)
+		return 0;
+	poll_wait(filp, &client->pollers, table);
+	return dmp_watch_is_ready(client) ? EPOLLIN | EPOLLRDNORM : 0;
+}
+
+static void show_stat(struct seq_file *out, const char *key, u64 value)
+{
+	seq_printf(out, "devmempool-%s:\t%llu\n", key, value);
+}
+
+static void file_show_fdinfo(struct seq_file *out, struct file *filp)
+{
+	struct dmp_file *file = filp->private_data;
+	struct devmempool_figures stats;
+
+	seq_printf(out, "devmempool-region:\t%s\n", file->region->name);
+	if (!file->client)
+		return;
+	dmp_client_stats(file->client, &stats);
+	show_stat(out, "client", file->client->who.client);
+	show_stat(out, "held", stats.held);
+	show_stat(out, "requested", stats.requested);
+	show_stat(out, "blocks", stats.blocks);
+	show_stat(out, "idle", stats.idle_bytes);
+	show_stat(out, "pending", stats.bytes[DEVMEMPOOL_STATE_PENDING]);
+	show_stat(out, "peak-held", stats.peak_held);
+	show_stat(out, "peak-requested", stats.peak_requested);
+	show_stat(out, "allocations", stats.allocations);
+	show_stat(out, "frees", stats.frees);
+	show_stat(out, "failures", stats.failures);
+}
+
+const struct file_operations dmp_file_ops = {
+	.owner = THIS_MODULE,
+	DMP_FOPS_LARGE_OFFSETS
+	.open = file_open,
+	.release = file_release,
+	.unlocked_ioctl = dmp_ioctl,
+	.compat_ioctl = compat_ptr_ioctl,
+	.mmap = dmp_mmap,
+	.poll = file_poll,
+	.show_fdinfo = file_show_fdinfo,
+};

@@ -1,0 +1,214 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The commands on blocks whose arguments point to more, or carry descriptors. */
+#include <linux/dma-buf.h>
+#include <linux/file.h>
+#include <linux/slab.h>
+
+#include "alloc/alloc.h"
+#include "compat.h"
+#include "dev/ioctl.h"
+#include "dmabuf/dmabuf.h"
+
+/* Handles to copy at a time, on the stack, since freeing must need no memory. */
+#define FREE_STEP	16
+
+static int check_count(u32 count)
+{
+	if (unlikely(!count))
+		return -EINVAL;
+	return unlikely(count > DMP_MAX_BATCH) ? -EMFILE : 0;
+}
+
+static __always_inline int alloc_and_tell(struct dmp_client *client, struct dmp_alloc_ctx *ctx,
+					  struct devmempool_block *out)
+{
+	const struct devmempool_alloc *args = &ctx->args;
+	int err;
+
+	err = dmp_user_probe(args->blocks, (size_t)args->count * args->block_size) ?:
+	      dmp_block_alloc(client, ctx, out);
+	if (unlikely(err))
+		return err;
+	if (args->count == 1 && args->block_size == sizeof(*out))
+		err = dmp_user_put_words(dmp_user_ptr(args->blocks), out, sizeof(*out));
+	else
+		err = dmp_user_put_array(args->blocks, args->block_size, out, sizeof(*out),
+					 args->count);
+	if (unlikely(err))
+		dmp_alloc_undo(client, out, args->count);
+	return err;
+}
+
+/* A batch, or a block whose request points to more. */
+static noinline int alloc_many(struct dmp_client *client, struct dmp_alloc_ctx *ctx)
+{
+	const struct devmempool_alloc *args = &ctx->args;
+	size_t size = sizeof(struct devmempool_block) + (args->lengths ? sizeof(u64) : 0);
+	char label[DEVMEMPOOL_LABEL_SIZE];
+	struct devmempool_block *out;
+	int err;
+
+	err = check_count(args->count);
+	if (!err && args->label) {
+		err = dmp_user_get_label(label, args->label);
+		ctx->label = label;
+	}
+	if (err)
+		return err;
+	out = kvmalloc_array(args->count, size, GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
+	if (!out)
+		return -ENOMEM;
+	if (args->lengths) {
+		ctx->lengths = (u64 *)(out + args->count);
+		if (copy_from_user(out + args->count, dmp_user_ptr(args->lengths),
+				   args->count * sizeof(u64)))
+			err = -EFAULT;
+	}
+	err = err ?: alloc_and_tell(client, ctx, out);
+	kvfree(out);
+	return err;
+}
+
+static noinline long alloc_failed(struct dmp_client *client, const struct devmempool_alloc *args,
+				  struct devmempool_alloc __user *user, int err)
+{
+	if (err != -EINTR)
+		dmp_alloc_count_failure(client, args->stream);
+	if (dmp_is_fail_reason(err) &&
+	    copy_to_user(&user->out_largest, &args->out_largest, sizeof(args->out_largest)))
+		return -EFAULT;
+	return dmp_call_result(err);
+}
+
+long dmp_ioctl_alloc(struct dmp_client *client, struct devmempool_alloc __user *user)
+{
+	struct dmp_alloc_ctx ctx __uninitialized;
+	struct devmempool_alloc *args = &ctx.args;
+	struct devmempool_block out;
+	int err;
+
+	/* The rest is left to the slow path, to spare the fast one from zeroing it. */
+	memset(&ctx, 0, offsetof(struct dmp_alloc_ctx, slow));
+	if (unlikely(dmp_user_get_words(args, user, DEVMEMPOOL_ALLOC_SIZE_MIN)))
+		return -EFAULT;
+	if (args->size != DEVMEMPOOL_ALLOC_SIZE_MIN) {
+		err = dmp_user_check_size(args->size, DEVMEMPOOL_ALLOC_SIZE_MIN) ?:
+		      copy_struct_from_user(args, sizeof(*args), user, args->size);
+		if (err)
+			return err;
+	}
+	err = dmp_user_check_size(args->block_size, sizeof(out));
+	if (likely(!err && args->count == 1 && !(args->lengths | args->label)))
+		err = alloc_and_tell(client, &ctx, &out);
+	else if (!err)
+		err = alloc_many(client, &ctx);
+	return likely(!err) ? 0 : alloc_failed(client, args, user, err);
+}
+
+int dmp_ioctl_free(struct dmp_call *call)
+{
+	struct devmempool_free *args = &call->args.free;
+	const u64 *point = args->flags & DEVMEMPOOL_FREE_AT_POINT ? &args->point : NULL;
+	const u64 __user *from = dmp_user_ptr(args->handles);
+	int err = args->point && !point ? -EINVAL : check_count(args->count);
+	u64 handles[FREE_STEP];
+
+	args->out_freed = 0;
+	while (!err && args->out_freed < args->count) {
+		u32 count = min_t(u32, args->count - args->out_freed, FREE_STEP), i;
+
+		if (copy_from_user(handles, from + args->out_freed, count * sizeof(*handles)))
+			return -EFAULT;
+		for (i = 0; i < count && !err; i++) {
+			err = dmp_block_free(call->client, handles[i], point);
+			args->out_freed += !err;
+		}
+		cond_resched();
+	}
+	return err;
+}
+
+int dmp_ioctl_query(struct dmp_call *call)
+{
+	struct devmempool_query *args = &call->args.query;
+	struct devmempool_extent *extents = NULL;
+	int err;
+
+	if (memchr_inv(args->reserved, 0, sizeof(args->reserved)))
+		return -EOPNOTSUPP;
+	if (!args->extents)
+		return args->capacity ? -EFAULT : dmp_block_query(call->client, args, NULL);
+	err = dmp_user_check_size(args->extent_size, sizeof(*extents)) ?:
+	      dmp_block_query(call->client, args, &extents) ?:
+	      dmp_user_put_array(args->extents, args->extent_size, extents, sizeof(*extents),
+				 args->out_block.extents);
+	kvfree(extents);
+	return err;
+}
+
+int dmp_ioctl_sync(struct dmp_call *call)
+{
+	const struct devmempool_sync *args = &call->args.sync;
+	const void __user *from = dmp_user_ptr(args->ranges);
+	struct devmempool_sync_range range;
+	int err;
+	u32 i;
+
+	err = check_count(args->count) ?: dmp_user_check_size(args->range_size, sizeof(range));
+	for (i = 0; i < args->count && !err; i++, from += args->range_size)
+		err = copy_struct_from_user(&range, sizeof(range), from, args->range_size) ?:
+		      dmp_block_sync(call->client, &range);
+	return err;
+}
+
+int dmp_ioctl_export(struct dmp_call *call)
+{
+	struct devmempool_export *args = &call->args.export;
+	bool read_only = args->flags & DEVMEMPOOL_DMABUF_READ_ONLY;
+	struct dma_buf *dmabuf;
+	int fd, err;
+
+	if (args->reserved)
+		return -EOPNOTSUPP;
+	fd = get_unused_fd_flags(O_CLOEXEC);
+	if (fd < 0)
+		return fd;
+	dmabuf = dmp_block_export(call->client, args->handle, read_only,
+				  read_only ? O_RDONLY : O_RDWR);
+	if (IS_ERR(dmabuf)) {
+		put_unused_fd(fd);
+		return PTR_ERR(dmabuf);
+	}
+	args->out_fd = fd;
+	err = dmp_call_reply(call);
+	if (err) {
+		dma_buf_put(dmabuf);
+		put_unused_fd(fd);
+	} else {
+		fd_install(fd, dmabuf->file);
+	}
+	return err;
+}
+
+int dmp_ioctl_import(struct dmp_call *call)
+{
+	struct devmempool_import *args = &call->args.import;
+	char label[DEVMEMPOOL_LABEL_SIZE] = "";
+	struct dma_buf *dmabuf;
+	int err;
+
+	if (args->reserved)
+		return -EOPNOTSUPP;
+	err = args->label ? dmp_user_get_label(label, args->label) : 0;
+	if (err)
+		return err;
+	dmabuf = dma_buf_get(args->fd);
+	if (IS_ERR(dmabuf))
+		return -EBADF;
+	err = dmp_block_import(call->client, args, label, dmabuf);
+	dma_buf_put(dmabuf);
+	if (err || !dmp_call_reply(call))
+		return err;
+	dmp_alloc_undo(call->client, &args->out_block, 1);
+	return -EFAULT;
+}

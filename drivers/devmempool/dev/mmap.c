@@ -1,0 +1,129 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A client's mappings. They start empty, and each fault asks what the client may see. */
+#include "compat.h"
+#include "dev/dev.h"
+
+/* A fault maps what follows too, since a block is mostly used from end to end. */
+#define FAULT_AROUND	(32 * PAGE_SIZE)
+
+static struct dmp_client *client_of(const struct vm_area_struct *vma)
+{
+	return ((struct dmp_file *)vma->vm_file->private_data)->client;
+}
+
+static vm_fault_t insert_page(struct vm_area_struct *vma, unsigned long at, struct page *page)
+{
+	int err = vm_insert_page(vma, at, page);
+
+	/* EBUSY: it is there already. */
+	return err && err != -EBUSY ? vmf_error(err) : VM_FAULT_NOPAGE;
+}
+
+static vm_fault_t insert_pfn(struct vm_area_struct *vma, unsigned long at, unsigned long pfn)
+{
+	if (vma->vm_flags & VM_PFNMAP)
+		return vmf_insert_pfn(vma, at, pfn);
+	return insert_page(vma, at, pfn_to_page(pfn));
+}
+
+static vm_fault_t memory_fault(struct vm_fault *vmf)
+{
+	struct vm_area_struct *vma = vmf->vma;
+	struct dmp_l1 *l1 = &client_of(vma)->l1;
+	unsigned long at = vmf->address & PAGE_MASK, pfn;
+	vm_fault_t result = VM_FAULT_SIGBUS;
+	u64 address, len;
+
+	/* The task is dying. A retry would spin, were the fault the kernel's own. */
+	if (dmp_l1_lock_killable(l1))
+		return VM_FAULT_SIGBUS;
+	len = dmp_l1_resolve(l1, (u64)vmf->pgoff << PAGE_SHIFT, &address);
+	if (len) {
+		/* Here, since mmap() and mprotect() work it out afresh, and wait for faults. */
+		if (vma->vm_flags & VM_WRITE)
+			vma->vm_page_prot = dmp_prot_dirty(vma->vm_page_prot);
+		len = min_t(u64, len, min(vma->vm_end - at, FAULT_AROUND));
+		pfn = PHYS_PFN(dmp_memory_phys(&l1->region->memory, address, &len));
+		result = insert_pfn(vma, at, pfn);
+		while (result == VM_FAULT_NOPAGE && (len -= PAGE_SIZE) &&
+		       insert_pfn(vma, at += PAGE_SIZE, ++pfn) == VM_FAULT_NOPAGE)
+			;
+		l1->faults++;
+	}
+	dmp_l1_unlock(l1);
+	return result;
+}
+
+/* The shared page at a file offset, or NULL. Once there, it lasts as long as the client. */
+static void *shared_page(struct dmp_client *client, u64 offset)
+{
+	unsigned long index = (offset - DEVMEMPOOL_REGION_PAGE_OFFSET) >> PAGE_SHIFT;
+	struct dmp_stream *stream;
+
+	if (!index)
+		return client->region->page;
+	stream = xa_load(&client->streams, index);
+	return stream ? stream->timeline.page : NULL;
+}
+
+static vm_fault_t shared_page_fault(struct vm_fault *vmf)
+{
+	void *page = shared_page(client_of(vmf->vma), (u64)vmf->pgoff << PAGE_SHIFT);
+
+	return insert_page(vmf->vma, vmf->address & PAGE_MASK, virt_to_page(page));
+}
+
+static const struct vm_operations_struct memory_ops = { .fault = memory_fault };
+static const struct vm_operations_struct shared_page_ops = { .fault = shared_page_fault };
+
+static int map_shared_page(struct dmp_client *client, struct vm_area_struct *vma, u64 offset)
+{
+	bool read_only = offset == DEVMEMPOOL_REGION_PAGE_OFFSET;
+
+	if (vma_pages(vma) != 1 || !shared_page(client, offset))
+		return -EINVAL;
+	if (read_only && vma->vm_flags & VM_WRITE)
+		return -EACCES;
+	vm_flags_mod(vma, VM_MIXEDMAP | VM_DONTEXPAND | VM_DONTDUMP, read_only ? VM_MAYWRITE : 0);
+	vma->vm_ops = &shared_page_ops;
+	return 0;
+}
+
+static bool is_in_mmap_range(struct dmp_l1 *l1, u64 offset, u64 len)
+{
+	const struct dmp_span *mmap_range;
+	bool inside;
+
+	dmp_l1_lock(l1);
+	mmap_range = dmp_spanset_at(&l1->mmap_ranges, offset);
+	inside = mmap_range && len <= dmp_span_end(mmap_range) - offset;
+	dmp_l1_unlock(l1);
+	return inside;
+}
+
+int dmp_mmap(struct file *filp, struct vm_area_struct *vma)
+{
+	struct dmp_client *client = ((struct dmp_file *)filp->private_data)->client;
+	u64 offset = (u64)vma->vm_pgoff << PAGE_SHIFT, len = vma->vm_end - vma->vm_start;
+	const struct dmp_memory *memory;
+
+	if (!client)
+		return -EBADF;
+	if (!(vma->vm_flags & VM_SHARED) || (u64)vma->vm_pgoff >= DMP_MMAP_RANGES_END >> PAGE_SHIFT)
+		return -EINVAL;
+	if (offset >= DEVMEMPOOL_REGION_PAGE_OFFSET && offset < DMP_MMAP_RANGES_START)
+		return map_shared_page(client, vma, offset);
+	memory = &client->region->memory;
+	if (!dmp_memory_can(memory, DEVMEMPOOL_CAP_CPU))
+		return -EOPNOTSUPP;
+	if (len > dmp_room(memory->size, offset) && !is_in_mmap_range(&client->l1, offset, len))
+		return -EINVAL;
+	/* Only pages that are mapped as such can be pinned. */
+	if (dmp_memory_can(memory, DEVMEMPOOL_CAP_PINNABLE))
+		vm_flags_mod(vma, VM_MIXEDMAP | VM_DONTEXPAND | VM_DONTDUMP, 0);
+	else
+		vm_flags_mod(vma, VM_PFNMAP | VM_IO | VM_DONTEXPAND | VM_DONTDUMP, 0);
+	vma->vm_page_prot = dmp_memory_prot(memory, vma->vm_page_prot);
+	vma->vm_ops = &memory_ops;
+	return 0;
+}

@@ -1,0 +1,420 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The exporter. A dma-buf keeps its block's memory, and so its client and the
+ * charge, but never the client's file. It maps by PFN, so no pin can outlive it.
+ */
+#include <linux/dma-direct.h>
+#include <linux/dma-mapping.h>
+#include <linux/sched/signal.h>
+#include <linux/slab.h>
+#include <linux/vmalloc.h>
+
+#include "compat.h"
+#include "core/cache.h"
+#include "dmabuf/dmabuf.h"
+
+struct dmp_export {
+	struct dmp_client *client;
+	struct dmp_block *block;
+	struct dmp_memory *memory;
+	struct devmempool_extent *extents;
+	u32 count;
+	u64 len;
+	bool read_only;
+	/* Guards mappings. */
+	struct mutex lock;
+	struct list_head mappings;
+};
+
+struct device_mapping {
+	struct list_head node;
+	struct device *dev;
+	enum dma_data_direction direction;
+	/* Of memory with no pages: it is mapped in an IOMMU. */
+	bool translated;
+	struct sg_table sgt;
+};
+
+static void unmap_resources(struct device_mapping *mapping, unsigned int count)
+{
+	struct scatterlist *sg;
+	unsigned int i;
+
+	if (!mapping->translated)
+		return;
+	for_each_sg(mapping->sgt.sgl, sg, count, i)
+		dma_unmap_resource(mapping->dev, sg_dma_address(sg), sg->length, mapping->direction,
+				   DMA_ATTR_SKIP_CPU_SYNC);
+}
+
+/* With no IOMMU, dma_map_resource() would ignore the bus's offset, and warn if out of reach. */
+static dma_addr_t map_resource(struct device_mapping *mapping, phys_addr_t phys, size_t len)
+{
+	struct device *dev = mapping->dev;
+	dma_addr_t address;
+
+	if (mapping->translated) {
+		address = dma_map_resource(dev, phys, len, mapping->direction,
+					   DMA_ATTR_SKIP_CPU_SYNC);
+		return dma_mapping_error(dev, address) ? DMA_MAPPING_ERROR : address;
+	}
+	return dmp_device_reaches(dev, phys, len) ? phys_to_dma(dev, phys) : DMA_MAPPING_ERROR;
+}
+
+static int map_resources(const struct dmp_memory *memory, struct device_mapping *mapping)
+{
+	struct scatterlist *sg;
+	unsigned int i;
+
+	if (!dmp_memory_can(memory, DEVMEMPOOL_CAP_WRITE_COMBINED) &&
+	    !dmp_device_snoops_resources(mapping->dev))
+		return -EOPNOTSUPP;
+	mapping->translated = dmp_device_is_translated(mapping->dev);
+	for_each_sgtable_sg(&mapping->sgt, sg, i) {
+		sg_dma_address(sg) = map_resource(mapping, sg_dma_address(sg), sg->length);
+		sg_dma_len(sg) = sg->length;
+		if (sg_dma_address(sg) == DMA_MAPPING_ERROR) {
+			unmap_resources(mapping, i);
+			return -EIO;
+		}
+	}
+	return 0;
+}
+
+/* The sync is a call of its own: that is how to tell the DMA API that mappings may overlap. */
+static int map_pages(struct device_mapping *mapping)
+{
+	int err = dma_map_sgtable(mapping->dev, &mapping->sgt, mapping->direction,
+				  DMA_ATTR_SKIP_CPU_SYNC | DMA_ATTR_NO_WARN);
+
+	if (!err)
+		dma_sync_sgtable_for_device(mapping->dev, &mapping->sgt, mapping->direction);
+	return err;
+}
+
+/* Not the DMA API's default of 64 KiB: importers that set none may insist on a single entry. */
+static unsigned int max_segment(const struct device *dev)
+{
+	return dev->dma_parms && dev->dma_parms->max_segment_size ?
+	       dev->dma_parms->max_segment_size : UINT_MAX;
+}
+
+static struct sg_table *export_map(struct dma_buf_attachment *attachment,
+				   enum dma_data_direction direction)
+{
+	struct dmp_export *export = attachment->dmabuf->priv;
+	struct device *dev = attachment->dev;
+	struct device_mapping *mapping;
+	int err;
+
+	if (export->read_only && direction != DMA_TO_DEVICE)
+		return ERR_PTR(-EPERM);
+	mapping = kzalloc(sizeof(*mapping), GFP_KERNEL_ACCOUNT);
+	if (!mapping)
+		return ERR_PTR(-ENOMEM);
+	mapping->dev = dev;
+	mapping->direction = direction;
+	err = dmp_dma_build_table(export->memory, export->extents, export->count, dev,
+				  max_segment(dev), &mapping->sgt);
+	if (err)
+		goto free_mapping;
+	if (export->memory->has_pages)
+		err = map_pages(mapping);
+	else
+		err = map_resources(export->memory, mapping);
+	if (err)
+		goto free_table;
+	mutex_lock(&export->lock);
+	list_add(&mapping->node, &export->mappings);
+	mutex_unlock(&export->lock);
+	return &mapping->sgt;
+
+free_table:
+	sg_free_table(&mapping->sgt);
+free_mapping:
+	kfree(mapping);
+	return ERR_PTR(err);
+}
+
+static void export_unmap(struct dma_buf_attachment *attachment, struct sg_table *sgt,
+			 enum dma_data_direction direction)
+{
+	struct device_mapping *mapping = container_of(sgt, struct device_mapping, sgt);
+	struct dmp_export *export = attachment->dmabuf->priv;
+
+	mutex_lock(&export->lock);
+	list_del(&mapping->node);
+	mutex_unlock(&export->lock);
+	if (export->memory->has_pages)
+		dma_unmap_sgtable(mapping->dev, sgt, mapping->direction, 0);
+	else
+		unmap_resources(mapping, sgt->orig_nents);
+	sg_free_table(sgt);
+	kfree(mapping);
+}
+
+static int sync_importers(struct dmp_export *export, bool for_cpu)
+{
+	struct device_mapping *mapping;
+	int err = 0;
+
+	if (!export->memory->has_pages)
+		return 0;
+	if (mutex_lock_killable(&export->lock))
+		return -EINTR;
+	list_for_each_entry(mapping, &export->mappings, node) {
+		if (fatal_signal_pending(current)) {
+			err = -EINTR;
+			break;
+		}
+		if (for_cpu)
+			dma_sync_sgtable_for_cpu(mapping->dev, &mapping->sgt, mapping->direction);
+		else
+			dma_sync_sgtable_for_device(mapping->dev, &mapping->sgt,
+						    mapping->direction);
+		cond_resched();
+	}
+	mutex_unlock(&export->lock);
+	return err;
+}
+
+/* The region's own device reaches the buffer with no attachment. */
+static int sync_owner(const struct dmp_export *export, enum devmempool_direction direction)
+{
+	int err = 0;
+	u32 i;
+
+	for (i = 0; i < export->count && !err; i++)
+		err = dmp_memory_sync(export->memory, export->extents[i].address,
+				      export->extents[i].length, direction);
+	return err;
+}
+
+static int export_begin_cpu_access(struct dma_buf *dmabuf, enum dma_data_direction direction)
+{
+	struct dmp_export *export = dmabuf->priv;
+
+	if (direction == DMA_TO_DEVICE)
+		return 0;
+	/* Cleaned first, or a reader would discard what the owner has written and not synced. */
+	return sync_owner(export, DEVMEMPOOL_SYNC_TO_DEVICE) ?:
+	       sync_owner(export, DEVMEMPOOL_SYNC_FROM_DEVICE) ?: sync_importers(export, true);
+}
+
+static int export_end_cpu_access(struct dma_buf *dmabuf, enum dma_data_direction direction)
+{
+	if (direction == DMA_FROM_DEVICE)
+		return 0;
+	return sync_importers(dmabuf->priv, false) ?: sync_owner(dmabuf->priv,
+								 DEVMEMPOOL_SYNC_TO_DEVICE);
+}
+
+/* A place in the buffer. */
+struct cursor {
+	const struct dmp_export *export;
+	const struct devmempool_extent *extent;
+	u64 skip;
+};
+
+/* The physical address at the cursor. Shortens *len to what follows it there, and moves on. */
+static u64 next_run(struct cursor *cursor, u64 *len)
+{
+	u64 phys;
+
+	for (; cursor->skip >= cursor->extent->length; cursor->extent++)
+		cursor->skip -= cursor->extent->length;
+	*len = min3(*len, cursor->extent->length - cursor->skip, DMP_STEP_BYTES);
+	phys = dmp_memory_phys(cursor->export->memory, cursor->extent->address + cursor->skip, len);
+	cursor->skip += *len;
+	return phys;
+}
+
+/* The dma-buf core has checked the range. */
+static int export_mmap(struct dma_buf *dmabuf, struct vm_area_struct *vma)
+{
+	const struct dmp_export *export = dmabuf->priv;
+	struct cursor cursor = { export, export->extents, (u64)vma->vm_pgoff << PAGE_SHIFT };
+	unsigned long at;
+	int err = 0;
+	u64 len;
+
+	if (!(vma->vm_flags & VM_MAYSHARE))
+		return -EINVAL;
+	if (export->read_only && vma->vm_flags & VM_WRITE)
+		return -EACCES;
+	vm_flags_mod(vma, 0, export->read_only ? VM_MAYWRITE : 0);
+	vma->vm_page_prot = dmp_memory_prot(export->memory, vm_get_page_prot(vma->vm_flags));
+	if (vma->vm_flags & VM_WRITE)
+		vma->vm_page_prot = dmp_prot_dirty(vma->vm_page_prot);
+	for (at = vma->vm_start; at < vma->vm_end && !err; at += len) {
+		u64 phys;
+
+		len = vma->vm_end - at;
+		phys = next_run(&cursor, &len);
+		err = remap_pfn_range(vma, at, PHYS_PFN(phys), len, vma->vm_page_prot);
+		cond_resched();
+	}
+	return err;
+}
+
+static void *vmap_pages(const struct dmp_export *export)
+{
+	struct cursor cursor = { export, export->extents, 0 };
+	size_t count = export->len >> PAGE_SHIFT, i;
+	struct page **pages;
+	void *vaddr;
+
+	pages = kvmalloc_array(count, sizeof(*pages), GFP_KERNEL | __GFP_NOWARN);
+	if (!pages)
+		return NULL;
+	for (i = 0; i < count; i++) {
+		u64 len = PAGE_SIZE;
+
+		pages[i] = pfn_to_page(PHYS_PFN(next_run(&cursor, &len)));
+	}
+	vaddr = vmap(pages, count, VM_MAP, dmp_memory_prot(export->memory, PAGE_KERNEL));
+	kvfree(pages);
+	return vaddr;
+}
+
+static int export_vmap(struct dma_buf *dmabuf, struct iosys_map *map)
+{
+	const struct dmp_export *export = dmabuf->priv;
+	void *vaddr;
+
+	if (export->memory->has_pages)
+		vaddr = vmap_pages(export);
+	else
+		vaddr = export->memory->vaddr + export->extents->offset;
+	if (!vaddr)
+		return -ENOMEM;
+	iosys_map_set_vaddr(map, vaddr);
+	return 0;
+}
+
+static void export_vunmap(struct dma_buf *dmabuf, struct iosys_map *map)
+{
+	const struct dmp_export *export = dmabuf->priv;
+
+	if (export->memory->has_pages)
+		vunmap(map->vaddr);
+}
+
+static void end_export(struct dmp_export *export)
+{
+	/* The block stays in use while it is exported, so it has a stream. */
+	struct dmp_stream *stream = dmp_block_lock_stream(export->block);
+
+	dmp_block_unexport(stream, export->block);
+	if (stream->timeline.detached)
+		dmp_l1_kick(&stream->client->l1);
+	dmp_stream_unlock(stream);
+	dmp_client_put(export->client);
+	kvfree(export->extents);
+	kfree(export);
+}
+
+static void export_release(struct dma_buf *dmabuf)
+{
+	end_export(dmabuf->priv);
+}
+
+#define COMMON_OPS					\
+	.map_dma_buf = export_map,			\
+	.unmap_dma_buf = export_unmap,			\
+	.begin_cpu_access = export_begin_cpu_access,	\
+	.end_cpu_access = export_end_cpu_access,	\
+	.mmap = export_mmap,				\
+	.release = export_release
+
+static const struct dma_buf_ops ops_without_vmap = { COMMON_OPS };
+static const struct dma_buf_ops ops_with_vmap = {
+	COMMON_OPS,
+	.vmap = export_vmap,
+	.vunmap = export_vunmap,
+};
+
+/*
+ * The core warns of a vmap that fails, so one that would is not offered. An
+ * importer cannot say that it only reads, and would oops on a read-only page.
+ */
+static bool can_vmap(const struct dmp_export *export)
+{
+	return !export->read_only && (export->memory->has_pages || export->count == 1);
+}
+
+static int hold_block(struct dmp_export *export, struct dmp_block *block)
+{
+	export->len = dmp_block_len(block);
+	if (block->kind == DEVMEMPOOL_KIND_ARENA || !export->len ||
+	    !IS_ALIGNED(export->len | dmp_block_span(block, 0)->start, PAGE_SIZE))
+		return -EINVAL;
+	if (export->len > SIZE_MAX)
+		return -EOVERFLOW;
+	if (!dmp_block_get_ext(block))
+		return -ENOMEM;
+	export->extents = dmp_block_copy_extents(block);
+	if (!export->extents)
+		return -ENOMEM;
+	export->count = dmp_block_nr_spans(block);
+	export->block = block;
+	block->ext->exports++;
+	return 0;
+}
+
+static struct dmp_export *start_export(struct dmp_client *client, u64 handle, bool read_only)
+{
+	struct dmp_export *export = kzalloc(sizeof(*export), GFP_KERNEL_ACCOUNT);
+	struct dmp_block *block;
+	int err = -ENOENT;
+
+	if (!export)
+		return ERR_PTR(-ENOMEM);
+	block = dmp_block_lock(client, handle);
+	if (block) {
+		err = hold_block(export, block);
+		dmp_stream_unlock(block->stream);
+	}
+	if (err) {
+		kfree(export);
+		return ERR_PTR(err);
+	}
+	kref_get(&client->kref);
+	export->client = client;
+	export->memory = &client->region->memory;
+	export->read_only = read_only;
+	mutex_init(&export->lock);
+	INIT_LIST_HEAD(&export->mappings);
+	return export;
+}
+
+/**
+ * dmp_block_export() - make a dma-buf of a block; call with no lock held
+ * @client: its client
+ * @handle: the block
+ * @read_only: neither a device nor the CPU may write through the dma-buf
+ * @file_flags: the access mode of its file
+ *
+ * Return: the dma-buf, or an ERR_PTR().
+ */
+struct dma_buf *dmp_block_export(struct dmp_client *client, u64 handle, bool read_only,
+				 int file_flags)
+{
+	DEFINE_DMA_BUF_EXPORT_INFO(info);
+	struct dmp_export *export;
+	struct dma_buf *dmabuf;
+
+	if (!dmp_memory_can(&client->region->memory, DEVMEMPOOL_CAP_CPU))
+		return ERR_PTR(-EOPNOTSUPP);
+	export = start_export(client, handle, read_only);
+	if (IS_ERR(export))
+		return ERR_CAST(export);
+	info.ops = can_vmap(export) ? &ops_with_vmap : &ops_without_vmap;
+	info.size = export->len;
+	info.flags = file_flags;
+	info.priv = export;
+	dmabuf = dma_buf_export(&info);
+	if (IS_ERR(dmabuf))
+		end_export(export);
+	return dmabuf;
+}

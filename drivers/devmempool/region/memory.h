@@ -1,0 +1,219 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The memory behind a region: how it is asked for, where it comes from, and its device. */
+#ifndef _DEVMEMPOOL_MEMORY_H
+#define _DEVMEMPOOL_MEMORY_H
+
+#include <linux/compiler.h>
+#include <linux/completion.h>
+#include <linux/device.h>
+#include <linux/devmempool.h>
+#include <linux/mm.h>
+#include <linux/notifier.h>
+#include <linux/rwsem.h>
+#include <linux/scatterlist.h>
+
+#include "pool/spanset.h"
+
+struct device;
+
+/**
+ * struct dmp_config - a request for a region
+ * @args: the request; its out_error takes the cause of a failure
+ * @dev: the device-tree node's device, which stands for @args.device; or NULL
+ * @vouched: the device tree says that the reserved range is ours
+ * @has_pages: and does not keep the kernel from mapping it
+ */
+struct dmp_config {
+	struct devmempool_region_create args;
+	struct device *dev;
+	bool vouched;
+	bool has_pages;
+};
+
+__printf(3, 4) int dmp_config_fail(struct dmp_config *config, int err, const char *format, ...);
+void dmp_config_set_text(char *field, size_t size, const char *text);
+int dmp_config_check(struct dmp_config *config);
+
+/*
+ * The memory behind a region: which physical pages it is, at which device
+ * addresses, and what the kernel can do to it. Offsets run through the physical runs
+ * in order, and device addresses rise with them.
+ */
+
+struct dmp_backing;
+struct dmp_config;
+
+/**
+ * struct dmp_phys_run - a run that is contiguous both physically and for the device
+ * @extent: its device address, length and offset
+ * @phys: its physical address
+ */
+struct dmp_phys_run {
+	struct devmempool_extent extent;
+	u64 phys;
+};
+
+/**
+ * struct dmp_dma - the device that does a region's DMA
+ * @lock: read to use @dev for DMA, written to cut the region off from it
+ * @dev: what the DMA API is given: @twin, else @bound, else @own; NULL if the CPU has no access
+ * @bound: the bound device, or NULL
+ * @twin: a device of ours that is like @bound but for a wider mask, or NULL
+ * @own: a device of ours, which stands in where none is bound and takes memory from CMA
+ * @bits: the device reaches this many address bits
+ * @mask_in_use: a driver may map with the mask of @dev, so we must not write it; under @lock
+ * @loan: during dmp_dma_borrow(), its place among those who have borrowed a device
+ * @lent_mask: the mask that @dev has meanwhile
+ * @own_mask: the mask that it had before
+ * @translated: an IOMMU stood between @dev and memory when the region was made
+ * @needs_sync: the kernel's cached view of the memory is not coherent with @dev
+ * @gone: @bound is going or has gone, and nothing new is mapped for it
+ * @sgt: the mapping of the region, unless its physical runs are mapped one by one
+ * @mapped: the region is mapped for @dev
+ * @imports: struct dmp_dma_user; dma-bufs mapped for @dev
+ * @imports_lock: guards @imports among the readers of @lock
+ * @notifier: tells of the end of @bound; in use if its call is set
+ * @on_release: if set, we have added a managed resource with this function to @bound
+ * @released: that function has run
+ * @name: the bound device as BUS/NAME, or empty
+ */
+struct dmp_dma {
+	struct rw_semaphore lock;
+	struct device *dev;
+	struct device *bound;
+	struct platform_device *twin;
+	struct platform_device *own;
+	unsigned int bits;
+	bool mask_in_use;
+	struct list_head loan;
+	u64 lent_mask;
+	u64 own_mask;
+	bool translated;
+	bool needs_sync;
+	bool gone;
+	struct sg_table sgt;
+	bool mapped;
+	struct list_head imports;
+	spinlock_t imports_lock; /* inside lock */
+	struct notifier_block notifier;
+	dr_release_t on_release;
+	struct completion released;
+	char name[DEVMEMPOOL_DEVICE_SIZE];
+};
+
+/**
+ * struct dmp_memory - a region's memory; all but @dma is constant once it is made
+ * @backing: where it came from; NULL before it is taken and after it is given back
+ * @size: its bytes
+ * @capabilities: enum devmempool_capability bits, but for DEVMEMPOOL_CAP_GONE
+ * @numa_node: the node that it was asked from, or NUMA_NO_NODE
+ * @has_pages: it has struct pages that the kernel can map
+ * @vaddr: the kernel's mapping, where it has no pages
+ * @cookie: the backing's own
+ * @runs: its physical runs
+ * @nr_runs: how many
+ * @segments: its segments
+ * @nr_segments: how many
+ * @largest_segment: the length of the longest
+ * @dma: its device
+ */
+struct dmp_memory {
+	const struct dmp_backing *backing;
+	u64 size;
+	u64 capabilities;
+	int numa_node;
+	bool has_pages;
+	void *vaddr;
+	u64 cookie;
+	struct dmp_phys_run *runs;
+	size_t nr_runs;
+	struct devmempool_extent *segments;
+	size_t nr_segments;
+	u64 largest_segment;
+	struct dmp_dma dma;
+};
+
+static inline bool dmp_memory_can(const struct dmp_memory *memory, u64 capability)
+{
+	return memory->capabilities & capability;
+}
+
+static inline bool dmp_memory_gone(const struct dmp_memory *memory)
+{
+	return READ_ONCE(memory->dma.gone);
+}
+
+u64 dmp_memory_search_offset(const struct dmp_memory *memory, u64 address);
+
+/* The offset of a device address that lies in the memory. */
+static inline u64 dmp_memory_offset(const struct dmp_memory *memory, u64 address)
+{
+	u64 offset = address - memory->segments[0].address;
+
+	if (likely(offset < memory->segments[0].length))
+		return offset;
+	return dmp_memory_search_offset(memory, address);
+}
+
+int dmp_memory_add(struct dmp_memory *memory, u64 phys, u64 len);
+u64 dmp_memory_address(const struct dmp_memory *memory, u64 offset);
+u64 dmp_memory_phys(const struct dmp_memory *memory, u64 address, u64 *len);
+int dmp_memory_zero(struct dmp_memory *memory, u64 address, u64 len);
+int dmp_memory_sync(struct dmp_memory *memory, u64 address, u64 len,
+		    enum devmempool_direction direction);
+u64 dmp_memory_pin_run(const struct dmp_memory *memory, u64 address, u64 len, bool *pinned);
+pgprot_t dmp_memory_prot(const struct dmp_memory *memory, pgprot_t prot);
+
+/**
+ * struct dmp_backing - one source of memory
+ * @capabilities: what its memory can do
+ * @take: gets the memory's size in bytes below the physical address @end, by dmp_memory_add()
+ * @release: undoes @take, also one that failed part of the way
+ */
+struct dmp_backing {
+	u64 capabilities;
+	int (*take)(struct dmp_memory *memory, struct dmp_config *config, u64 end);
+	void (*release)(struct dmp_memory *memory);
+};
+
+extern const struct dmp_backing dmp_backing_system;
+extern const struct dmp_backing dmp_backing_cma;
+extern const struct dmp_backing dmp_backing_reserved;
+
+int dmp_backing_take(struct dmp_memory *memory, struct dmp_config *config);
+void dmp_backing_release(struct dmp_memory *memory);
+
+/**
+ * struct dmp_dma_user - something else that is mapped for a region's device
+ * @node: in the device's imports
+ * @unmap: called once, when the user leaves or the device goes away
+ */
+struct dmp_dma_user {
+	struct list_head node;
+	void (*unmap)(struct dmp_dma_user *user);
+};
+
+/* device.c */
+int dmp_dma_bind(struct dmp_memory *memory, struct dmp_config *config, notifier_fn_t on_event);
+void dmp_dma_unbind(struct dmp_dma *dma);
+void dmp_dma_follow_driver(struct dmp_dma *dma, unsigned long action);
+bool dmp_dma_event_ends(const struct dmp_dma *dma, unsigned long action);
+bool dmp_device_is_translated(struct device *dev);
+bool dmp_device_is_direct(struct device *dev);
+bool dmp_device_maps_piecemeal(struct device *dev);
+bool dmp_device_reaches(struct device *dev, u64 phys, u64 len);
+u64 dmp_dma_phys(const struct dmp_dma *dma, u64 address);
+bool dmp_device_snoops_resources(struct device *dev);
+u64 dmp_dma_phys_end(const struct dmp_dma *dma);
+int dmp_dma_borrow(struct dmp_dma *dma);
+void dmp_dma_return(struct dmp_dma *dma);
+
+/* dma.c */
+int dmp_dma_map(struct dmp_memory *memory, struct dmp_config *config);
+void dmp_dma_cut_off(struct dmp_memory *memory);
+bool dmp_dma_hear(struct dmp_memory *memory, unsigned long action);
+int dmp_dma_build_table(const struct dmp_memory *memory, const struct devmempool_extent *extents,
+			size_t count, struct device *dev, unsigned int max_segment,
+			struct sg_table *sgt);
+
+#endif /* _DEVMEMPOOL_MEMORY_H */

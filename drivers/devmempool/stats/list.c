@@ -1,0 +1,424 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The tables of LIST. Each is read from its cursor, and no lock is held between calls. */
+#include <linux/cred.h>
+#include <linux/sched/signal.h>
+#include <linux/slab.h>
+
+#include "stats/stats.h"
+
+/* Reports leave out a block that is still being built. Its stream is locked. */
+bool dmp_block_is_listed(const struct dmp_block *block)
+{
+	return block->state != DMP_BLOCK_BUILDING;
+}
+
+static enum devmempool_state state_of(const struct dmp_block *block)
+{
+	enum devmempool_state quarantine = READ_ONCE(block->stream->client->l1.quarantine);
+
+	if (quarantine)
+		return quarantine;
+	if (block->state == DMP_BLOCK_LIVE)
+		return DEVMEMPOOL_STATE_LIVE;
+	return block->state == DMP_BLOCK_EXPORTED ? DEVMEMPOOL_STATE_EXPORTED :
+						    DEVMEMPOOL_STATE_PENDING;
+}
+
+/* Describes one extent of a block whose stream is locked. */
+void dmp_block_range(const struct dmp_block *block, u32 index, struct devmempool_range_entry *entry)
+{
+	const struct dmp_stream *stream = block->stream;
+	struct devmempool_extent extent = dmp_block_extent(block, &stream->region->memory, index);
+
+	lockdep_assert_held(&stream->lock);
+	*entry = (struct devmempool_range_entry){
+		.address = extent.address,
+		.length = extent.length,
+		.offset = extent.offset,
+		.handle = block->handle,
+		.state = state_of(block),
+		.kind = block->kind,
+		.stream = dmp_stream_id(stream),
+		.session = block->ext ? dmp_member_session(&block->ext->member) : 0,
+	};
+	strscpy(entry->label, dmp_block_label(block), sizeof(entry->label));
+}
+
+static void prefer_lower(struct devmempool_range_entry *entry, const struct dmp_span *span,
+			 u64 address, enum devmempool_state state)
+{
+	u64 start;
+
+	if (!span || dmp_span_end(span) <= address)
+		return;
+	start = max(span->start, address);
+	if (entry->length && start > entry->address) {
+		/* Only a fixed range begins inside another run, which then stops short of it. */
+		entry->length = min(entry->length, start - entry->address);
+		return;
+	}
+	entry->address = start;
+	entry->length = dmp_span_end(span) - start;
+	entry->state = state;
+}
+
+/* Describes the first run of pages from @address up that is charged to a client, if any. */
+bool dmp_client_range(struct dmp_client *client, u64 address, struct devmempool_range_entry *entry)
+{
+	struct dmp_l1 *l1 = &client->l1;
+	enum devmempool_state state;
+
+	*entry = (struct devmempool_range_entry){};
+	dmp_l1_lock(l1);
+	state = l1->pool.settings.fixed ? DEVMEMPOOL_STATE_FIXED : DEVMEMPOOL_STATE_CACHED;
+	prefer_lower(entry, dmp_spanset_from(&l1->owned, address), address, l1->quarantine ?:
+state);
+	prefer_lower(entry, dmp_spanset_from(&l1->fixed_ranges, address), address,
+		     l1->quarantine ?: DEVMEMPOOL_STATE_FIXED);
+	prefer_lower(entry, dmp_spanset_from(&l1->revoked, address), address,
+		     DEVMEMPOOL_STATE_SCRUBBING);
+	prefer_lower(entry, l1->scrubbing, address, DEVMEMPOOL_STATE_SCRUBBING);
+	prefer_lower(entry, dmp_spanset_from(&l1->pinned, address), address,
+		     DEVMEMPOOL_STATE_PINNED);
+	dmp_l1_unlock(l1);
+	if (entry->length)
+		entry->offset = dmp_memory_offset(&client->region->memory, entry->address);
+	return entry->length;
+}
+
+/* The cursor of the blocks is a slot, above the index of an extent. */
+#define EXTENT_BITS	17
+
+/* Whether there is room for another entry; if not, the caller must come back. */
+static bool has_room(struct dmp_listing *listing)
+{
+	listing->more = listing->count == listing->capacity;
+	return !listing->more;
+}
+
+#define next_entry(listing, type)	((struct type *)(listing)->entries + (listing)->count)
+#define add_entry(listing, type)	((struct type *)(listing)->entries + (listing)->count++)
+
+static int list_segments(struct dmp_listing *listing)
+{
+	const struct dmp_memory *memory = &listing->region->memory;
+
+	while (listing->cursor < memory->nr_segments && has_room(listing))
+		*add_entry(listing, devmempool_extent) =
+			memory->segments[array_index_nospec((size_t)listing->cursor++,
+							    memory->nr_segments)];
+	return 0;
+}
+
+static void count_pool(struct devmempool_layer_entry *layers, const struct dmp_pool *pool)
+{
+	unsigned int i;
+
+	for (i = 0; i < DMP_LAYERS; i++) {
+		layers[i].idle_spans += pool->layers.layer[i].count.spans;
+		layers[i].idle_bytes += pool->layers.layer[i].count.bytes;
+		layers[i].occupied_spans += pool->occupied_layers[i].spans;
+		layers[i].occupied_bytes += pool->occupied_layers[i].bytes;
+	}
+}
+
+static void count_run(struct devmempool_layer_entry *layers, const struct dmp_span *span)
+{
+	layers[dmp_layer_of(span->len)].occupied_spans++;
+	layers[dmp_layer_of(span->len)].occupied_bytes += span->len;
+}
+
+static void count_runs(struct devmempool_layer_entry *layers, const struct dmp_spanset *set)
+{
+	const struct dmp_span *span;
+
+	dmp_spanset_for_each(span, set) {
+		count_run(layers, span);
+		cond_resched();
+	}
+}
+
+static void count_region(struct devmempool_layer_entry *layers, struct dmp_region *region)
+{
+	struct dmp_client *client;
+
+	dmp_for_each_client(client, region) {
+		struct dmp_l1 *l1 = &client->l1;
+
+		dmp_l1_lock(l1);
+		count_runs(layers, &l1->owned);
+		count_runs(layers, &l1->revoked);
+		count_runs(layers, &l1->pinned);
+		if (l1->scrubbing)
+			count_run(layers, l1->scrubbing);
+		dmp_l1_unlock(l1);
+	}
+	dmp_region_lock(region);
+	count_pool(layers, &region->pool);
+	dmp_region_unlock(region);
+}
+
+static int count_client(struct devmempool_layer_entry *layers, struct dmp_client *client, u64 id)
+{
+	struct dmp_l1 *l1 = &client->l1;
+	struct dmp_stream *stream;
+
+	if (id) {
+		stream = dmp_client_lock_settled(client, id);
+		if (!stream)
+			return -ENOENT;
+		count_pool(layers, &stream->pool);
+		dmp_stream_unlock(stream);
+		return 0;
+	}
+	dmp_for_each_stream(stream, client)
+		count_pool(layers, &stream->pool);
+	dmp_l1_lock(l1);
+	count_pool(layers, &l1->pool);
+	dmp_l1_unlock(l1);
+	return 0;
+}
+
+static int list_layers(struct dmp_listing *listing)
+{
+	struct devmempool_layer_entry *layers;
+	unsigned int i;
+	int err = 0;
+
+	layers = kcalloc(DMP_LAYERS, sizeof(*layers), GFP_KERNEL_ACCOUNT);
+	if (!layers)
+		return -ENOMEM;
+	if (listing->client)
+		err = count_client(layers, listing->client, listing->stream);
+	else
+		count_region(layers, listing->region);
+	for (i = 0; i < DMP_LAYERS; i++) {
+		if (i < listing->cursor || !(layers[i].idle_spans | layers[i].occupied_spans))
+			continue;
+		if (!has_room(listing))
+			break;
+		layers[i].min_length = dmp_layer_min_len(i);
+		*add_entry(listing, devmempool_layer_entry) = layers[i];
+		listing->cursor = i + 1;
+	}
+	kfree(layers);
+	return err;
+}
+
+static void describe_client(struct dmp_client *client, struct devmempool_client_entry *entry)
+{
+	dmp_identity_show(&client->who, &entry->owner);
+	entry->flags = (dmp_client_is_fixed(client) ? DEVMEMPOOL_ENTRY_FIXED : 0) |
+		       (READ_ONCE(client->hold) ? DEVMEMPOOL_ENTRY_HOLD : 0) |
+		       (dmp_client_has_ended(client) ? DEVMEMPOOL_ENTRY_ENDED : 0);
+	entry->streams = READ_ONCE(client->nr_streams);
+	dmp_client_stats(client, &entry->figures);
+}
+
+static int list_clients(struct dmp_listing *listing)
+{
+	u64 last = dmp_client_last_id();
+	struct dmp_client *client;
+
+	while (listing->cursor <= last && has_room(listing) &&
+	       (client = dmp_client_from(listing->region, listing->cursor))) {
+		listing->cursor = client->who.client + 1;
+		if (dmp_viewer_sees(&listing->viewer, &client->who))
+			describe_client(client, add_entry(listing, devmempool_client_entry));
+		dmp_client_put(client);
+		cond_resched();
+	}
+	return 0;
+}
+
+static void describe_stream(struct dmp_stream *stream, struct devmempool_stream_entry *entry)
+{
+	entry->stream = dmp_stream_id(stream);
+	entry->submitted = dmp_timeline_submitted(&stream->timeline);
+	entry->completed = dmp_timeline_completed(&stream->timeline);
+	entry->stalled_ms = dmp_timeline_stalled_ms(&stream->timeline);
+	entry->flags = stream->pool.settings.fixed ? DEVMEMPOOL_ENTRY_FIXED : 0;
+	entry->fences = stream->timeline.nr_fences;
+	dmp_stream_stats(stream, &entry->figures);
+}
+
+static int list_streams(struct dmp_listing *listing)
+{
+	struct xarray *streams = &listing->client->streams;
+	struct dmp_stream *stream;
+
+	while ((stream = xa_load(streams, min_t(u64, listing->cursor, ULONG_MAX))) &&
+	       has_room(listing)) {
+		listing->cursor++;
+		if (dmp_stream_lock_live(stream)) {
+			describe_stream(stream, add_entry(listing, devmempool_stream_entry));
+			dmp_stream_unlock(stream);
+		}
+	}
+	return 0;
+}
+
+/* Takes in the frees that are still on the shared pages. */
+static void refresh_streams(struct dmp_client *client)
+{
+	struct dmp_stream *stream;
+
+	dmp_for_each_stream(stream, client)
+		cond_resched();
+}
+
+static int list_sessions(struct dmp_listing *listing)
+{
+	struct devmempool_session_entry entry;
+	u64 handle;
+
+	refresh_streams(listing->client);
+	while (dmp_session_peek(&listing->client->sessions, listing->cursor, &entry,
+				&handle) && has_room(listing)) {
+		*add_entry(listing, devmempool_session_entry) = entry;
+		if (entry.session == U64_MAX)
+			break;
+		listing->cursor = entry.session + 1;
+	}
+	return 0;
+}
+
+static void list_extents(struct dmp_listing *listing, const struct dmp_block *block)
+{
+	u32 index = listing->cursor & (BIT(EXTENT_BITS) - 1);
+
+	for (; index < dmp_block_nr_extents(block) && has_room(listing); index++) {
+		dmp_block_range(block, index, add_entry(listing, devmempool_range_entry));
+		listing->cursor++;
+	}
+}
+
+static int list_blocks(struct dmp_listing *listing)
+{
+	struct dmp_handles *handles = &listing->client->handles;
+	u64 slots = READ_ONCE(handles->nr_pages) * DMP_PAGE_SLOTS, slot;
+
+	static_assert(!(DMP_MAX_EXTENTS >> EXTENT_BITS));
+	refresh_streams(listing->client);
+	for (slot = listing->cursor >> EXTENT_BITS; slot < slots; slot++) {
+		struct dmp_block *block = dmp_handles_find(handles, slot);
+		struct dmp_stream *stream = block ? dmp_block_lock_stream(block) : NULL;
+
+		if (stream) {
+			if (dmp_block_is_listed(block))
+				list_extents(listing, block);
+			dmp_stream_unlock(stream);
+		}
+		if (listing->more)
+			break;
+		if (fatal_signal_pending(current))
+			return -EINTR;
+		listing->cursor = (slot + 1) << EXTENT_BITS;
+		cond_resched();
+	}
+	return 0;
+}
+
+static int list_idle_ranges(struct dmp_listing *listing)
+{
+	struct dmp_region *region = listing->region;
+	const struct dmp_span *span;
+
+	dmp_region_lock(region);
+	for (span = dmp_spanset_from(&region->pool.idle, listing->cursor);
+	     span && has_room(listing); span = dmp_spanset_next(span)) {
+		u64 start = max(span->start, listing->cursor);
+
+		*add_entry(listing, devmempool_range_entry) = (struct devmempool_range_entry){
+			.address = start,
+			.length = dmp_span_end(span) - start,
+			.offset = dmp_memory_offset(&region->memory, start),
+			.state = DEVMEMPOOL_STATE_IDLE,
+		};
+		listing->cursor = dmp_span_end(span);
+	}
+	dmp_region_unlock(region);
+	return 0;
+}
+
+static int list_client_ranges(struct dmp_listing *listing)
+{
+	struct devmempool_range_entry entry;
+
+	while (dmp_client_range(listing->client, listing->cursor, &entry) && has_room(listing)) {
+		*add_entry(listing, devmempool_range_entry) = entry;
+		listing->cursor = entry.address + entry.length;
+	}
+	return 0;
+}
+
+static int list_accounts(struct dmp_listing *listing)
+{
+	struct dmp_region *region = listing->region;
+	const struct dmp_account *account;
+	unsigned long index;
+
+	if (listing->cursor > U32_MAX)
+		return 0;
+	dmp_region_lock(region);
+	xa_for_each_start(&region->accounts.by_uid, index, account, listing->cursor) {
+		kuid_t uid = account->uid;
+
+		if (!listing->viewer.admin && !uid_eq(uid, listing->viewer.uid))
+			continue;
+		if (!has_room(listing))
+			break;
+		*add_entry(listing, devmempool_account_entry) = (struct devmempool_account_entry){
+			.uid = from_kuid_munged(current_user_ns(), uid),
+			.clients = account->users,
+			.charged = account->charged,
+			.limit = account->limit,
+			.guarantee = account->guarantee,
+		};
+		listing->cursor = (u64)index + 1;
+	}
+	dmp_region_unlock(region);
+	return 0;
+}
+
+static int list_failures(struct dmp_listing *listing)
+{
+	while (has_room(listing) &&
+	       dmp_failure_show(listing->region, &listing->viewer, &listing->cursor,
+				next_entry(listing, devmempool_failure_entry)))
+		listing->count++;
+	return 0;
+}
+
+static int list_events(struct dmp_listing *listing)
+{
+	if (!listing->recorder)
+		return -ENOENT;
+	listing->count = dmp_recorder_take(listing->recorder, listing->entries, listing->capacity);
+	has_room(listing);
+	return 0;
+}
+
+#define TABLE(name, type, of_region, of_client) \
+	[DEVMEMPOOL_LIST_##name] = { sizeof(struct devmempool_##type), of_region, of_client }
+
+static const struct dmp_table tables[] = {
+	TABLE(SEGMENTS, extent, list_segments, NULL),
+	TABLE(LAYERS, layer_entry, list_layers, list_layers),
+	TABLE(CLIENTS, client_entry, list_clients, NULL),
+	TABLE(STREAMS, stream_entry, NULL, list_streams),
+	TABLE(SESSIONS, session_entry, NULL, list_sessions),
+	TABLE(BLOCKS, range_entry, NULL, list_blocks),
+	TABLE(RANGES, range_entry, list_idle_ranges, list_client_ranges),
+	TABLE(ACCOUNTS, account_entry, list_accounts, NULL),
+	TABLE(FAILURES, failure_entry, list_failures, NULL),
+	TABLE(EVENTS, event, list_events, NULL),
+};
+
+/* The table that an enum devmempool_table names, or NULL. */
+const struct dmp_table *dmp_table_find(u32 table)
+{
+	if (table >= ARRAY_SIZE(tables))
+		return NULL;
+	return &tables[array_index_nospec(table, ARRAY_SIZE(tables))];
+}

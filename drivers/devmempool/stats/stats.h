@@ -1,0 +1,118 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Reports: statistics, the tables of DEVMEMPOOL_IOC_LIST, and the history of failures. */
+#ifndef _DEVMEMPOOL_STATS_H
+#define _DEVMEMPOOL_STATS_H
+
+#include <linux/devmempool.h>
+#include <linux/minmax.h>
+
+#include "core/core.h"
+
+void dmp_stream_stats(struct dmp_stream *stream, struct devmempool_figures *stats);
+void dmp_client_stats(struct dmp_client *client, struct devmempool_figures *stats);
+void dmp_region_count(struct dmp_region *region, struct devmempool_figures *stats);
+void dmp_region_stats(struct dmp_region *region, struct devmempool_figures *stats);
+void dmp_stats_reconcile(u64 bytes[DEVMEMPOOL_STATES], u64 held);
+
+bool dmp_block_is_listed(const struct dmp_block *block);
+void dmp_block_range(const struct dmp_block *block, u32 index,
+		     struct devmempool_range_entry *entry);
+bool dmp_client_range(struct dmp_client *client, u64 address, struct devmempool_range_entry *entry);
+
+/**
+ * struct dmp_listing - part of a table
+ * @region: the region
+ * @viewer: who asks
+ * @recorder: the descriptor's recorder, or NULL
+ * @client: the client that is asked about, or NULL for the region
+ * @stream: the stream that is asked about, or 0
+ * @cursor: where to start; moved on
+ * @entries: zeroed room for @capacity entries
+ * @capacity: how many
+ * @count: how many have been written
+ * @more: there may be more
+ */
+struct dmp_listing {
+	struct dmp_region *region;
+	struct dmp_viewer viewer;
+	struct dmp_recorder *recorder;
+	struct dmp_client *client;
+	u64 stream;
+	u64 cursor;
+	void *entries;
+	u32 capacity;
+	u32 count;
+	bool more;
+};
+
+/**
+ * struct dmp_table - one table
+ * @entry_size: the size of an entry
+ * @of_region: lists it for the region, or is NULL
+ * @of_client: lists it for a client, or is NULL
+ */
+struct dmp_table {
+	size_t entry_size;
+	int (*of_region)(struct dmp_listing *listing);
+	int (*of_client)(struct dmp_listing *listing);
+};
+
+const struct dmp_table *dmp_table_find(u32 table);
+
+/**
+ * struct dmp_quota - a limit, as one stream meets it
+ * @bound: which limit
+ * @limit: its bytes
+ * @used: how many of them are held
+ * @room: how many could be had under it
+ */
+struct dmp_quota {
+	enum devmempool_bound bound;
+	u64 limit;
+	u64 used;
+	u64 room;
+};
+
+/**
+ * struct dmp_fail_reason - the reason, and the figures behind it
+ * @reason: EAGAIN, ENOBUFS, EDQUOT or ENOSPC
+ * @never_fits: no amount of waiting would help
+ * @quota: the limit that was met, if any
+ * @available: bytes that could be had now
+ * @largest: the largest span that could be had now
+ * @available_later: @available, were all work complete
+ * @largest_later: @largest, were all work complete
+ */
+struct dmp_fail_reason {
+	int reason;
+	bool never_fits;
+	struct dmp_quota quota;
+	u64 available;
+	u64 largest;
+	u64 available_later;
+	u64 largest_later;
+};
+
+/**
+ * struct dmp_failure - one of them
+ * @entry: all but the owners, which depend on who asks
+ * @who: who asked for memory
+ * @holders: the owners of the entry's holders
+ * @laggards: of its laggards
+ * @splitters: of its splitters
+ */
+struct dmp_failure {
+	struct devmempool_failure_entry entry;
+	struct dmp_identity who;
+	struct dmp_identity holders[DEVMEMPOOL_FAILURE_CULPRITS];
+	struct dmp_identity laggards[DEVMEMPOOL_FAILURE_CULPRITS];
+	struct dmp_identity splitters[2];
+};
+
+void dmp_failure_record(struct dmp_stream *stream, const struct dmp_fit *fit, u32 flags,
+			const char *label, const struct dmp_fail_reason *why,
+			const struct dmp_spanset *later);
+bool dmp_failure_show(struct dmp_region *region, const struct dmp_viewer *viewer, u64 *serial,
+		      struct devmempool_failure_entry *entry);
+
+#endif /* _DEVMEMPOOL_STATS_H */
