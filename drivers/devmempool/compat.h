@@ -21,6 +21,9 @@
 #if !defined(CONFIG_MMU) || !defined(CONFIG_HAS_DMA) || !defined(CONFIG_DMA_SHARED_BUFFER)
 #error "devmempool needs CONFIG_MMU, CONFIG_HAS_DMA and CONFIG_DMA_SHARED_BUFFER (set CONFIG_DMABUF_HEAPS)"
 #endif
+#ifndef CONFIG_RT_MUTEXES
+#error "devmempool needs CONFIG_RT_MUTEXES (set CONFIG_FUTEX)"
+#endif
 
 /* MODULE_IMPORT_NS() takes a word in some kernels and a string in others; this is its result. */
 #define DMP_IMPORT_DMA_BUF()	MODULE_INFO(import_ns, "DMA_BUF")

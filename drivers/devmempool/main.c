@@ -29,7 +29,11 @@ static int dmp_workqueue_create(void)
 
 static void dmp_workqueue_destroy(void)
 {
-	/* Frees the last clients, so that no timer of theirs fires into a draining queue. */
+	/*
+	 * Frees the last clients, so that no timer of theirs fires into a draining queue.
+	 * The first flush ends the work in which they left, and that queues their release.
+	 */
+	flush_workqueue(dmp_workqueue);
 	flush_workqueue(dmp_workqueue);
 	destroy_workqueue(dmp_workqueue);
 }

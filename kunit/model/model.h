@@ -95,7 +95,7 @@ struct model_stream {
  * @streams: its streams; the first is stream 0
  * @ended: it has ended
  * @quarantine: DEVMEMPOOL_STATE_ASIDE or _HELD while its device may be running; otherwise 0
- * @quarantined_bytes: what it held when it ended
+ * @quarantined_bytes: the pages of its blocks, when it ended
  * @allocations: its figure
  * @frees: its figure
  */
@@ -150,6 +150,7 @@ struct model_block {
  * @unread: a shared page has been written, and the module is not to be shown it yet
  * @foreign: the dma-buf to import
  * @clients: the clients
+ * @newcomer: one that has nothing
  * @blocks: the blocks
  * @ranges: scratch space
  * @last_owner: by page, the id of the last client to have had it, if @has_cpu
@@ -164,6 +165,7 @@ struct model {
 	bool unread;
 	struct foreign_buffer *foreign;
 	struct model_client clients[RIG_CLIENTS];
+	struct model_client newcomer;
 	struct model_block blocks[MODEL_BLOCKS];
 	struct model_range ranges[2 * MODEL_BLOCKS * MODEL_EXTENTS];
 	u64 *last_owner;
@@ -227,6 +229,7 @@ bool model_has_span(struct model *model, const struct model_stream *stream, u64 
 		    bool reuse);
 bool model_has_range(struct model *model, const struct model_stream *stream,
 		     struct model_range range, bool reuse);
+u64 model_largest_for_newcomer(struct model *model);
 void model_judge_refusal(struct model *model, const struct model_stream *stream,
 			 const struct dmp_alloc_ctx *request, u64 len, u64 align, bool reuse,
 			 int err);

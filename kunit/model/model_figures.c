@@ -48,9 +48,8 @@ static u64 check_stream(struct model *model, struct model_stream *stream, const 
 	struct devmempool_figures figures;
 	struct kunit *test = model->test;
 
-	dmp_stream_lock(stream->real);
-	dmp_stream_stats(stream->real, &figures);
-	dmp_stream_unlock(stream->real);
+	dmp_read_stream(reader, stream->real, stream->client->real)
+		dmp_stream_stats(&reader, &figures);
 
 	CHECK_EQ(dmp_timeline_submitted(&stream->real->timeline), stream->submitted);
 	CHECK_EQ(dmp_timeline_completed(&stream->real->timeline), stream->completed);
@@ -96,7 +95,7 @@ static bool a_worker_is_midway(struct model *model)
 	struct model_client *client;
 
 	model_for_each_client(client, model)
-		if (mutex_is_locked(&client->real->l1.lock))
+		if (rt_mutex_base_is_locked(&client->real->l1.lock.rtmutex))
 			return true;
 	return false;
 }
@@ -142,7 +141,7 @@ static void check_client_report(struct model *model, struct model_client *client
 	struct model_client *other;
 	u64 charged = 0;
 
-	dmp_client_stats(client->real, &figures);
+	dmp_client_stats(client->real, client->real, &figures);
 	CHECK_EQ(figures.allocations, client->allocations);
 	CHECK_EQ(figures.frees, client->frees);
 	CHECK(figures.peak_held >= figures.held);
@@ -150,6 +149,44 @@ static void check_client_report(struct model *model, struct model_client *client
 		if (other->real->l1.account == account)
 			charged += other->real->l1.charged.now;
 	CHECK_EQ(account->charged, charged);
+}
+
+static bool covers(const struct dmp_spanset *set, u64 start, u64 end)
+{
+	const struct dmp_span *span = dmp_spanset_at(set, start);
+
+	return start >= end || (span && end <= dmp_span_end(span));
+}
+
+/* Once synced, the index has every idle page and no other, and the owner map is right. */
+static void check_index(struct model *model)
+{
+	struct dmp_region *region = model->rig->region;
+	u64 bytes = dmp_pool_idle(&region->pool);
+	struct kunit *test = model->test;
+	const struct dmp_span *span, *run;
+	struct model_client *client;
+
+	CHECK_EQ(dmp_sync_stale(region, NULL), 0);
+	dmp_spanset_for_each(span, &region->pool.idle)
+		CHECK(covers(&region->index, span->start, dmp_span_end(span)));
+	model_for_each_client(client, model) {
+		const struct dmp_l1 *l1 = &client->real->l1;
+
+		dmp_spanset_for_each(span, &l1->owned) {
+			run = dmp_spanset_at(&region->owners, span->start);
+			CHECK(run && run->owner == l1 && dmp_span_end(span) <= dmp_span_end(run));
+		}
+		if (client->quarantine || client->streams->fixed_range.len)
+			continue;
+		dmp_spanset_for_each(span, &l1->pool.idle) {
+			CHECK(covers(&region->index, round_up(span->start, PAGE_SIZE),
+				     round_down(dmp_span_end(span), PAGE_SIZE)));
+			bytes += dmp_whole_pages(span->start, dmp_span_end(span));
+		}
+	}
+	CHECK_EQ(region->index.count.bytes, bytes);
+	CHECK_EQ(region->owners.count.bytes, region->charged.now);
 }
 
 /* What users are told, and the blocks' memory. Slower, so not for every step. */
@@ -177,7 +214,7 @@ void model_check_reports(struct model *model)
 	}
 
 	/* As counted: a report would force the states to add up. */
-	dmp_region_count(model->rig->region, &figures);
+	dmp_region_count(model->rig->region, NULL, &figures);
 	for (i = 0; i < DEVMEMPOOL_STATES; i++)
 		sum += figures.bytes[i];
 	CHECK_EQ(sum, model->rig->region->memory.size);
@@ -187,4 +224,9 @@ void model_check_reports(struct model *model)
 	CHECK_EQ(figures.bytes[DEVMEMPOOL_STATE_ASIDE], bytes[DEVMEMPOOL_STATE_ASIDE]);
 	CHECK_EQ(figures.bytes[DEVMEMPOOL_STATE_HELD], bytes[DEVMEMPOOL_STATE_HELD]);
 	CHECK_EQ(figures.bytes[DEVMEMPOOL_STATE_SCRUBBING], 0);
+
+	CHECK_EQ(dmp_region_stats(model->rig->region, NULL, &figures), 0);
+	if (model_can_judge(model))
+		CHECK_EQ(figures.largest_idle, model_largest_for_newcomer(model));
+	check_index(model);
 }

@@ -141,6 +141,15 @@ bool model_has_span(struct model *model, const struct model_stream *stream, u64 
 	return fits(&holes, len, align);
 }
 
+/* The largest block that a client with no memory yet could have. */
+u64 model_largest_for_newcomer(struct model *model)
+{
+	struct model_client *client = &model->newcomer;
+
+	client->streams->client = client;
+	return find_holes(model, client->streams, false, false).largest;
+}
+
 bool model_has_range(struct model *model, const struct model_stream *stream,
 		     struct model_range range, bool reuse)
 {

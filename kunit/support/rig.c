@@ -145,7 +145,7 @@ u64 rig_bytes(struct rig *rig, enum devmempool_state state)
 	struct devmempool_figures figures;
 
 	rig_settle();
-	dmp_region_count(rig->region, &figures);
+	dmp_region_count(rig->region, rig->client, &figures);
 	return figures.bytes[state];
 }
 

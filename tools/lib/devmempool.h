@@ -199,7 +199,7 @@ struct dmp_pool *dmp_open_with(const char *region, unsigned int flags);
  * @pool: the pool, or NULL
  *
  * Unmaps everything, and ends every stream and block. Blocks that are still live
- * are counted as leaked. If a point is incomplete, the memory stays aside until
+ * are counted as leaked. If a point is incomplete, the blocks stay aside until
  * its fence signals or the grace period ends; see also dmp_hold().
  */
 void dmp_close(struct dmp_pool *pool);
@@ -1193,7 +1193,8 @@ enum dmp_state {
  * @idle_bytes: their bytes
  * @occupied_spans: spans in blocks, live or not yet reusable
  * @occupied_bytes: their bytes
- * @largest_idle: the largest idle span of any one pool
+ * @largest_idle: the largest idle span of any one pool; for the region, the largest run of
+ *	whole pages that could be had, whoever has them cached
  * @allocations: blocks allocated, ever
  * @frees: blocks freed, ever
  * @recycles: spans given back to the parent (the region: spans that came back)

@@ -225,6 +225,8 @@ TEST(a_fixed_pool_loses_nothing)
 		CHECK_EQ(MUST(b.fd, RECLAIM).out_bytes, 0);
 		CHECK_ERR(TRY_TAKE(b.stream, SIZE / 2 + 1), ENOSPC);
 		CHECK_ERR(TRY_TAKE(stream_add(&a), SIZE / 2 + 1), whole ? EDQUOT : ENOSPC);
+		/* Only its own client reads the frees on a fixed stream's page. */
+		CHECK_EQ(REGION_BYTES(a.fd, FIXED), SIZE / 2);
 		CHECK_EQ(REGION_BYTES(b.fd, FIXED), SIZE / 2);
 	}
 }

@@ -37,12 +37,13 @@ TEST(live_blocks_are_counted_and_freed_at_close)
 	CHECK_EQ(region_figures(b.fd).leaked, 3);
 }
 
-TEST(all_memory_is_set_aside_while_a_point_is_incomplete)
+TEST(every_block_is_set_aside_while_a_point_is_incomplete)
 {
 	const char *node = system_region(SIZE);
 	struct client a = client_start(node), b = client_start(node);
 	struct dmp_stream *drained = stream_add(&a);
 	struct dmp_block cached = TAKE(a.stream, SIZE / 4);
+	uint64_t cached_at = cached.dev;
 
 	set_grace_ms(ENDLESS_GRACE_MS);
 	TAKE(a.stream, SIZE / 4);
@@ -51,9 +52,10 @@ TEST(all_memory_is_set_aside_while_a_point_is_incomplete)
 	CHECK_OK(dmp_free_at(a.stream, &cached, 0));
 	dmp_close(a.pool);
 
-	CHECK_EQ(REGION_BYTES(b.fd, ASIDE), SIZE);
+	CHECK_EQ(REGION_BYTES(b.fd, ASIDE), SIZE / 4 * 3);
+	CHECK_EQ(TAKE(b.stream, SIZE / 4).dev, cached_at);
 	CHECK_ERR(TRY_TAKE(b.stream, PAGE), EAGAIN);
-	CHECK_EQ(region_figures(b.fd).zeroed, 0);
+	CHECK_EQ(region_figures(b.fd).zeroed, SIZE / 4);
 }
 
 TEST(a_point_of_the_client_stream_sets_memory_aside_too)

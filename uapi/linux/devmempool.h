@@ -22,8 +22,9 @@
  * values and flags that the enums here do not name.
  *
  * A deadline is an absolute CLOCK_MONOTONIC time in nanoseconds: 0 or any past
- * time means "do not wait", DEVMEMPOOL_NO_LIMIT means "for ever". Unless its
- * pool is fixed, even an allocation that does not wait lets a waiter try first.
+ * time means "do not wait", DEVMEMPOOL_NO_LIMIT means "for ever". An
+ * allocation that does not wait never sleeps on one that does, but may be
+ * refused memory that a waiter is about to get.
  *
  * Each errno has one meaning, and a call that fails changes nothing:
  *
@@ -53,7 +54,7 @@
  */
 
 /* Rises by one with each release that adds to this header. Nothing is ever taken away. */
-#define DEVMEMPOOL_ABI_VERSION		1
+#define DEVMEMPOOL_ABI_VERSION		2
 
 #define DEVMEMPOOL_NO_LIMIT		(~(__u64)0)
 /* Text fields end in a NUL within their size. */
@@ -178,7 +179,7 @@ enum devmempool_capability {
  * @out_dma_bits: every device address fits in this many bits
  * @out_numa_node: the node that the memory was asked from, or -1
  * @out_grace_ms: how long a dead client's memory stays aside for work with no fence
- * @out_max_clients: most clients of a region
+ * @out_max_clients: most clients of a region. Root, and a uid with a guarantee, can open some more
  * @out_max_streams: most streams of a client, beside stream 0
  * @out_max_blocks: most blocks of a client, arenas and pending frees included
  * @out_max_extents: most extents of a block, or backing blocks of an arena
@@ -290,7 +291,9 @@ struct devmempool_block {
  *	changes them
  * @count: how many blocks, at least 1
  * @block_size: sizeof(struct devmempool_block)
- * @out_largest: after EAGAIN, ENOBUFS, EDQUOT or ENOSPC, the largest span that could be had
+ * @out_largest: after EAGAIN, ENOBUFS, EDQUOT or ENOSPC, the largest span that could be had.
+ *	A request that is over a limit, or that can never fit, does not look into other clients'
+ *	caches, so more may be had: see largest_idle in struct devmempool_figures
  * @alignment: of the device address (of each slot, of each extent): a power of two, or 0
  * @deadline: wait until then for memory, unless the request can never be served
  * @lengths: pointer to @count __u64 that stand for @length, which must then be 0; or 0
@@ -692,7 +695,7 @@ struct devmempool_ring_entry {
  * @module_submitted: module: the submitted point as it knows it
  * @module_completed: module: the completed point as it knows it, from ioctls and fences too
  * @head: module: the next entry of @ring to read. The ring is full one entry short of it
- * @listeners: module: nonzero while someone waits for this stream
+ * @listeners: module: nonzero while someone waits for this stream, or for its memory
  * @rejected: module: how many entries named no live block of this stream
  * @reserved2: written as 0
  * @ring: frees that the module has yet to read
@@ -703,9 +706,10 @@ struct devmempool_ring_entry {
  * is nonzero, call COMPLETE with point 0. When the ring is full, call FREE.
  *
  * The module reads the page before any command on the stream or its blocks, and
- * whenever memory is short or figures are asked for. Other streams that use a
- * block are waited for as far as they have submitted when the entry is read, so
- * such a block is better freed by FREE. Nonsense here harms only this client.
+ * whenever memory is short or figures are asked for; that of a fixed stream, only
+ * for its own client. Other streams that use a block are waited for as far as they
+ * have submitted when the entry is read, so such a block is better freed by FREE.
+ * Nonsense here harms only this client.
  */
 struct devmempool_stream_page {
 	__aligned_u64 submitted;
@@ -725,11 +729,14 @@ struct devmempool_stream_page {
 /**
  * struct devmempool_region_page - what a region tells all its clients
  * @listeners: nonzero while anyone waits for memory, or records
+ * @selective: nonzero while each stream that must call is told so on its own page. @listeners
+ *	here can then be ignored, which spares the other streams a system call for each free
  * @reserved: written as 0
  */
 struct devmempool_region_page {
 	__u32 listeners;
-	__u32 reserved[15];
+	__u32 selective;
+	__u32 reserved[14];
 };
 
 /**
@@ -827,7 +834,7 @@ enum devmempool_hold_flags {
  * @size: sizeof(struct devmempool_hold)
  * @flags: enum devmempool_hold_flags
  *
- * If a held client ends with a point incomplete, all its memory stays aside
+ * If a held client ends with a point incomplete, all its blocks stay aside
  * until RELEASE, not merely for its fences or the grace period.
  */
 struct devmempool_hold {
@@ -916,7 +923,8 @@ enum devmempool_state {
  * @idle_bytes: their bytes
  * @occupied_spans: spans in blocks, live or not yet reusable (the region: runs that clients hold)
  * @occupied_bytes: their bytes
- * @largest_idle: the largest idle span of any one pool
+ * @largest_idle: the largest idle span of any one pool (the region: the largest run of whole
+ *	pages that could be had, whoever has them cached)
  * @allocations: blocks allocated, ever
  * @frees: blocks freed, ever
  * @recycles: spans given back to the parent (the region: spans that came back)

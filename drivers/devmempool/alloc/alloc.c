@@ -6,12 +6,13 @@
 
 #define ARENA_ALIGN	512
 
-/* Prepares the slow path for one plain block, of a length that the caller then sets. */
+/* Prepares the slow path for plain blocks. Until dmp_alloc_end(), the stream cannot be destroyed. */
 void dmp_alloc_init(struct dmp_alloc_ctx *ctx, struct dmp_stream *stream, u32 kind, u32 flags,
 		    u64 deadline)
 {
 	lockdep_assert_held(&stream->lock);
 	memset(&ctx->slow, 0, sizeof(ctx->slow));
+	stream->busy++;
 	ctx->client = stream->client;
 	ctx->stream = stream;
 	ctx->flags = flags;
@@ -25,6 +26,43 @@ void dmp_alloc_init(struct dmp_alloc_ctx *ctx, struct dmp_stream *stream, u32 ki
 	ctx->fit.hints = &stream->client->l1.hints;
 	ctx->max_extents = 1;
 	ctx->reuse = kind != DEVMEMPOOL_KIND_ARENA && dmp_may_reuse(stream->region, flags);
+}
+
+/* Zeroes or syncs blocks that are being built, if they need it, with the stream unlocked. */
+int dmp_alloc_prepare(struct dmp_alloc_ctx *ctx, struct list_head *blocks)
+{
+	struct dmp_memory *memory = &ctx->client->region->memory;
+	bool zero = ctx->flags & DEVMEMPOOL_ALLOC_ZERO;
+	const struct dmp_block *block;
+	int err = 0;
+
+	if (likely(!zero && dmp_memory_can(memory, DEVMEMPOOL_CAP_COHERENT)))
+		return 0;
+	dmp_stream_unlock(ctx->stream);
+	/* Or it would be handed a second range while it zeroes. */
+	if (ctx->reclaim)
+		dmp_capture_end(ctx);
+	list_for_each_entry(block, blocks, node)
+		err = err ?: dmp_block_prepare(block, memory, zero);
+	dmp_stream_lock_stale(ctx->stream);
+	return err;
+}
+
+/* Undoes dmp_alloc_init(), and unlocks the stream. */
+void dmp_alloc_end(struct dmp_alloc_ctx *ctx)
+{
+	struct dmp_stream *stream = ctx->stream;
+
+	stream->busy--;
+	if (ctx->missed) {
+		stream->l2_misses++;
+		dmp_l2_sample(stream);
+	}
+	dmp_stream_leave(stream);
+	if (unlikely(ctx->reclaim)) {
+		dmp_capture_end(ctx);
+		dmp_reclaim_end(ctx);
+	}
 }
 
 static int check_windowed(const struct devmempool_alloc *args, struct dmp_alloc_ctx *ctx)
@@ -119,8 +157,8 @@ static int add_up_lengths(struct dmp_alloc_ctx *ctx)
 	int err;
 
 	if (!ctx->lengths) {
-		err = check_length(args, ctx, args->length, &len);
-		if (!err && check_mul_overflow(len, (u64)args->count, &ctx->total))
+		err = check_length(args, ctx, args->length, &ctx->longest);
+		if (!err && check_mul_overflow(ctx->longest, (u64)args->count, &ctx->total))
 			ctx->total = U64_MAX;
 		return err;
 	}
@@ -130,6 +168,7 @@ static int add_up_lengths(struct dmp_alloc_ctx *ctx)
 		err = check_length(args, ctx, ctx->lengths[i], &len);
 		if (err)
 			return err;
+		ctx->longest = max(ctx->longest, len);
 		if (check_add_overflow(ctx->total, len, &ctx->total))
 			ctx->total = U64_MAX;
 	}
@@ -198,82 +237,40 @@ static int add_ext(struct dmp_stream *stream, struct dmp_block *block,
 	}
 }
 
-static void discard_all(struct dmp_stream *stream, struct list_head *built)
-{
-	struct dmp_block *block, *next;
-
-	list_for_each_entry_safe(block, next, built, node)
-		dmp_block_discard(stream, block);
-	INIT_LIST_HEAD(built);
-}
-
-static __always_inline int build(struct dmp_alloc_ctx *ctx, struct list_head *built)
+/* Gives blocks that have their memory all else that they need. */
+static int complete_blocks(struct dmp_alloc_ctx *ctx, struct list_head *built)
 {
 	const struct devmempool_alloc *args = &ctx->args;
 	bool needs_ext = args->kind || args->session || ctx->label;
-	struct dmp_fit *fit = &ctx->fit;
-	u64 length = 0;
+	struct dmp_block *block;
+	u32 index = 0;
 	int err = 0;
-	u32 i;
 
-	fit->batch = ctx->total;
-	for (i = 0; i < args->count && !err; i++) {
-		struct dmp_block *block;
-
-		if (!i || ctx->lengths) {
-			length = dmp_alloc_length(ctx, i);
-			dmp_alloc_round_len(ctx, length, &fit->len);
-		}
-		block = likely(length) ? dmp_alloc_take(ctx) :
-					 dmp_block_new(ctx->stream);
-		if (IS_ERR(block))
-			return PTR_ERR(block);
-		fit->batch -= fit->len;
-		list_add_tail(&block->node, built);
-		block->requested = length * ctx->slots;
+	list_for_each_entry(block, built, node) {
+		block->requested = dmp_alloc_length(ctx, index++) * ctx->slots;
 		block->whole_pages = args->flags & DEVMEMPOOL_ALLOC_EXPORTABLE;
 		if (unlikely(needs_ext || !block->span))
-			err = add_ext(ctx->stream, block, ctx);
+			err = err ?: add_ext(ctx->stream, block, ctx);
 	}
-	return err;
-}
-
-static void publish(struct dmp_stream *stream, struct list_head *built,
-		    struct devmempool_block *out)
-{
-	struct dmp_block *block, *next;
-
-	list_for_each_entry_safe(block, next, built, node)
-		dmp_block_publish(stream, block, out++);
+	return err ?: dmp_alloc_prepare(ctx, built);
 }
 
 /* Unlocks the stream. */
-static noinline int alloc_slow(struct dmp_stream *stream,
-			       struct dmp_alloc_ctx *ctx, struct devmempool_block *out)
+static noinline int alloc_slow(struct dmp_stream *stream, struct dmp_alloc_ctx *ctx,
+			       struct devmempool_block *out)
 {
-	struct devmempool_alloc *args = &ctx->args;
+	const struct devmempool_alloc *args = &ctx->args;
+	struct dmp_block *block, *next;
 	LIST_HEAD(built);
 	int err;
 
 	dmp_alloc_init(ctx, stream, args->kind, args->flags, args->deadline);
-	err = check_request(ctx);
-	if (unlikely(err)) {
-		dmp_stream_unlock(stream);
-		return err;
-	}
-
-	dmp_alloc_begin(ctx);
-	do {
-		err = build(ctx, &built);
-		if (unlikely(!err && dmp_alloc_must_prepare(ctx)))
-			err = dmp_alloc_prepare(ctx, &built);
-		if (unlikely(err))
-			discard_all(stream, &built);
-	} while (dmp_alloc_retry(ctx, &err));
-	if (likely(!err))
-		publish(stream, &built, out);
+	err = check_request(ctx) ?: dmp_alloc_slowpath(ctx, &built) ?: complete_blocks(ctx, &built);
+	if (unlikely(err))
+		dmp_alloc_discard(stream, &built);
+	list_for_each_entry_safe(block, next, &built, node)
+		dmp_block_publish(stream, block, out++);
 	dmp_alloc_end(ctx);
-	args->out_largest = ctx->largest;
 	return err;
 }
 
@@ -328,7 +325,7 @@ void dmp_alloc_count_failure(struct dmp_client *client, u64 stream_id)
 				    dmp_client_lock_stream(client, DEVMEMPOOL_CLIENT_STREAM);
 
 	stream->pool.failures++;
-	dmp_stream_unlock(stream);
+	dmp_stream_leave(stream);
 }
 
 /* Whether the stream has nothing but @len bytes, which this call is building with. */
@@ -377,20 +374,19 @@ static int fix_client(struct dmp_l1 *l1, u64 len)
 static int take_and_fix(struct dmp_alloc_ctx *ctx, u64 *start)
 {
 	struct dmp_stream *stream = ctx->stream;
-	u64 len = ctx->fit.len;
+	u64 len = ctx->total;
 	struct dmp_block *block;
+	LIST_HEAD(built);
 	int err;
 
 	if (!is_alone(stream, 0))
 		return -EBUSY;
-	do {
-		block = dmp_alloc_take(ctx);
-		err = PTR_ERR_OR_ZERO(block);
-	} while (dmp_alloc_retry(ctx, &err));
+	err = dmp_alloc_slowpath(ctx, &built);
 	if (dmp_is_fail_reason(err))
 		stream->pool.failures++;
 	if (err)
 		return err;
+	block = list_first_entry(&built, struct dmp_block, node);
 	*start = block->span->start;
 	if (!is_alone(stream, len))
 		err = -EBUSY;
@@ -416,9 +412,9 @@ int dmp_stream_fix(struct dmp_client *client, struct devmempool_fix *args)
 	if (!dmp_round_up(args->length, PAGE_SIZE, &len))
 		return -EOVERFLOW;
 	if (args->stream == DEVMEMPOOL_CLIENT_STREAM) {
-		dmp_client_sweep(client);
+		err = dmp_client_drain(client, false);
 		dmp_l1_lock(l1);
-		err = check_client(l1, 0);
+		err = err ?: check_client(l1, 0);
 		dmp_l1_unlock(l1);
 	}
 	stream = err ? NULL : dmp_client_lock_settled(client, args->stream);
@@ -426,14 +422,12 @@ int dmp_stream_fix(struct dmp_client *client, struct devmempool_fix *args)
 		return err ?: -ENOENT;
 	dmp_alloc_init(&ctx, stream, DEVMEMPOOL_KIND_PLAIN, 0, args->deadline);
 	ctx.reuse = false;
-	ctx.fit.len = len;
-	ctx.fit.batch = len;
+	dmp_alloc_set_len(&ctx, len);
 	ctx.fit.align = max_t(u64, stream->pool.settings.unit, PAGE_SIZE);
 
-	dmp_alloc_begin(&ctx);
 	err = take_and_fix(&ctx, &start);
 	dmp_alloc_end(&ctx);
-	args->out_largest = ctx.largest;
+	args->out_largest = ctx.args.out_largest;
 	if (!err) {
 		args->out_offset = dmp_memory_offset(&client->region->memory, start);
 		args->out_length = len;

@@ -4,7 +4,31 @@
 #define _DEVMEMPOOL_ALLOC_H
 
 #include "core/cache.h"
+#include "core/index.h"
 #include "stats/stats.h"
+
+#define DMP_ALLOC_FLAGS	(DEVMEMPOOL_ALLOC_ZERO | DEVMEMPOOL_ALLOC_DEVICE_ONLY | \
+			 DEVMEMPOOL_ALLOC_SCATTER | DEVMEMPOOL_ALLOC_EXPORTABLE)
+
+/**
+ * struct dmp_reclaim - what a request needs only once its own client cannot serve it
+ * @holes: the answer to its last look at the index
+ * @plan: the ranges that it has chosen from those
+ * @why: why its last attempt failed
+ * @waiter: its place in the region's queue
+ * @look_ns: how long it sleeps before it looks again by itself
+ * @timed_out: its last sleep ended in that way
+ * @blocker: the first address of its capture that was not idle, when it last looked
+ */
+struct dmp_reclaim {
+	struct dmp_holes holes;
+	struct dmp_spanset plan;
+	struct dmp_fail_reason why;
+	struct dmp_waiter waiter;
+	u64 look_ns;
+	bool timed_out;
+	u64 blocker;
+};
 
 /**
  * struct dmp_alloc_ctx - a request for memory, from its ioctl to its blocks
@@ -18,16 +42,20 @@
  * @step: a length, or a slot of one, is rounded up to a multiple of this
  * @slots: how many slots a block has; 1 unless it is windowed
  * @total: the rounded lengths, added up; U64_MAX if that overflows
+ * @longest: the longest of them
  * @fit: the span that would best serve the block in hand
  * @granule: extents that are multiples of this would serve too; 0 if none would
  * @max_extents: the most extents that would; with 0, not even one span can serve
+ * @at: the address to try first, for a block that grows; or 0
  * @reuse: the stream's own pending memory would serve
+ * @scope: whose memory it may drain; see core/index.h
+ * @met: the limit that keeps it from taking any more pages, or DEVMEMPOOL_BOUND_NONE
+ * @near_limit: it might meet a limit
  * @missed: it has gone beyond the stream's cache
- * @held_back: an earlier waiter needs the stream's pending memory
- * @again: it is to wait and try again
- * @retrying: it has waited, and has yet to try again
- * @largest: after a failure, the largest span that could be had
- * @wait: its place in the region's queue, once it has had to wait
+ * @undrained: it is to try the index before it drains anyone
+ * @reclaim: the rest, or NULL
+ * @captured: the captures of earlier waiters; set only if there are any
+ * @firm: those of them that it may not use even if nothing else fits
  *
  * The fast path reads only the first three fields. dmp_alloc_init() sets the rest.
  */
@@ -44,102 +72,27 @@ struct dmp_alloc_ctx {
 		u64 step;
 		u32 slots;
 		u64 total;
+		u64 longest;
 		struct dmp_fit fit;
 		u64 granule;
 		u32 max_extents;
+		u64 at;
 		bool reuse;
+		enum devmempool_bound scope;
+		enum devmempool_bound met;
+		bool near_limit;
 		bool missed;
-		bool held_back;
-		bool again;
-		bool retrying;
-		u64 largest;
-		struct dmp_wait *wait;
+		bool undrained;
+		struct dmp_reclaim *reclaim;
 	);
+	struct dmp_avoid captured;
+	struct dmp_avoid firm;
 };
-
-void dmp_alloc_init(struct dmp_alloc_ctx *ctx, struct dmp_stream *stream, u32 kind, u32 flags,
-		    u64 deadline);
-int dmp_block_alloc(struct dmp_client *client, struct dmp_alloc_ctx *ctx,
-		    struct devmempool_block *out);
-void dmp_alloc_undo(struct dmp_client *client, const struct devmempool_block *blocks, u32 count);
-void dmp_alloc_count_failure(struct dmp_client *client, u64 stream_id);
-
-int dmp_block_resize(struct dmp_client *client, struct devmempool_resize *args);
-
-int dmp_stream_fix(struct dmp_client *client, struct devmempool_fix *args);
-
-/*
- * A scan is a copy of all the memory that one stream could have, whoever
- * holds it, merged as if nobody did. It is the slow path's last resort: from it
- * comes either a plan of what to take back, or the reason for a failure.
- * Everything here is called with no lock held.
- */
-
-/**
- * enum dmp_scan_mode - when the memory of a scan could be had
- * @DMP_NOW: at once
- * @DMP_SOON: once the streams that are making progress have completed their work
- * @DMP_LATER: once all work has completed and every grace period has ended
- */
-enum dmp_scan_mode {
-	DMP_NOW,
-	DMP_SOON,
-	DMP_LATER,
-};
-
-/**
- * struct dmp_scan - a scan
- * @client: who asks
- * @stream: on which stream
- * @reuse: the stream's own pending memory counts
- * @mode: what else does
- * @since: for DMP_SOON, progress counts after this time in jiffies
- * @incomplete: there were too many spans to copy, so @spans lacks some
- * @err: 0, -ENOMEM or -EINTR
- * @bytes: all that could be had, were there no limit; copied or not
- * @own_bytes: the part of that which is charged to the client's uid
- * @quota: the tightest limit on the stream, its client or its uid
- * @share: the limit that others' guarantees set
- * @spans: the memory
- * @layers: the layers of @spans
- */
-struct dmp_scan {
-	struct dmp_client *client;
-	struct dmp_stream *stream;
-	bool reuse;
-	enum dmp_scan_mode mode;
-	u64 since;
-	bool incomplete;
-	int err;
-	u64 bytes;
-	u64 own_bytes;
-	struct dmp_quota quota;
-	struct dmp_quota share;
-	struct dmp_spanset spans;
-	struct dmp_layers layers;
-};
-
-/* The bytes that could be had, in spans of any size. */
-static inline u64 dmp_scan_available(const struct dmp_scan *scan)
-{
-	return min3(scan->bytes, scan->quota.room, scan->share.room);
-}
-
-struct dmp_scan *dmp_scan_new(struct dmp_client *client, struct dmp_stream *stream, bool reuse);
-void dmp_scan_delete(struct dmp_scan *scan);
-int dmp_scan_take(struct dmp_scan *scan, enum dmp_scan_mode mode);
-
-int dmp_scan_plan(const struct dmp_scan *scan, const struct dmp_alloc_ctx *ctx,
-		  struct dmp_spanset *plan);
-u64 dmp_scan_largest(const struct dmp_scan *scan);
 
 static inline bool dmp_is_fail_reason(int err)
 {
 	return err == -EAGAIN || err == -ENOBUFS || err == -EDQUOT || err == -ENOSPC;
 }
-
-#define DMP_ALLOC_FLAGS	(DEVMEMPOOL_ALLOC_ZERO | DEVMEMPOOL_ALLOC_DEVICE_ONLY | \
-			 DEVMEMPOOL_ALLOC_SCATTER | DEVMEMPOOL_ALLOC_EXPORTABLE)
 
 static inline u64 dmp_alloc_length(const struct dmp_alloc_ctx *ctx, u32 index)
 {
@@ -153,52 +106,6 @@ static inline bool dmp_alloc_round_len(const struct dmp_alloc_ctx *ctx, u64 leng
 	       !check_mul_overflow(*len, (u64)ctx->slots, len);
 }
 
-bool dmp_alloc_fastpath(struct dmp_stream *stream, const struct dmp_alloc_ctx *ctx,
-			struct devmempool_block *out);
-
-void dmp_reclaim_siblings(struct dmp_client *client, const struct dmp_stream *self);
-void dmp_reclaim_sweep_holders(struct dmp_region *region, u64 start, u64 end);
-int dmp_reclaim_ranges(struct dmp_client *self, const struct dmp_spanset *ranges);
-int dmp_reclaim_all(struct dmp_region *region);
-
-/*
- * The steps of the slow path, each dearer than the last:
- *
- * 1. the stream's own cache, or its own pending memory if the device alone will use it;
- * 2. L1, once the stream's cache and then its siblings' have been emptied into it,
- *    which is left out while most of the region is unused;
- * 3. the region's idle pages;
- * 4. a scan of all idle memory, and taking back just what serves;
- * 5. waiting, if the caller allows it;
- * 6. a failure, with its reason.
- *
- * A caller locks the stream, then:
- *
- *	dmp_alloc_begin(&ladder);
- *	do
- *		err = take every block, or discard them all;
- *	while (dmp_alloc_retry(&ladder, &err));
- *	dmp_alloc_end(&ladder);
- *
- * The stream's lock is dropped for steps 2, 4 and 5, but the stream stays.
- */
-
-void dmp_alloc_give_way(struct dmp_alloc_ctx *ctx);
-int dmp_alloc_wait(struct dmp_alloc_ctx *ctx);
-void dmp_alloc_stop_waiting(struct dmp_alloc_ctx *ctx);
-struct dmp_block *dmp_alloc_slowpath(struct dmp_alloc_ctx *ctx);
-struct dmp_block *dmp_alloc_take_at(struct dmp_alloc_ctx *ctx,
-				    u64 start, bool reclaim);
-int dmp_alloc_prepare(struct dmp_alloc_ctx *ctx, struct list_head *blocks);
-
-static inline void dmp_alloc_begin(struct dmp_alloc_ctx *ctx)
-{
-	lockdep_assert_held(&ctx->stream->lock);
-	ctx->stream->busy++;
-	if (unlikely(dmp_waiters_any(&ctx->client->region->waiters)))
-		dmp_alloc_give_way(ctx);
-}
-
 /* Whether an allocation with these flags may have its stream's pending memory. */
 static inline bool dmp_may_reuse(const struct dmp_region *region, u32 flags)
 {
@@ -208,56 +115,63 @@ static inline bool dmp_may_reuse(const struct dmp_region *region, u32 flags)
 	       !dmp_memory_can(&region->memory, DEVMEMPOOL_CAP_CPU);
 }
 
-/* A block that is being built, with the memory that @ctx asks for; or an ERR_PTR(). */
-static inline struct dmp_block *dmp_alloc_take(struct dmp_alloc_ctx *ctx)
+/* Makes @ctx a request for one run of @len bytes, already rounded. */
+static inline void dmp_alloc_set_len(struct dmp_alloc_ctx *ctx, u64 len)
 {
-	struct dmp_stream *stream = ctx->stream;
-	struct dmp_span *idle = dmp_place_cached(&stream->pool.idle, &ctx->fit);
-	struct dmp_block *block;
-
-	if (unlikely(!idle || ctx->held_back || !ctx->max_extents ||
-		dmp_stream_over_limit(stream)))
-		return dmp_alloc_slowpath(ctx);
-	block = dmp_block_new(stream);
-	if (IS_ERR(block))
-		return block;
-	block->span = dmp_pool_take(&stream->pool, idle, dmp_place_in(idle, &ctx->fit),
-				    ctx->fit.len);
-	if (likely(block->span))
-		return block;
-	dmp_block_discard(stream, block);
-	return ERR_PTR(-ENOMEM);
+	ctx->args.count = 1;
+	ctx->args.length = len;
+	ctx->step = 1;
+	ctx->total = len;
+	ctx->longest = len;
 }
 
-/* Whether the blocks need dmp_alloc_prepare(). */
-static inline bool dmp_alloc_must_prepare(const struct dmp_alloc_ctx *ctx)
+static inline bool dmp_alloc_is_waiting(const struct dmp_alloc_ctx *ctx)
 {
-	return ctx->flags & DEVMEMPOOL_ALLOC_ZERO ||
-	       !dmp_memory_can(&ctx->client->region->memory, DEVMEMPOOL_CAP_COHERENT);
+	return ctx->reclaim && ctx->reclaim->waiter.sleeps;
 }
 
-/* After an attempt that ended with *@err: waits and returns true, or leaves the final result. */
-static inline bool dmp_alloc_retry(struct dmp_alloc_ctx *ctx, int *err)
-{
-	if (likely(!ctx->again))
-		return false;
-	*err = dmp_alloc_wait(ctx);
-	return !*err;
-}
+/* alloc.c */
+void dmp_alloc_init(struct dmp_alloc_ctx *ctx, struct dmp_stream *stream, u32 kind, u32 flags,
+		    u64 deadline);
+int dmp_alloc_prepare(struct dmp_alloc_ctx *ctx, struct list_head *blocks);
+void dmp_alloc_end(struct dmp_alloc_ctx *ctx);
+int dmp_block_alloc(struct dmp_client *client, struct dmp_alloc_ctx *ctx,
+		    struct devmempool_block *out);
+void dmp_alloc_undo(struct dmp_client *client, const struct devmempool_block *blocks, u32 count);
+void dmp_alloc_count_failure(struct dmp_client *client, u64 stream_id);
+int dmp_stream_fix(struct dmp_client *client, struct devmempool_fix *args);
 
-/* Unlocks the stream. */
-static inline void dmp_alloc_end(struct dmp_alloc_ctx *ctx)
-{
-	struct dmp_stream *stream = ctx->stream;
+/* resize.c */
+int dmp_block_resize(struct dmp_client *client, struct devmempool_resize *args);
 
-	stream->busy--;
-	if (unlikely(ctx->missed)) {
-		stream->l2_misses++;
-		dmp_l2_sample(stream);
-	}
-	dmp_stream_unlock(stream);
-	if (unlikely(ctx->wait))
-		dmp_alloc_stop_waiting(ctx);
-}
+/* fastpath.c */
+bool dmp_alloc_fastpath(struct dmp_stream *stream, const struct dmp_alloc_ctx *ctx,
+			struct devmempool_block *out);
+
+/* slowpath.c */
+int dmp_alloc_slowpath(struct dmp_alloc_ctx *ctx, struct list_head *built);
+struct dmp_block *dmp_alloc_in_place(struct dmp_alloc_ctx *ctx);
+void dmp_alloc_discard(struct dmp_stream *stream, struct list_head *built);
+
+/* The rest is called with the stream unlocked. */
+
+/* reclaim.c */
+int dmp_reclaim_start(struct dmp_alloc_ctx *ctx);
+void dmp_reclaim_end(struct dmp_alloc_ctx *ctx);
+void dmp_reclaim_siblings(struct dmp_client *client, const struct dmp_stream *self);
+int dmp_reclaim_range(struct dmp_client *self, u64 start, u64 end, bool drain);
+int dmp_reclaim_plan(struct dmp_alloc_ctx *ctx);
+int dmp_reclaim_pins(struct dmp_alloc_ctx *ctx);
+int dmp_reclaim_for_limit(struct dmp_alloc_ctx *ctx, enum devmempool_bound bound, u64 bytes);
+void dmp_reclaim_confine(struct dmp_alloc_ctx *ctx, enum devmempool_bound bound);
+int dmp_reclaim_check_limits(struct dmp_alloc_ctx *ctx);
+int dmp_reclaim_explain(struct dmp_alloc_ctx *ctx, bool never_fits);
+
+/* capture.c */
+void dmp_capture_avoid(struct dmp_alloc_ctx *ctx);
+int dmp_capture_intrude(struct dmp_alloc_ctx *ctx);
+void dmp_capture_plan(struct dmp_alloc_ctx *ctx);
+int dmp_capture_wait(struct dmp_alloc_ctx *ctx);
+void dmp_capture_end(struct dmp_alloc_ctx *ctx);
 
 #endif /* _DEVMEMPOOL_ALLOC_H */

@@ -63,7 +63,8 @@ static __always_inline bool carve(struct dmp_stream *stream, const struct dmp_al
 	u64 start;
 	u32 i;
 
-	if (unlikely(!rest || !dmp_handle_cache_has(&stream->handle_cache, count) ||
+	if (unlikely(!rest || dmp_stream_avoids(stream, rest) ||
+		     !dmp_handle_cache_has(&stream->handle_cache, count) ||
 		     dmp_spanset_reserve(cache, DMP_CUT_NODES + count - 1)))
 		return false;
 	start = dmp_place_in(rest, &fit);
@@ -115,7 +116,8 @@ static __always_inline bool hand_over(struct dmp_stream *stream, u64 length,
 	/* No span is empty, so this also turns away a length of 0, or one that wraps. */
 	if (span->len != round_up(length, unit) || !IS_ALIGNED(span->start, unit) ||
 	    dmp_spanset_touches(&pool->idle, span) || !dmp_l2_keeps_all(stream) ||
-	    !stream->handle_cache.serials || stream->timeline.detached)
+	    !stream->handle_cache.serials || stream->timeline.detached ||
+	    dmp_stream_avoids(stream, span))
 		return false;
 
 	dmp_block_retire(stream, block, max(block->stamp, point));
@@ -139,8 +141,7 @@ bool dmp_alloc_fastpath(struct dmp_stream *stream, const struct dmp_alloc_ctx *c
 	const struct dmp_region *region = stream->region;
 	u32 tail = dmp_ring_look(stream);
 
-	if (unlikely(!is_plain(ctx) || dmp_waiters_any(&region->waiters) ||
-		     dmp_stream_over_limit(stream) ||
+	if (unlikely(!is_plain(ctx) || dmp_stream_over_limit(stream) ||
 		     !dmp_memory_can(&region->memory, DEVMEMPOOL_CAP_COHERENT))) {
 		if (tail != stream->head)
 			dmp_ring_read(stream, tail);

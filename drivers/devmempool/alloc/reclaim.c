@@ -1,13 +1,36 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Scanning for idle memory, choosing victim ranges, and taking them back. */
-#include <linux/math64.h>
-#include <linux/sched/signal.h>
+/* Choosing idle memory within the limits, taking it from whoever has it, or saying why not. */
 #include <linux/slab.h>
 
 #include "alloc/alloc.h"
 
 /* The most streams to visit before growing. Any others are visited only when memory is short. */
 #define SIBLINGS	16
+
+/* Gives @ctx its struct dmp_reclaim, if it has none yet. */
+int dmp_reclaim_start(struct dmp_alloc_ctx *ctx)
+{
+	struct dmp_reclaim *reclaim;
+
+	if (ctx->reclaim)
+		return 0;
+	reclaim = kzalloc(sizeof(*reclaim), GFP_KERNEL_ACCOUNT);
+	if (!reclaim)
+		return -ENOMEM;
+	dmp_holes_init(&reclaim->holes, ctx->client->region);
+	dmp_spanset_init(&reclaim->plan, NULL);
+	reclaim->waiter.client = ctx->client->who.client;
+	reclaim->waiter.account = ctx->client->l1.account;
+	ctx->reclaim = reclaim;
+	return 0;
+}
+
+void dmp_reclaim_end(struct dmp_alloc_ctx *ctx)
+{
+	dmp_holes_fini(&ctx->reclaim->holes);
+	dmp_spanset_clear(&ctx->reclaim->plan);
+	kfree(ctx->reclaim);
+}
 
 /* Moves what is idle or complete in some of the client's other streams to L1. */
 void dmp_reclaim_siblings(struct dmp_client *client, const struct dmp_stream *self)
@@ -20,453 +43,357 @@ void dmp_reclaim_siblings(struct dmp_client *client, const struct dmp_stream *se
 		struct dmp_stream *stream = xa_load(&client->streams, index);
 
 		index = stream ? index + 1 : 1;
-		if (stream && stream != self && !dmp_stream_is_fixed(stream) &&
-		    dmp_stream_lock_live(stream)) {
+		if (stream && stream != self && dmp_stream_needs_drain(stream)) {
+			dmp_stream_visit(stream, false);
 			dmp_l2_recycle(stream, 0);
-			dmp_stream_unlock(stream);
+			dmp_stream_leave(stream);
 		}
 	} while (index != first && left--);
 	WRITE_ONCE(client->sweep_from, index);
 }
 
-/* Likewise for every stream of the clients that hold a page of [start, end), and of no others. */
-void dmp_reclaim_sweep_holders(struct dmp_region *region, u64 start, u64 end)
-{
-	struct dmp_client *client;
-
-	dmp_for_each_client(client, region) {
-		struct dmp_l1 *l1 = &client->l1;
-		const struct dmp_span *held;
-		bool holds;
-
-		dmp_l1_lock(l1);
-		held = dmp_spanset_from(&l1->owned, start);
-		holds = held && held->start < end;
-		dmp_l1_unlock(l1);
-		if (holds)
-			dmp_client_sweep(client);
-	}
-}
-
-static int reclaim_ranges_of(struct dmp_l1 *l1, const struct dmp_spanset *ranges, bool revoke)
-{
-	const struct dmp_span *range;
-	bool to_scrub;
-	int err = 0;
-
-	dmp_l1_lock(l1);
-	if (revoke && dmp_spanset_largest(&l1->pool.idle) >= PAGE_SIZE)
-		dmp_spanset_for_each(range, ranges)
-			err = err ?: dmp_l1_revoke_range(l1, round_down(range->start, PAGE_SIZE),
-							 round_up(dmp_span_end(range), PAGE_SIZE));
-	to_scrub = l1->revoked.count.spans || l1->scrubbing;
-	dmp_l1_unlock(l1);
-	if (to_scrub)
-		dmp_spanset_for_each(range, ranges)
-			err = err ?: dmp_l1_scrub(l1, round_down(range->start, PAGE_SIZE),
-						  round_up(dmp_span_end(range), PAGE_SIZE));
-	return err;
-}
-
 /**
- * dmp_reclaim_ranges() - bring to the region the pages of some ranges that are idle elsewhere
+ * dmp_reclaim_range() - make clean the pages of a range that others have idle
  * @self: the client that wants them, and keeps those that it has
- * @ranges: the ranges
+ * @start: the range's first address
+ * @end: its end
+ * @drain: drain each owner first
  *
  * Others lose nothing more than that, so clients that have room settle down.
  *
  * Return: 0, -ENOMEM, or -EINTR after a fatal signal.
  */
-int dmp_reclaim_ranges(struct dmp_client *self, const struct dmp_spanset *ranges)
+int dmp_reclaim_range(struct dmp_client *self, u64 start, u64 end, bool drain)
 {
-	struct dmp_client *client;
-	int err = 0;
-
-	dmp_for_each_client(client, self->region)
-		err = err ?: reclaim_ranges_of(&client->l1, ranges, client != self);
-	return err;
-}
-
-int dmp_reclaim_all(struct dmp_region *region)
-{
-	struct dmp_client *client;
+	struct dmp_range run = { .end = round_down(start, PAGE_SIZE) };
+	struct dmp_client *owner;
 	u64 bytes = 0;
 	int err = 0;
 
+	end = round_up(end, PAGE_SIZE);
+	while (!err && run.end < end) {
+		run = (struct dmp_range){ run.end, end };
+		owner = dmp_client_owning(self->region, &run);
+		if (!owner)
+			break;
+		if (drain && (owner == self || !dmp_client_is_fixed(owner)))
+			err = dmp_client_drain(owner, owner != self);
+		if (!err && owner != self)
+			err = dmp_l1_revoke_range(&owner->l1, true, run.start, run.end, &bytes);
+		err = err ?: dmp_l1_scrub(&owner->l1, owner != self, run.start, run.end);
+		dmp_client_put(owner);
+	}
+	return err;
+}
+
+/* Looks whether pins have ended, if that could be enough. Returns -ENOSPC if none has. */
+int dmp_reclaim_pins(struct dmp_alloc_ctx *ctx)
+{
+	struct dmp_region *region = ctx->client->region;
+	u64 pinned = data_race(region->bytes[DEVMEMPOOL_STATE_PINNED]);
+	struct dmp_client *client;
+	int err = 0;
+
+	if (!pinned || ctx->scope || ctx->reclaim->holes.bytes + pinned < ctx->fit.batch)
+		return -ENOSPC;
 	dmp_for_each_client(client, region)
-		err = err ?: dmp_client_recycle(client, 0, &bytes);
-	return err;
+		err = err ?: dmp_l1_scrub_pinned(&client->l1, client != ctx->client);
+	return err ?: (data_race(region->bytes[DEVMEMPOOL_STATE_PINNED]) < pinned ? 0 : -ENOSPC);
 }
 
-/* The most spans to copy from one pool, and from all other clients together. */
-#define MAX_SPANS	32768
-#define MAX_TRIES	3
-
-struct dmp_scan *dmp_scan_new(struct dmp_client *client, struct dmp_stream *stream, bool reuse)
-{
-	struct dmp_scan *scan = kzalloc(sizeof(*scan), GFP_KERNEL_ACCOUNT);
-
-	if (scan) {
-		scan->client = client;
-		scan->stream = stream;
-		scan->reuse = reuse;
-		dmp_spanset_init(&scan->spans, &scan->layers);
-	}
-	return scan;
-}
-
-void dmp_scan_delete(struct dmp_scan *scan)
-{
-	dmp_spanset_clear(&scan->spans);
-	kfree(scan);
-}
-
-/* Adds a range to @to, unless that has @most spans already. Returns whether to go on. */
-static bool copy_range(struct dmp_scan *scan, struct dmp_spanset *to, u64 most, u64 start,
-		       u64 end)
-{
-	if (to->count.spans >= most) {
-		scan->incomplete = true;
-		return false;
-	}
-	if (unlikely(need_resched()))
-		cond_resched();
-	scan->err = scan->err ?: dmp_spanset_add_range(to, start, end);
-	return !scan->err;
-}
-
-/* Copies the spans of @least bytes or more, longest first if it can. Returns all their bytes. */
-static u64 copy_set(struct dmp_scan *scan, struct dmp_spanset *to,
-		    const struct dmp_spanset *from, u64 least)
-{
-	const struct dmp_span *span;
-	u64 most = to->count.spans + MAX_SPANS;
-
-	span = from->layers ? dmp_layers_largest(from->layers) : dmp_spanset_first(from);
-	while (span && span->len >= least &&
-	       copy_range(scan, to, most, span->start, dmp_span_end(span)))
-		span = from->layers ? dmp_layers_prev(from->layers, span) : dmp_spanset_next(span);
-	return from->count.bytes;
-}
-
-static void copy_blocks(struct dmp_scan *scan, struct dmp_spanset *to,
-			const struct rb_root *blocks)
-{
-	const struct dmp_block *block;
-	u32 i;
-
-	dmp_pending_for_each(block, blocks) {
-		for (i = 0; i < dmp_block_nr_spans(block); i++) {
-			const struct dmp_span *span = dmp_block_span(block, i);
-
-			if (!copy_range(scan, to, MAX_SPANS, span->start, dmp_span_end(span)))
-				return;
-		}
-	}
-}
-
-static u64 copy_pending(struct dmp_scan *scan, struct dmp_spanset *to,
-			const struct dmp_stream *stream)
-{
-	const struct dmp_pending *pending = &stream->pending;
-
-	if (scan->mode == DMP_LATER) {
-		copy_blocks(scan, to, &pending->own);
-		copy_blocks(scan, to, &pending->shared);
-		return pending->own_bytes + pending->shared_bytes;
-	}
-	if (scan->mode == DMP_SOON &&
-	    dmp_timeline_moved_since(&stream->timeline, scan->since)) {
-		copy_blocks(scan, to, &pending->own);
-		return pending->own_bytes;
-	}
-	if (scan->reuse && stream == scan->stream)
-		return copy_set(scan, to, &pending->spans, 0);
-	return 0;
-}
-
-/* @spare is the part of @used that the scan found. */
-static void note_limit(struct dmp_scan *scan, enum devmempool_bound bound, u64 limit, u64 used,
-		       u64 spare)
-{
-	u64 room = dmp_room(limit, dmp_room(used, spare));
-
-	if (limit != U64_MAX && room < scan->quota.room)
-		scan->quota = (struct dmp_quota){ bound, limit, used, room };
-}
-
-static u64 visit_stream(struct dmp_scan *scan, struct dmp_spanset *to,
-			struct dmp_stream *stream)
-{
-	const struct dmp_pool *pool = &stream->pool;
-	u64 bytes;
-
-	if (!dmp_stream_lock_live(stream))
-		return 0;
-	dmp_l2_recycle(stream, 0);
-	bytes = copy_pending(scan, to, stream);
-	if (stream == scan->stream) {
-		bytes += copy_set(scan, to, &pool->idle, 0);
-		note_limit(scan, DEVMEMPOOL_BOUND_STREAM,
-			   pool->settings.fixed ? pool->held.now : pool->settings.limit,
-			   pool->held.now, bytes);
-	}
-	dmp_stream_unlock(stream);
-	return bytes;
-}
-
-static u64 visit_streams(struct dmp_scan *scan, struct dmp_spanset *to,
-			 struct dmp_client *client)
-{
-	struct dmp_stream *stream;
-	unsigned long index;
-	u64 bytes = 0;
-
-	/* A fixed stream has nothing for anyone else, and is spared the wait for its lock. */
-	xa_for_each(&client->streams, index, stream)
-		if (!dmp_stream_is_fixed(stream))
-			bytes += visit_stream(scan, to, stream);
-	return bytes;
-}
-
-static u64 copy_revoked(struct dmp_scan *scan, struct dmp_spanset *to, const struct dmp_l1 *l1)
-{
-	const struct dmp_span *span = l1->scrubbing;
-
-	if (span)
-		copy_range(scan, to, U64_MAX, span->start, dmp_span_end(span));
-	return copy_set(scan, to, &l1->revoked, 0) + (span ? span->len : 0);
-}
-
-/* Returns the bytes that the client could give. Only whole pages pass between clients. */
-static u64 visit_other(struct dmp_scan *scan, struct dmp_client *client)
+/* Makes a client's idle pages clean, if that gives room under @bound, and counts them in @freed. */
+static int shed(struct dmp_alloc_ctx *ctx, struct dmp_client *client, enum devmempool_bound bound,
+		u64 *freed)
 {
 	struct dmp_l1 *l1 = &client->l1;
-	bool gives = !dmp_client_is_fixed(client) && !READ_ONCE(l1->quarantine);
-	const struct dmp_span *span;
-	struct dmp_spanset found;
-	u64 bytes = 0;
+	u64 idle, bytes = 0;
 
-	dmp_spanset_init(&found, NULL);
-	if (gives)
-		visit_streams(scan, &found, client);
-	dmp_l1_lock(l1);
-	if (l1->quarantine == DEVMEMPOOL_STATE_ASIDE && scan->mode == DMP_LATER)
-		copy_set(scan, &found, &l1->owned, 0);
-	else if (gives)
-		copy_set(scan, &found, &l1->pool.idle, found.count.spans ? 0 : PAGE_SIZE);
-	copy_revoked(scan, &found, l1);
-	dmp_l1_unlock(l1);
-
-	dmp_spanset_for_each(span, &found) {
-		u64 start = round_up(span->start, PAGE_SIZE);
-		u64 end = round_down(dmp_span_end(span), PAGE_SIZE);
-
-		if (start < end) {
-			copy_range(scan, &scan->spans, MAX_SPANS, start, end);
-			bytes += end - start;
-		}
-	}
-	dmp_spanset_clear(&found);
-	return bytes;
+	dmp_region_lock(client->region);
+	idle = l1->synced_reclaimable;
+	if (idle && bound == DEVMEMPOOL_BOUND_GUARANTEES &&
+	    l1->account->charged <= l1->account->guarantee)
+		idle = 0;
+	if (bound == DEVMEMPOOL_BOUND_UID && l1->account != ctx->client->l1.account)
+		idle = 0;
+	dmp_region_unlock(client->region);
+	*freed += idle;
+	return idle ? dmp_client_recycle(client, client != ctx->client, 0, &bytes) : 0;
 }
 
-static void visit_others(struct dmp_scan *scan)
+/**
+ * dmp_reclaim_for_limit() - uncharge idle pages, which count against a limit until they are clean
+ * @ctx: the request
+ * @bound: the limit
+ * @bytes: how many are enough; the caller's own go first
+ *
+ * Return: 0, -ENOSPC if there were none, -ENOMEM or -EINTR.
+ */
+int dmp_reclaim_for_limit(struct dmp_alloc_ctx *ctx, enum devmempool_bound bound, u64 bytes)
 {
-	const struct dmp_identity *who = &scan->client->who;
 	struct dmp_client *client;
+	u64 freed = 0;
+	int err;
 
-	dmp_for_each_client(client, scan->client->region) {
-		u64 bytes;
+	if (bound == DEVMEMPOOL_BOUND_STREAM)
+		return -ENOSPC;
+	err = dmp_drain(ctx->stream, bound) ?: shed(ctx, ctx->client, bound, &freed);
+	if (!err && freed < bytes && bound != DEVMEMPOOL_BOUND_CLIENT)
+		dmp_for_each_client(client, ctx->client->region)
+			if (!err && freed < bytes && client != ctx->client)
+				err = shed(ctx, client, bound, &freed);
+	return err ?: (freed ? 0 : -ENOSPC);
+}
 
-		scan->err = scan->err ?: dmp_l1_scrub_pinned(&client->l1);
-		if (client == scan->client || scan->err)
-			continue;
-		bytes = visit_other(scan, client);
-		scan->bytes += bytes;
-		if (uid_eq(client->who.uid, who->uid))
-			scan->own_bytes += bytes;
+/**
+ * struct room - what the limits leave to one stream
+ * @quota: the tightest limit on the stream, its client or its uid
+ * @share: the limit that others' guarantees set
+ * @own: the part of that room which lies in pages that the client must keep anyway
+ */
+struct room {
+	struct dmp_quota quota;
+	struct dmp_quota share;
+	u64 own;
+};
+
+/* @spare is the part of @used that could be had again. */
+static void note_limit(struct room *room, enum devmempool_bound bound, u64 limit, u64 used,
+		       u64 spare)
+{
+	u64 left = dmp_room(limit, dmp_room(used, spare));
+
+	if (limit != U64_MAX && left < room->quota.room)
+		room->quota = (struct dmp_quota){ bound, limit, used, left };
+}
+
+/* @found could be had from streams, and @bytes in all. */
+static void find_room(const struct dmp_alloc_ctx *ctx, const struct dmp_found *found, u64 bytes,
+		      struct room *room)
+{
+	static const struct dmp_quota none = { .limit = U64_MAX, .room = U64_MAX };
+	const struct dmp_pool *pool = &ctx->stream->pool;
+	struct dmp_region *region = ctx->client->region;
+	u64 held = data_race(pool->held.now), spare, others;
+	struct dmp_l1 *l1 = &ctx->client->l1;
+	const struct dmp_account *account;
+
+	*room = (struct room){ none, none, found->client };
+	if (dmp_stream_is_fixed(ctx->stream)) {
+		note_limit(room, DEVMEMPOOL_BOUND_STREAM, held, held, found->stream);
+		return;
 	}
-}
-
-static void visit_self(struct dmp_scan *scan)
-{
-	struct dmp_l1 *l1 = &scan->client->l1;
-	bool fixed = dmp_client_is_fixed(scan->client);
-	const struct dmp_span *span;
-	struct dmp_spanset found;
-	u64 bytes, held;
-
-	dmp_spanset_init(&found, NULL);
-	bytes = visit_streams(scan, &found, scan->client);
-	dmp_spanset_for_each(span, &found)
-		copy_range(scan, &scan->spans, U64_MAX, span->start, dmp_span_end(span));
-	dmp_spanset_clear(&found);
-
+	note_limit(room, DEVMEMPOOL_BOUND_STREAM, READ_ONCE(pool->settings.limit), held,
+		   found->stream);
 	dmp_l1_lock(l1);
-	bytes += copy_set(scan, &scan->spans, &l1->pool.idle, 0);
-	if (!fixed)
-		bytes += copy_revoked(scan, &scan->spans, l1);
-	held = fixed ? l1->owned.count.bytes : l1->charged.now;
-	note_limit(scan, DEVMEMPOOL_BOUND_CLIENT, fixed ? held : l1->pool.settings.limit, held,
-		   bytes);
-	dmp_l1_unlock(l1);
-	scan->bytes += bytes;
-	scan->own_bytes += bytes;
-}
-
-/* Last, because scrubbing moves pages here from the clients. */
-static void visit_region(struct dmp_scan *scan)
-{
-	const struct dmp_account *account = scan->client->l1.account;
-	struct dmp_region *region = scan->client->region;
-	u64 others, own;
-
-	/* Brings the nodes along: a cgroup at its limit must not stall with the region locked. */
-	scan->err = scan->err ?:
-		      dmp_spanset_reserve(&scan->spans,
-					  min_t(u64, READ_ONCE(region->pool.idle.count.spans),
-						MAX_SPANS));
+	spare = found->client + dmp_pool_idle(&l1->pool);
+	room->own += dmp_l1_fragments(l1);
+	if (l1->pool.settings.fixed) {
+		held = l1->owned.count.bytes;
+		note_limit(room, DEVMEMPOOL_BOUND_CLIENT, held, held, spare);
+		dmp_l1_unlock(l1);
+		return;
+	}
+	note_limit(room, DEVMEMPOOL_BOUND_CLIENT, l1->pool.settings.limit, l1->charged.now,
+		   spare + dmp_l1_scrubbing(l1));
 	dmp_region_lock(region);
-	scan->bytes += copy_set(scan, &scan->spans, &region->pool.idle, 0);
-	note_limit(scan, DEVMEMPOOL_BOUND_UID, account->limit, account->charged,
-		   scan->own_bytes);
-	own = dmp_account_unmet(account);
-	others = region->accounts.unmet - own;
+	dmp_l1_sync_states(l1);
+	account = l1->account;
+	spare = found->uid + account->reclaimable + dmp_l1_fragments(l1);
+	note_limit(room, DEVMEMPOOL_BOUND_UID, account->limit, account->charged, spare);
+	others = region->accounts.unmet - dmp_account_unmet(account);
 	if (others)
-		scan->share = (struct dmp_quota){
+		room->share = (struct dmp_quota){
 			.bound = DEVMEMPOOL_BOUND_GUARANTEES,
 			.limit = region->memory.size - others,
 			.used = region->charged.now,
-			.room = max(dmp_room(account->guarantee,
-					     dmp_room(account->charged, scan->own_bytes)),
-				    dmp_room(scan->bytes, others)),
+			.room = max(dmp_room(account->guarantee, dmp_room(account->charged, spare)),
+				    dmp_room(bytes, others)),
 		};
 	dmp_region_unlock(region);
+	dmp_l1_unlock(l1);
 }
 
-static int visit_all(struct dmp_scan *scan)
+/* Keeps the request to the pages that its client has, since @bound allows it no more. */
+void dmp_reclaim_confine(struct dmp_alloc_ctx *ctx, enum devmempool_bound bound)
 {
-	static const struct dmp_quota none = { .limit = U64_MAX, .room = U64_MAX };
-
-	dmp_spanset_clear(&scan->spans);
-	scan->incomplete = false;
-	scan->bytes = 0;
-	scan->own_bytes = 0;
-	scan->quota = none;
-	scan->share = none;
-	if (dmp_stream_is_fixed(scan->stream)) {
-		scan->bytes = visit_stream(scan, &scan->spans, scan->stream);
-	} else if (dmp_client_is_fixed(scan->client)) {
-		visit_self(scan);
-	} else {
-		visit_others(scan);
-		visit_self(scan);
-		visit_region(scan);
-	}
-	/* What moved while we looked was counted twice, but copied once. */
-	if (!scan->incomplete)
-		scan->bytes = scan->spans.count.bytes;
-	return fatal_signal_pending(current) ? -EINTR : scan->err;
+	ctx->met = bound;
+	if (!dmp_bound_is_shared(bound))
+		ctx->scope = max(ctx->scope, bound);
 }
 
 /**
- * dmp_scan_take() - make the scan afresh
- * @scan: the scan
- * @mode: what counts
+ * dmp_reclaim_check_limits() - test a request that may be near a limit
+ * @ctx: the request
  *
- * On the way, every stream's cache goes to its client's L1.
+ * It drains only the streams that count against that limit, and narrows the
+ * request's scope to them if no memory from elsewhere could help.
  *
- * Return: 0, -ENOMEM, or -EINTR after a fatal signal.
+ * Return: 0, -ENOSPC if there is no room, -ENOMEM or -EINTR.
  */
-int dmp_scan_take(struct dmp_scan *scan, enum dmp_scan_mode mode)
+int dmp_reclaim_check_limits(struct dmp_alloc_ctx *ctx)
 {
-	const struct dmp_region *region = scan->client->region;
-	unsigned int tries = MAX_TRIES;
-	unsigned long nr_loans;
+	enum devmempool_bound drained = DEVMEMPOOL_BOUND_NONE, bound;
+	struct room room;
 	int err;
 
-	scan->mode = mode;
-	/* Pages that the region lends meanwhile, to a client that has been visited, are missed. */
-	do {
-		nr_loans = READ_ONCE(region->nr_loans);
-		err = visit_all(scan);
-	} while (!err && nr_loans != READ_ONCE(region->nr_loans) && --tries);
-	return err;
-}
+	for (;;) {
+		u64 reusable = ctx->reuse ? data_race(ctx->stream->pending.spans.count.bytes) : 0;
+		bool has_page;
 
-static int add_to_plan(struct dmp_spanset *plan, u64 start, u64 len)
-{
-	struct dmp_span *range = dmp_spanset_new_node(plan, start, len);
-
-	if (!range)
-		return -ENOMEM;
-	dmp_spanset_insert(plan, range);
+		find_room(ctx, &(struct dmp_found){ reusable, reusable, reusable }, 0, &room);
+		bound = room.quota.bound;
+		has_page = bound == DEVMEMPOOL_BOUND_STREAM || room.quota.room >= room.own + PAGE_SIZE;
+		if (room.quota.room >= ctx->total && has_page)
+			break;
+		if (bound <= drained) {
+			dmp_reclaim_confine(ctx, bound);
+			if (room.quota.room < ctx->total)
+				return -ENOSPC;
+			break;
+		}
+		err = dmp_drain(ctx->stream, bound);
+		if (err)
+			return err;
+		drained = bound;
+	}
+	if (!READ_ONCE(ctx->client->over_limit))
+		return 0;
+	/* Lowering a limit takes nothing, so its client may still have idle pages beyond it. */
+	for (drained = DEVMEMPOOL_BOUND_NONE; (bound = dmp_client_review_limits(ctx->client));) {
+		err = bound > drained ? dmp_reclaim_for_limit(ctx, bound, U64_MAX) : -ENOSPC;
+		if (err) {
+			dmp_reclaim_confine(ctx, bound);
+			return err;
+		}
+		drained = bound;
+	}
 	return 0;
 }
 
-static int plan_best_fit(const struct dmp_scan *scan, const struct dmp_fit *fit,
-			 struct dmp_spanset *plan)
+/* What could be had now. */
+static struct dmp_hole_query query_of(const struct dmp_alloc_ctx *ctx)
 {
-	const struct dmp_span *span = dmp_spanset_fit_any(&scan->spans, fit->len, fit->align);
-
-	return span ? add_to_plan(plan, dmp_place_in(span, fit), fit->len) : -ESTALE;
+	return (struct dmp_hole_query){
+		.stream = ctx->stream,
+		.viewer = ctx->client,
+		.pages = ctx->scope ? NULL : &ctx->client->region->index,
+		.scope = ctx->scope,
+		.sources = ctx->reuse ? DMP_REUSABLE : 0,
+		.fit = ctx->fit,
+		.granule = ctx->granule,
+		.max_extents = ctx->max_extents,
+	};
 }
 
-/* The longest spans give the fewest extents; the best fit for what remains spares the next one. */
-static int plan_extents(const struct dmp_scan *scan, const struct dmp_alloc_ctx *ctx,
-			struct dmp_spanset *plan)
+/* Returns the bytes that could be had under the limits, in spans of any size. */
+static u64 find_available(struct dmp_alloc_ctx *ctx, struct room *room)
 {
-	const struct dmp_span *span = dmp_layers_largest(&scan->layers);
-	struct dmp_fit rest = ctx->fit;
-	int err = 0;
+	const struct dmp_holes *holes = &ctx->reclaim->holes;
 
-	rest.len = DIV64_U64_ROUND_UP(rest.len, ctx->granule) * ctx->granule;
-	rest.align = max_t(u64, rest.align, PAGE_SIZE);
-	for (; !err && span && span->len >= ctx->granule && plan->count.spans < ctx->max_extents;
-	     span = dmp_layers_prev(&scan->layers, span)) {
-		u64 start = round_up(span->start, rest.align);
-		u64 len = div64_u64(dmp_room(dmp_span_end(span), start), ctx->granule) *
-			  ctx->granule;
-
-		if (len >= rest.len)
-			return plan_best_fit(scan, &rest, plan);
-		if (len)
-			err = add_to_plan(plan, start, len);
-		rest.len -= len;
-		cond_resched();
-	}
-	return err ?: -ESTALE;
+	find_room(ctx, &holes->found, holes->bytes, room);
+	return min3(holes->bytes, room->quota.room, room->share.room);
 }
 
-/**
- * dmp_scan_plan() - choose ranges
- * @scan: what could be had
- * @ctx: what is needed; nothing serves a block whose batch cannot be had
- * @plan: a set with no layers; takes the ranges, unmerged, in place of what it had
- *
- * Return: 0, -ESTALE if nothing would serve, or -ENOMEM.
- */
-int dmp_scan_plan(const struct dmp_scan *scan, const struct dmp_alloc_ctx *ctx,
-		  struct dmp_spanset *plan)
+/* Chooses the ranges for the block in hand. Returns 0, -ENOSPC, -ENOMEM or -EINTR. */
+int dmp_reclaim_plan(struct dmp_alloc_ctx *ctx)
 {
+	struct dmp_reclaim *reclaim = ctx->reclaim;
+	unsigned int passes = 2;
+	struct room room;
 	int err;
 
-	dmp_spanset_clear(plan);
-	if (!ctx->max_extents || ctx->fit.batch > dmp_scan_available(scan))
-		return -ESTALE;
-	err = plan_best_fit(scan, &ctx->fit, plan);
-	if (err == -ESTALE && ctx->granule)
-		err = plan_extents(scan, ctx, plan);
+	dmp_capture_avoid(ctx);
+	do {
+		struct dmp_hole_query query = query_of(ctx);
+
+		if (ctx->met)
+			query.pages = NULL;
+		err = dmp_holes_find(&reclaim->holes, &query);
+		/* Nothing is taken for a block whose batch cannot be had. */
+		if (err || find_available(ctx, &room) < ctx->fit.batch)
+			return err ?: -ENOSPC;
+		err = dmp_holes_plan(&reclaim->holes, &reclaim->plan);
+	} while (err == -ENOSPC && --passes && !(err = dmp_capture_intrude(ctx)));
 	return err;
 }
 
 /* The largest plain block that could be had. */
-u64 dmp_scan_largest(const struct dmp_scan *scan)
+static u64 largest_block(const struct dmp_alloc_ctx *ctx, u64 available)
 {
-	const struct dmp_span *span = dmp_layers_largest(&scan->layers);
-	u64 unit = READ_ONCE(scan->stream->pool.settings.unit);
+	const struct dmp_span *span = dmp_layers_largest(&ctx->reclaim->holes.layers);
+	u64 unit = READ_ONCE(ctx->stream->pool.settings.unit);
 	u64 len = span ? dmp_room(dmp_span_end(span), round_up(span->start, unit)) : 0;
 
-	return round_down(min(len, dmp_scan_available(scan)), unit);
+	return round_down(min(len, available), unit);
+}
+
+/**
+ * dmp_reclaim_explain() - find why the block in hand, with the rest of its batch, cannot be had
+ * @ctx: the request
+ * @never_fits: no amount of waiting would help
+ *
+ * Afterwards its holes are those that there would be, were all work complete.
+ *
+ * Return: 0, -ENOMEM or -EINTR.
+ */
+int dmp_reclaim_explain(struct dmp_alloc_ctx *ctx, bool never_fits)
+{
+	/* Other clients were left alone, so the index may be stale, and nothing of theirs counts. */
+	bool unseen = ctx->scope && !dmp_stream_is_apart(ctx->stream), plain, gains, stuck;
+	struct dmp_region *region = ctx->client->region;
+	struct dmp_fail_reason *why = &ctx->reclaim->why;
+	struct dmp_holes *holes = &ctx->reclaim->holes;
+	struct dmp_hole_query query = query_of(ctx);
+	u64 need = ctx->fit.batch, bytes;
+	struct room room;
+	int err;
+
+	if (unseen)
+		query.pages = &region->pool.idle;
+	if (never_fits)
+		query.sources |= DMP_CACHED;
+	if (ctx->scope == DEVMEMPOOL_BOUND_CLIENT)
+		dmp_poll(region);
+	/* With no limit or capture in the way, the look that found nothing has just asked this. */
+	plain = !ctx->scope && !ctx->met && !query.fit.avoid && !holes->query.fit.avoid &&
+		holes->query.sources == query.sources;
+	err = plain ? 0 : dmp_holes_find(holes, &query);
+	if (err)
+		return err;
+	*why = (struct dmp_fail_reason){ .available = find_available(ctx, &room) };
+	why->largest = largest_block(ctx, why->available);
+	if (room.quota.room < need)
+		why->quota = room.quota;
+	bytes = unseen ? holes->found.uid : holes->bytes;
+
+	query.sources |= DMP_PENDING;
+	query.fit.avoid = NULL;
+	if (!plain || !RB_EMPTY_ROOT(&region->unsettled))
+		err = dmp_holes_find(holes, &query);
+	err = err ?: dmp_holes_plan(holes, &ctx->reclaim->plan);
+	if (err && err != -ENOSPC)
+		return err;
+	why->available_later = find_available(ctx, &room);
+	why->largest_later = largest_block(ctx, why->available_later);
+	gains = (unseen ? holes->found.uid : holes->bytes) > bytes;
+	/* Limits count whole pages, so one can be met although the bytes would fit under it. */
+	stuck = ctx->met && !gains && !dmp_stream_is_apart(ctx->stream);
+	bytes = unseen ? data_race(region->index.count.bytes) : holes->bytes;
+
+	if (room.quota.room < need || (stuck && ctx->met != DEVMEMPOOL_BOUND_GUARANTEES)) {
+		why->quota = room.quota;
+		why->reason = EDQUOT;
+	} else if (unseen && !never_fits) {
+		why->reason = EAGAIN;
+	} else if (bytes < need || need > region->memory.size) {
+		why->reason = ENOSPC;
+	} else if ((room.share.room < need && !unseen) || stuck) {
+		why->quota = room.share;
+		why->reason = ENOSPC;
+	} else if (!never_fits && (!err || (holes->incomplete && gains))) {
+		why->reason = EAGAIN;
+	} else {
+		why->reason = ENOBUFS;
+	}
+	return 0;
 }

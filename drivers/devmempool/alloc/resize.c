@@ -62,7 +62,7 @@ static int shrink(struct dmp_stream *stream, struct dmp_block *block, u64 len)
 		tail->ext->nr_uses = 0;
 	if (!err)
 		tail->stamp = dmp_timeline_submitted(&stream->timeline);
-	dmp_block_give_up(stream, tail);
+	dmp_block_discard(stream, tail);
 	return err;
 }
 
@@ -106,15 +106,13 @@ static int merge(struct dmp_stream *stream, struct dmp_block *block, struct dmp_
 	return 0;
 }
 
-/* Sets @ctx up for @more bytes. Returns the address that they should have, or 0 for any. */
-static u64 plan_growth(struct dmp_alloc_ctx *ctx, const struct dmp_block *block, u64 more)
+/* Sets @ctx up for @more bytes. */
+static void plan_growth(struct dmp_alloc_ctx *ctx, const struct dmp_block *block, u64 more)
 {
 	const struct dmp_block_ext *ext = block->ext;
 	u32 count = dmp_block_nr_spans(block);
 
-	ctx->args.kind = block->kind;
-	ctx->fit.len = more;
-	ctx->fit.batch = more;
+	dmp_alloc_set_len(ctx, more);
 	ctx->fit.align = 1;
 	ctx->max_extents = 0;
 	ctx->reuse &= !block->whole_pages;
@@ -124,22 +122,8 @@ static u64 plan_growth(struct dmp_alloc_ctx *ctx, const struct dmp_block *block,
 	}
 	if (block->kind == DEVMEMPOOL_KIND_EXPANDABLE)
 		ctx->granule = ext->granule;
-	if (!count || block->kind == DEVMEMPOOL_KIND_ARENA)
-		return 0;
-	return dmp_span_end(dmp_block_span(block, count - 1));
-}
-
-static struct dmp_block *take_growth(struct dmp_alloc_ctx *ctx, u64 end)
-{
-	struct dmp_block *added = ERR_PTR(-ESTALE);
-
-	if (end)
-		added = dmp_alloc_take_at(ctx, end, !ctx->max_extents);
-	if (ctx->args.kind == DEVMEMPOOL_KIND_PLAIN)
-		return added == ERR_PTR(-ESTALE) ? ERR_PTR(-ENOBUFS) : added;
-	if (added == ERR_PTR(-ESTALE) || added == ERR_PTR(-EDQUOT))
-		added = dmp_alloc_take(ctx);
-	return added;
+	if (count && block->kind != DEVMEMPOOL_KIND_ARENA)
+		ctx->at = dmp_span_end(dmp_block_span(block, count - 1));
 }
 
 /* The stream was unlocked meanwhile, so anything may have happened to the block. */
@@ -155,7 +139,7 @@ static int check_unchanged(const struct dmp_stream *stream, const struct dmp_blo
 	return dmp_block_len(block) != len || dmp_block_is_exported(block) ? -EBUSY : 0;
 }
 
-static int grow(struct dmp_alloc_ctx *ctx, struct dmp_block *block, u64 end)
+static int grow(struct dmp_alloc_ctx *ctx, struct dmp_block *block)
 {
 	u64 handle = block->handle, len = dmp_block_len(block);
 	struct dmp_stream *stream = ctx->stream;
@@ -163,19 +147,20 @@ static int grow(struct dmp_alloc_ctx *ctx, struct dmp_block *block, u64 end)
 	LIST_HEAD(built);
 	int err;
 
-	dmp_alloc_begin(ctx);
-	do {
-		added = take_growth(ctx, end);
-		err = PTR_ERR_OR_ZERO(added);
-	} while (dmp_alloc_retry(ctx, &err));
-	if (dmp_is_fail_reason(err) && ctx->args.kind != DEVMEMPOOL_KIND_PLAIN)
-		stream->pool.failures++;
-	if (err)
-		return err;
-	list_add(&added->node, &built);
-	if (dmp_alloc_must_prepare(ctx))
-		err = dmp_alloc_prepare(ctx, &built);
-	err = err ?: check_unchanged(stream, block, handle, len) ?: merge(stream, block, added);
+	if (block->kind == DEVMEMPOOL_KIND_PLAIN) {
+		added = dmp_alloc_in_place(ctx);
+		if (IS_ERR(added))
+			return PTR_ERR(added);
+		list_add(&added->node, &built);
+	} else {
+		err = dmp_alloc_slowpath(ctx, &built);
+		stream->pool.failures += dmp_is_fail_reason(err);
+		if (err)
+			return err;
+		added = list_first_entry(&built, struct dmp_block, node);
+	}
+	err = dmp_alloc_prepare(ctx, &built) ?: check_unchanged(stream, block, handle, len) ?:
+	      merge(stream, block, added);
 	dmp_block_discard(stream, added);
 	return err;
 }
@@ -235,10 +220,11 @@ static int resize_up(struct dmp_block *block, u64 len,
 	/* The block may be freed while its stream is unlocked. */
 	strscpy(label, dmp_block_label(block), sizeof(label));
 	dmp_alloc_init(&ctx, block->stream, block->kind, args->flags, args->deadline);
-	err = grow(&ctx, block, plan_growth(&ctx, block, len - dmp_block_len(block)));
+	plan_growth(&ctx, block, len - dmp_block_len(block));
+	err = grow(&ctx, block);
 	if (!err)
 		update(ctx.stream, block, args);
-	args->out_largest = ctx.largest;
+	args->out_largest = ctx.args.out_largest;
 	dmp_alloc_end(&ctx);
 	return err;
 }

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The slow path. Here -ESTALE means "not found in this step", and -EDQUOT "refused". */
-#include <linux/slab.h>
-
+/* The slow path. Each step gives a block that is being built, NULL to go on, or an ERR_PTR(). */
 #include "alloc/alloc.h"
-#include "stats/stats.h"
+
+/* How often to choose again when the chosen range has been taken meanwhile. */
+#define MAX_ROUNDS	32
 
 /* Borrows what is neither idle in L2 nor among the spans of @reusable, which may be NULL. */
 static int borrow_gaps(struct dmp_stream *stream, const struct dmp_spanset *reusable, u64 start,
-		       u64 end)
+		       u64 end, enum devmempool_bound *met)
 {
 	int err = 0;
 
@@ -21,23 +21,27 @@ static int borrow_gaps(struct dmp_stream *stream, const struct dmp_spanset *reus
 		gap_end = next ? min(next->start, end) : end;
 		resume = next ? dmp_span_end(next) : end;
 		if (gap_end > start)
-			err = dmp_l2_borrow(stream, start, gap_end - start);
+			err = dmp_l2_borrow(stream, start, gap_end - start, met);
 		start = resume;
 	}
 	return err;
 }
 
 /**
- * dmp_stream_claim() - allocate a range
+ * claim_span() - allocate a range, from wherever its pieces are idle or clean
  * @stream: the stream, locked
  * @start: the range's first address
  * @len: its length
  * @stamp: NULL; or, to reuse the stream's pending memory too, the new block's
  *	stamp, which is raised to that memory's
+ * @met: after -EDQUOT, takes the limit that was met
  *
- * Return: the span, occupied; or an ERR_PTR() as from dmp_l1_take(), or of -EMFILE.
+ * All that can fail comes before any pending memory is touched.
+ *
+ * Return: the span, occupied; or an ERR_PTR() as from dmp_l1_take_at(), or of -EMFILE.
  */
-static struct dmp_span *dmp_stream_claim(struct dmp_stream *stream, u64 start, u64 len, u64 *stamp)
+static struct dmp_span *claim_span(struct dmp_stream *stream, u64 start, u64 len, u64 *stamp,
+				   enum devmempool_bound *met)
 {
 	struct dmp_spanset *reusable = stamp ? &stream->pending.spans : NULL;
 	struct dmp_pool *pool = &stream->pool;
@@ -46,7 +50,7 @@ static struct dmp_span *dmp_stream_claim(struct dmp_stream *stream, u64 start, u
 	int err;
 
 	lockdep_assert_held(&stream->lock);
-	err = borrow_gaps(stream, reusable, start, end);
+	err = borrow_gaps(stream, reusable, start, end, met);
 	if (!err && reusable)
 		err = dmp_pending_split(stream, start) ?: dmp_pending_split(stream, end);
 	err = err ?: dmp_spanset_reserve(&pool->idle, DMP_CUT_NODES);
@@ -62,227 +66,11 @@ static struct dmp_span *dmp_stream_claim(struct dmp_stream *stream, u64 start, u
 	return dmp_pool_take(pool, dmp_spanset_at(&pool->idle, start), start, len);
 }
 
-static int error_for(struct dmp_fail_reason *shortage, const struct dmp_scan *later, u64 bytes,
-		     bool over_limit, bool fits)
-{
-	/* Limits count whole pages, so one can be met although the bytes would fit under it. */
-	if (later->quota.room < bytes || (over_limit && later->quota.room < later->share.room)) {
-		shortage->quota = later->quota;
-		return -EDQUOT;
-	}
-	if (later->bytes < bytes)
-		return -ENOSPC;
-	if (later->share.room < bytes || (over_limit && later->share.bound)) {
-		shortage->quota = later->share;
-		return -ENOSPC;
-	}
-	return fits ? -EAGAIN : -ENOBUFS;
-}
-
-/**
- * dmp_explain_failure() - find the reason
- * @shortage: takes it
- * @scan: a scan of now; becomes one of later
- * @ctx: the block that could not be had; the rest of its batch counts too
- * @over_limit: a limit or a guarantee refused the last attempt
- *
- * Return: 0, or an error from dmp_scan_take().
- */
-static int dmp_explain_failure(struct dmp_fail_reason *shortage, struct dmp_scan *scan,
-			       const struct dmp_alloc_ctx *ctx, bool over_limit)
-{
-	const struct dmp_memory *memory = &scan->client->region->memory;
-	u64 bytes = ctx->fit.batch, bytes_now = scan->bytes;
-	struct dmp_spanset plan;
-	bool gains, fits;
-	int err;
-
-	*shortage = (struct dmp_fail_reason){
-		.available = dmp_scan_available(scan),
-		.largest = dmp_scan_largest(scan),
-	};
-	if (scan->quota.room < bytes)
-		shortage->quota = scan->quota;
-	err = dmp_scan_take(scan, DMP_LATER);
-	if (err)
-		return err;
-	shortage->available_later = dmp_scan_available(scan);
-	shortage->largest_later = dmp_scan_largest(scan);
-
-	dmp_spanset_init(&plan, NULL);
-	err = dmp_scan_plan(scan, ctx, &plan);
-	dmp_spanset_clear(&plan);
-	if (err == -ENOMEM)
-		return err;
-	gains = scan->bytes > bytes_now;
-	fits = !err || (scan->incomplete && gains);
-	shortage->reason = -error_for(shortage, scan, bytes, over_limit && !gains, fits);
-	shortage->never_fits = bytes > min(memory->size, scan->quota.limit) ||
-			     (!ctx->granule && ctx->fit.len > memory->largest_segment);
-	return 0;
-}
-
-/**
- * dmp_plan_wait() - say what a waiter is waiting for
- * @shortage: why it must wait
- * @scan: its scan, which this may take again
- * @ctx: the request
- * @since: when it began to wait, in jiffies; 0 if it has yet to
- * @cond: the result
- *
- * Return: 0, or an error from dmp_scan_take().
- */
-static int dmp_plan_wait(const struct dmp_fail_reason *shortage, struct dmp_scan *scan,
-			 const struct dmp_alloc_ctx *ctx, u64 since, struct dmp_wait_cond *cond)
-{
-	const struct dmp_span *range;
-	struct dmp_spanset plan;
-	int err;
-
-	*cond = (struct dmp_wait_cond){
-		.shortfall = max(dmp_room(ctx->fit.batch, shortage->available), 1ULL),
-		.apart = shortage->reason == EDQUOT || dmp_stream_is_fixed(scan->stream) ||
-			 dmp_client_is_fixed(scan->client),
-	};
-	if (shortage->reason != EAGAIN || cond->apart || !since)
-		return 0;
-	scan->since = since;
-	err = dmp_scan_take(scan, DMP_SOON);
-	if (err || dmp_scan_available(scan) < ctx->fit.batch)
-		return err;
-	dmp_spanset_init(&plan, NULL);
-	if (!dmp_scan_plan(scan, ctx, &plan)) {
-		cond->start = dmp_spanset_first(&plan)->start;
-		dmp_spanset_for_each(range, &plan)
-			cond->end = dmp_span_end(range);
-	}
-	dmp_spanset_clear(&plan);
-	return 0;
-}
-
-/* Some gains, such as the end of a pin, wake nobody. */
-#define MAX_SLEEP_NS	NSEC_PER_SEC
-
-struct dmp_wait {
-	struct dmp_waiter waiter;
-	struct dmp_wait_cond cond;
-	u64 since;
-};
-
-/*
- * A stream that always has work queued never lets its memory come free all at
- * once. So while a waiter lacks only what such streams have pending, they get no
- * more. A stream that is stuck keeps nobody waiting in this way.
- */
-static bool stands_in_the_way(const struct dmp_stream *stream, const struct dmp_wait_cond *cond)
-{
-	const struct dmp_pending *pending = &stream->pending;
-	const struct dmp_span *span = dmp_spanset_from(&pending->spans, cond->start);
-
-	if (!cond->end || !dmp_timeline_moved_since(&stream->timeline, 0))
-		return false;
-	return (span && span->start < cond->end) || pending->own_bytes > pending->spans.count.bytes;
-}
-
-/* Lets earlier waiters try first, with the stream unlocked meanwhile. */
-void dmp_alloc_give_way(struct dmp_alloc_ctx *ctx)
-{
-	struct dmp_stream *stream = ctx->stream;
-	struct dmp_wait_cond first;
-
-	if (stream->pool.settings.fixed || dmp_client_is_fixed(ctx->client))
-		return;
-	dmp_stream_unlock(stream);
-	dmp_waiter_give_way(&stream->region->waiters, ctx->wait ? &ctx->wait->waiter : NULL,
-			    &first);
-	dmp_stream_lock_stale(stream);
-	ctx->held_back = stands_in_the_way(stream, &first);
-}
-
-/**
- * dmp_alloc_wait_or_fail() - decide between waiting and failing; call with no lock held
- * @ctx: the request
- * @scan: a scan of now
- * @over_limit: a limit or a guarantee refused the last attempt
- *
- * Return: the reason as a negative errno, -ENOMEM or -EINTR.
- */
-static int dmp_alloc_wait_or_fail(struct dmp_alloc_ctx *ctx, struct dmp_scan *scan, bool over_limit)
-{
-	u64 client = ctx->client->who.client, stream = dmp_stream_id(ctx->stream);
-	struct dmp_fail_reason shortage;
-	int err;
-
-	err = dmp_explain_failure(&shortage, scan, ctx, over_limit);
-	if (err)
-		return err;
-	ctx->largest = shortage.largest;
-	if (shortage.never_fits || !dmp_deadline_left(ctx->deadline, 1)) {
-		trace_dmp_fail(client, stream, ctx->fit.len, shortage.reason, shortage.largest);
-		dmp_failure_record(ctx->stream, &ctx->fit, ctx->flags, ctx->label ?: "", &shortage,
-				   &scan->spans);
-		return -shortage.reason;
-	}
-	if (!ctx->wait) {
-		ctx->wait = kzalloc(sizeof(*ctx->wait), GFP_KERNEL_ACCOUNT);
-		if (!ctx->wait)
-			return -ENOMEM;
-		trace_dmp_wait(client, stream, ctx->fit.len, shortage.reason, shortage.largest);
-	}
-	err = dmp_plan_wait(&shortage, scan, ctx, ctx->wait->since, &ctx->wait->cond);
-	ctx->again = !err;
-	return err ?: -shortage.reason;
-}
-
-/* The slow part of dmp_alloc_retry(). The first time it only joins the queue. */
-int dmp_alloc_wait(struct dmp_alloc_ctx *ctx)
-{
-	struct dmp_region *region = ctx->client->region;
-	struct dmp_wait *wait = ctx->wait;
-	int err = 0;
-
-	ctx->again = false;
-	ctx->retrying = true;
-	dmp_stream_unlock(ctx->stream);
-	if (wait->waiter.task) {
-		err = dmp_waiter_sleep(&region->waiters, &wait->waiter, &wait->cond,
-				       dmp_deadline_left(ctx->deadline, MAX_SLEEP_NS));
-	} else {
-		wait->since = get_jiffies_64();
-		dmp_waiter_join(&region->waiters, &wait->waiter, &wait->cond);
-		dmp_region_listen(region, 1);
-	}
-	dmp_stream_lock(ctx->stream);
-	if (err || dmp_region_gone(region))
-		return err ?: -ENODEV;
-	dmp_alloc_give_way(ctx);
-	return 0;
-}
-
-void dmp_alloc_stop_waiting(struct dmp_alloc_ctx *ctx)
-{
-	struct dmp_region *region = ctx->client->region;
-
-	if (ctx->wait->waiter.task) {
-		dmp_waiter_leave(&region->waiters, &ctx->wait->waiter);
-		dmp_region_listen(region, -1);
-	}
-	kfree(ctx->wait);
-}
-
-/* After this many plans have been overtaken, everyone's idle memory is taken back. */
-#define GENTLE_ROUNDS	3
-#define MAX_ROUNDS	32
-
-static bool is_miss(const struct dmp_block *block)
-{
-	return block == ERR_PTR(-ESTALE) || block == ERR_PTR(-EDQUOT);
-}
-
+/* Gives @block the result of a search for a span, or discards it. */
 static struct dmp_block *finish(struct dmp_stream *stream, struct dmp_block *block,
 				struct dmp_span *span)
 {
-	if (IS_ERR(span)) {
+	if (IS_ERR_OR_NULL(span)) {
 		dmp_block_discard(stream, block);
 		return ERR_CAST(span);
 	}
@@ -290,269 +78,430 @@ static struct dmp_block *finish(struct dmp_stream *stream, struct dmp_block *blo
 	return block;
 }
 
-static struct dmp_block *claim(struct dmp_stream *stream, const struct dmp_alloc_ctx *ctx,
-			       u64 start)
+/* Gives NULL if the range is not idle; or if a limit is in the way, which @met then takes. */
+static struct dmp_span *claim_for(struct dmp_alloc_ctx *ctx, struct dmp_block *block, u64 start,
+				  u64 len, enum devmempool_bound *met)
 {
-	struct dmp_block *block = dmp_block_new(stream);
+	enum devmempool_bound bound = DEVMEMPOOL_BOUND_NONE;
+	struct dmp_span *span;
+
+	span = claim_span(ctx->stream, start, len, ctx->reuse ? &block->stamp : NULL, &bound);
+	if (met)
+		*met = span == ERR_PTR(-EDQUOT) ? bound : DEVMEMPOOL_BOUND_NONE;
+	return span == ERR_PTR(-EBUSY) || span == ERR_PTR(-EDQUOT) ? NULL : span;
+}
+
+static struct dmp_block *claim(struct dmp_alloc_ctx *ctx, u64 start, enum devmempool_bound *met)
+{
+	struct dmp_block *block = dmp_block_new(ctx->stream);
 
 	if (IS_ERR(block))
 		return block;
-	return finish(stream, block, dmp_stream_claim(stream, start, ctx->fit.len,
-						      ctx->reuse ? &block->stamp : NULL));
+	return finish(ctx->stream, block, claim_for(ctx, block, start, ctx->fit.len, met));
 }
 
-static struct dmp_block *claim_in(struct dmp_stream *stream, const struct dmp_alloc_ctx *ctx,
-				  const struct dmp_span *span)
+/* Takes the best fit among the stream's idle or pending spans; with @tight, only a close one. */
+static struct dmp_block *claim_in(struct dmp_alloc_ctx *ctx, const struct dmp_spanset *set,
+				  bool tight)
 {
-	return span ? claim(stream, ctx, dmp_place_in(span, &ctx->fit)) : ERR_PTR(-ESTALE);
+	const struct dmp_span *span;
+	struct dmp_range hole;
+
+	span = set->count.spans ? dmp_place_find(set, &ctx->fit, &hole) : NULL;
+	if (!span || (tight && !dmp_place_is_tight(span, &ctx->fit)))
+		return NULL;
+	return claim(ctx, dmp_place_within(hole.start, hole.end, &ctx->fit), NULL);
 }
 
-static struct dmp_block *claim_plan(struct dmp_stream *stream, const struct dmp_alloc_ctx *ctx,
-				    const struct dmp_spanset *plan)
+static struct dmp_block *claim_plan(struct dmp_alloc_ctx *ctx, enum devmempool_bound *met)
 {
+	const struct dmp_spanset *plan = &ctx->reclaim->plan;
 	const struct dmp_span *range = dmp_spanset_first(plan);
 	struct dmp_block *block;
 
 	if (plan->count.spans == 1 && range->len == ctx->fit.len)
-		return claim(stream, ctx, range->start);
-	block = dmp_block_new(stream);
+		return claim(ctx, range->start, met);
+	block = dmp_block_new(ctx->stream);
 	if (IS_ERR(block))
 		return block;
 	if (dmp_block_spread(block, plan->count.spans))
-		return finish(stream, block, ERR_PTR(-ENOMEM));
+		return finish(ctx->stream, block, ERR_PTR(-ENOMEM));
 	for (; range; range = dmp_spanset_next(range)) {
-		struct dmp_span *span = dmp_stream_claim(stream, range->start, range->len,
-							 ctx->reuse ? &block->stamp : NULL);
+		struct dmp_span *span = claim_for(ctx, block, range->start, range->len, met);
 
-		if (IS_ERR(span))
-			return finish(stream, block, span);
+		if (IS_ERR_OR_NULL(span))
+			return finish(ctx->stream, block, span);
 		dmp_extents_append(&block->ext->extents, span);
 		cond_resched();
 	}
 	return block;
 }
 
-static struct dmp_block *refill(struct dmp_stream *stream, const struct dmp_alloc_ctx *ctx,
-				enum dmp_reach reach)
+/* Continues a block. Only one that has no other way to grow takes from others' caches for that. */
+static struct dmp_block *take_in_place(struct dmp_alloc_ctx *ctx, enum devmempool_bound *met)
 {
+	struct dmp_stream *stream = ctx->stream;
+	u64 end = ctx->at + ctx->fit.len;
+	struct dmp_block *block;
+	int err;
+
+	if (!ctx->at || ctx->fit.len > ctx->client->region->memory.size || end > DMP_ADDRESS_END)
+		return NULL;
+	if (ctx->fit.avoid &&
+	    dmp_avoid_overlaps(ctx->max_extents ? ctx->fit.avoid : &ctx->firm, ctx->at, end))
+		return NULL;
+	ctx->missed |= !stream->pool.settings.fixed;
+	dmp_l2_recycle(stream, 0);
+	block = claim(ctx, ctx->at, met);
+	if (block || *met || ctx->max_extents || stream->pool.settings.fixed)
+		return block;
+	dmp_stream_unlock(stream);
+	if (ctx->scope)
+		err = dmp_client_drain(ctx->client, false);
+	else
+		err = dmp_reclaim_range(ctx->client, ctx->at, end, true);
+	dmp_stream_lock_stale(stream);
+	return err ? ERR_PTR(err) : claim(ctx, ctx->at, met);
+}
+
+static struct dmp_block *take_from_stream(struct dmp_alloc_ctx *ctx)
+{
+	struct dmp_stream *stream = ctx->stream;
+	struct dmp_block *block;
+
+	block = claim_in(ctx, &stream->pool.idle, true);
+	if (!block && ctx->reuse)
+		block = claim_in(ctx, &stream->pending.spans, true);
+	if (block || !stream->pool.settings.fixed)
+		return block;
+	block = claim_in(ctx, &stream->pool.idle, false);
+	return block || !ctx->reuse ? block : claim_in(ctx, &stream->pending.spans, false);
+}
+
+/* Takes from L1; with @keep false, after emptying the stream's cache into it. */
+static struct dmp_block *refill(struct dmp_alloc_ctx *ctx, enum dmp_reach reach, bool keep)
+{
+	struct dmp_stream *stream = ctx->stream;
 	struct dmp_block *block = dmp_block_new(stream);
 
 	if (IS_ERR(block))
 		return block;
-	return finish(stream, block, dmp_l2_refill(stream, &ctx->fit, reach));
+	return finish(stream, block, dmp_l2_refill(stream, &ctx->fit, reach, keep));
 }
 
-/* Streams that took from each other at every miss would never get warm. */
-static struct dmp_block *extend(struct dmp_stream *stream, const struct dmp_alloc_ctx *ctx)
+/* Whether to take the best fit in the index, rather than the client's own pages or clean ones. */
+static bool is_crowded(struct dmp_alloc_ctx *ctx)
 {
-	const struct dmp_l1 *l1 = &stream->client->l1;
-	struct dmp_block *block;
+	const struct dmp_stream *stream = ctx->stream;
+	struct dmp_hints *hints = &ctx->client->l1.hints;
+	struct dmp_region *region = stream->region;
+	u64 unsampled = stream->pool.occupied.now - stream->sampled_occupied;
+	bool tight = dmp_hints_tight(hints, atomic64_read(&region->usage.occupied.now) + unsampled);
 
-	/* Only a hint for placement, so a stale figure does no harm. */
-	if (!dmp_hints_roomy(&l1->hints, data_race(l1->pool.held.now), ctx->fit.len))
-		return ERR_PTR(-ESTALE);
-	block = dmp_block_new(stream);
-	if (IS_ERR(block))
-		return block;
-	return finish(stream, block, dmp_l2_extend(stream, &ctx->fit));
+	if (ctx->scope ||
+	    !dmp_hints_crowded(hints, &region->crowd,
+			       atomic64_read(&ctx->client->usage.occupied.now) + unsampled, tight,
+			       ctx->fit.len) || ctx->near_limit)
+		return false;
+	/* A cache may hide the only span that is in one piece, or clear of the captures. */
+	ctx->undrained = !tight && !ctx->granule && !ctx->fit.avoid;
+	return true;
 }
 
-/* The rungs that leave other clients alone. */
-static struct dmp_block *take_nearby(struct dmp_alloc_ctx *ctx)
+static struct dmp_block *take_from_client(struct dmp_alloc_ctx *ctx)
 {
 	struct dmp_client *client = ctx->client;
 	struct dmp_stream *stream = ctx->stream;
-	const struct dmp_spanset *pending = &stream->pending.spans;
-	bool siblings = READ_ONCE(client->nr_streams) > (stream != client->root);
-	bool reuse = ctx->reuse && pending->count.spans;
-	struct dmp_block *block = ERR_PTR(-ESTALE);
+	struct dmp_block *block = NULL;
+	bool crowded;
 
-	if (reuse)
-		block = claim_in(stream, ctx, dmp_place_cached(pending, &ctx->fit));
-	if (!is_miss(block))
-		return block;
-	if (stream->pool.settings.fixed) {
-		block = claim_in(stream, ctx, dmp_place_best(&stream->pool.idle, &ctx->fit));
-		if (is_miss(block) && reuse)
-			block = claim_in(stream, ctx, dmp_place_best(pending, &ctx->fit));
-		return block;
-	}
-
+	if (stream->pool.settings.fixed)
+		return NULL;
 	ctx->missed = true;
-	block = extend(stream, ctx);
-	if (!is_miss(block))
-		return block;
-	if (siblings) {
-		block = refill(stream, ctx, DMP_TIGHT_FIT);
-		if (!is_miss(block))
+	crowded = is_crowded(ctx);
+	/* Streams that took from each other at every miss would never get warm. */
+	if (dmp_hints_roomy(ctx->fit.hints, data_race(client->l1.pool.held.now), ctx->fit.len))
+		block = refill(ctx, DMP_GROW, true);
+	if (!block && READ_ONCE(client->nr_streams) > (stream != client->root)) {
+		block = refill(ctx, DMP_TIGHT_FIT, false);
+		if (block)
 			return block;
 		dmp_stream_unlock(stream);
 		dmp_reclaim_siblings(client, stream);
 		dmp_stream_lock_stale(stream);
 	}
-	if (reuse) {
-		block = refill(stream, ctx, DMP_BEST_FIT);
-		if (is_miss(block))
-			block = claim_in(stream, ctx, dmp_place_best(pending, &ctx->fit));
-		if (!is_miss(block))
-			return block;
-	}
-	return refill(stream, ctx, DMP_GROW);
+	if (block || crowded)
+		return block ?: refill(ctx, DMP_FRAGMENT, false);
+	if (ctx->reuse && stream->pending.spans.count.spans)
+		block = refill(ctx, DMP_BEST_FIT, false) ?:
+			claim_in(ctx, &stream->pending.spans, false);
+	return block ?: refill(ctx, DMP_GROW, false);
 }
 
-static bool takes_from_others(const struct dmp_alloc_ctx *ctx)
+/* Chooses ranges, and makes those of their pages clean that are not the client's own. */
+static int choose_and_reclaim(struct dmp_alloc_ctx *ctx, bool contended)
 {
-	return !dmp_stream_is_fixed(ctx->stream) && !dmp_client_is_fixed(ctx->client);
+	const struct dmp_span *range;
+	int err = -ENOSPC;
+
+	if (ctx->undrained)
+		err = dmp_sync_stale(ctx->client->region, ctx->client) ?: dmp_reclaim_plan(ctx);
+	ctx->undrained = false;
+	if (err == -ENOSPC)
+		err = dmp_drain(ctx->stream, ctx->scope) ?: dmp_reclaim_plan(ctx);
+	if (err == -ENOSPC)
+		err = dmp_reclaim_pins(ctx) ?: dmp_reclaim_plan(ctx);
+	if (err || ctx->scope)
+		return err;
+	if (contended)
+		dmp_capture_plan(ctx);
+	dmp_spanset_for_each(range, &ctx->reclaim->plan)
+		err = err ?: dmp_reclaim_range(ctx->client, range->start, dmp_span_end(range),
+					       false);
+	return err;
 }
 
-/* Called with no lock held, like the next function. */
-static struct dmp_block *carry_out(struct dmp_alloc_ctx *ctx,
-				   const struct dmp_spanset *plan)
+/* Gives the ERR_PTR() of -ENOSPC if nothing would serve. */
+static struct dmp_block *take_from_index(struct dmp_alloc_ctx *ctx)
 {
-	int err = takes_from_others(ctx) ? dmp_reclaim_ranges(ctx->client, plan) : 0;
-	struct dmp_block *block;
-
-	if (err)
-		return ERR_PTR(err);
-	dmp_stream_lock_stale(ctx->stream);
-	block = claim_plan(ctx->stream, ctx, plan);
-	dmp_stream_unlock(ctx->stream);
-	return block;
-}
-
-static struct dmp_block *take_anywhere(struct dmp_alloc_ctx *ctx,
-				       struct dmp_scan *scan, struct dmp_spanset *plan)
-{
-	bool stripped = !takes_from_others(ctx), over_limit = false;
-	struct dmp_block *block;
+	enum devmempool_bound met = DEVMEMPOOL_BOUND_NONE;
+	struct dmp_block *block = NULL;
 	unsigned int round;
 	int err;
 
-	for (round = 1; ; round++) {
-		err = dmp_scan_take(scan, DMP_NOW);
-		if (err)
-			return ERR_PTR(err);
-		if (ctx->held_back || round > MAX_ROUNDS)
-			break;
-		err = dmp_scan_plan(scan, ctx, plan);
-		block = err ? ERR_PTR(err) : carry_out(ctx, plan);
-		if (!is_miss(block))
-			return block;
-		/* A limit counts idle pages too, and a scan can overlook some. */
-		over_limit = block == ERR_PTR(-EDQUOT);
-		if (!stripped &&
-		    (over_limit || (err ? scan->incomplete : round >= GENTLE_ROUNDS))) {
-			stripped = true;
-			err = dmp_reclaim_all(ctx->client->region);
-			if (err)
-				return ERR_PTR(err);
-		} else if (err || over_limit) {
-			break;
+	for (round = 0; !block && round < MAX_ROUNDS; round++) {
+		dmp_stream_unlock(ctx->stream);
+		err = dmp_reclaim_start(ctx);
+		if (!err && met) {
+			err = dmp_reclaim_for_limit(ctx, met, ctx->fit.len);
+			/* It can have no more pages, but those that it has may still serve. */
+			if (err == -ENOSPC && !ctx->met) {
+				dmp_reclaim_confine(ctx, met);
+				err = 0;
+			}
 		}
+		err = err ?: choose_and_reclaim(ctx, round && !met);
+		dmp_stream_lock_stale(ctx->stream);
+		block = err ? ERR_PTR(err) : claim_plan(ctx, &met);
 	}
-	return ERR_PTR(dmp_alloc_wait_or_fail(ctx, scan, over_limit));
+	return block ?: ERR_PTR(-ENOSPC);
 }
 
-/* Gives up the idle memory of a client that is over a limit, which may bring it back under. */
-static int shed(struct dmp_alloc_ctx *ctx)
+static bool never_fits(const struct dmp_alloc_ctx *ctx)
 {
-	u64 bytes = 0;
+	const struct dmp_memory *memory = &ctx->client->region->memory;
+	const struct dmp_pool *pool = &ctx->stream->pool;
+	const struct dmp_l1 *l1 = &ctx->client->l1;
+	u64 most;
+
+	if (pool->settings.fixed)
+		most = pool->held.now;
+	else if (dmp_client_is_fixed(ctx->client))
+		most = min(data_race(l1->owned.count.bytes), pool->settings.limit);
+	else
+		most = data_race(min(min3(pool->settings.limit, l1->pool.settings.limit,
+					  l1->account->limit), memory->size));
+	return ctx->total > most || (!ctx->granule && ctx->longest > memory->largest_segment);
+}
+
+/* A glance with no lock. Every page is charged under the locks, whatever this says. */
+static bool is_near_limit(const struct dmp_alloc_ctx *ctx)
+{
+	const struct dmp_pool *pool = &ctx->stream->pool;
+	const struct dmp_l1 *l1 = &ctx->client->l1;
+	u64 pages = ctx->total + PAGE_SIZE;
+
+	if (pool->settings.fixed)
+		return false;
+	if (pool->occupied.now + ctx->total > pool->settings.limit ||
+	    READ_ONCE(ctx->client->over_limit))
+		return true;
+	return !dmp_client_is_fixed(ctx->client) &&
+	       data_race(l1->charged.now + pages > l1->pool.settings.limit ||
+			 l1->account->charged + pages > l1->account->limit);
+}
+
+/* Starts an attempt. Returns 0, -ENOSPC if the request cannot be served now, -ENOMEM or -EINTR. */
+static int check_limits(struct dmp_alloc_ctx *ctx, bool never)
+{
+	struct dmp_stream *stream = ctx->stream;
 	int err;
 
-	if (!dmp_stream_over_limit(ctx->stream) || !READ_ONCE(ctx->client->over_limit))
+	ctx->met = DEVMEMPOOL_BOUND_NONE;
+	ctx->scope = DEVMEMPOOL_BOUND_NONE;
+	if (stream->pool.settings.fixed)
+		ctx->scope = DEVMEMPOOL_BOUND_STREAM;
+	else if (never || dmp_client_is_fixed(ctx->client))
+		ctx->scope = DEVMEMPOOL_BOUND_CLIENT;
+	ctx->fit.len = ctx->longest;
+	ctx->fit.batch = ctx->total;
+	dmp_capture_avoid(ctx);
+	if (never)
+		return -ENOSPC;
+	dmp_stream_enlist(stream);
+	ctx->near_limit = ctx->total && is_near_limit(ctx);
+	if (likely(!ctx->near_limit))
 		return 0;
+	dmp_stream_unlock(stream);
+	err = dmp_reclaim_check_limits(ctx);
+	dmp_stream_lock_stale(stream);
+	return err;
+}
+
+static struct dmp_block *take_block(struct dmp_alloc_ctx *ctx, u32 index)
+{
+	enum devmempool_bound met = DEVMEMPOOL_BOUND_NONE;
+	struct dmp_block *block;
+
+	dmp_alloc_round_len(ctx, dmp_alloc_length(ctx, index), &ctx->fit.len);
+	if (!ctx->fit.len)
+		return dmp_block_new(ctx->stream);
+	block = take_in_place(ctx, &met);
+	/* A waiting batch sees first that all of it is there, or each attempt would move pages. */
+	if (!block && ctx->max_extents &&
+	    (index || ctx->args.count == 1 || !dmp_alloc_is_waiting(ctx)))
+		block = take_from_stream(ctx) ?: take_from_client(ctx);
+	return block ?: take_from_index(ctx);
+}
+
+/* Ends blocks that are being built. */
+void dmp_alloc_discard(struct dmp_stream *stream, struct list_head *built)
+{
+	struct dmp_block *block, *next;
+
+	list_for_each_entry_safe(block, next, built, node)
+		dmp_block_discard(stream, block);
+	INIT_LIST_HEAD(built);
+}
+
+/* Gives back what an attempt took. A waiter's must wake neither itself nor another like it. */
+static void undo(struct dmp_alloc_ctx *ctx, struct list_head *built)
+{
+	u64 gain = ctx->stream->gain;
+
+	dmp_alloc_discard(ctx->stream, built);
+	if (dmp_alloc_is_waiting(ctx))
+		ctx->stream->gain = gain;
+}
+
+static int explain(struct dmp_alloc_ctx *ctx, bool never)
+{
+	int err;
+
 	dmp_stream_unlock(ctx->stream);
-	err = dmp_client_recycle(ctx->client, 0, &bytes);
-	dmp_client_review_limits(ctx->client);
+	err = dmp_reclaim_start(ctx) ?: dmp_reclaim_explain(ctx, never);
 	dmp_stream_lock_stale(ctx->stream);
 	return err;
 }
 
-/* The slow part of dmp_alloc_take(). */
-struct dmp_block *dmp_alloc_slowpath(struct dmp_alloc_ctx *ctx)
+static int wait(struct dmp_alloc_ctx *ctx)
 {
-	/* A waiting batch that took pages and gave them back would wake itself, again and again. */
-	bool look_first = ctx->retrying && ctx->fit.batch > ctx->fit.len;
-	struct dmp_stream *stream = ctx->stream;
-	struct dmp_scan *scan;
-	struct dmp_spanset plan;
-	struct dmp_block *block;
-	int err = shed(ctx);
+	const struct dmp_fail_reason *why = &ctx->reclaim->why;
+	int err;
 
-	lockdep_assert_held(&stream->lock);
-	if (err)
-		return ERR_PTR(err);
-	ctx->retrying = false;
-	if (!look_first && !ctx->held_back && ctx->max_extents &&
-	    !dmp_stream_over_limit(stream) &&
-	    ctx->fit.len <= ctx->fit.hints->region_size) {
-		block = take_nearby(ctx);
-		if (!is_miss(block))
-			return block;
-	}
-	scan = dmp_scan_new(ctx->client, stream, ctx->reuse);
-	if (!scan)
-		return ERR_PTR(-ENOMEM);
-	dmp_stream_unlock(stream);
-	dmp_spanset_init(&plan, NULL);
-	block = take_anywhere(ctx, scan, &plan);
-	dmp_spanset_clear(&plan);
-	dmp_scan_delete(scan);
-	dmp_stream_lock_stale(stream);
-	return block;
+	if (!dmp_alloc_is_waiting(ctx))
+		trace_dmp_wait(ctx->client->who.client, dmp_stream_id(ctx->stream), ctx->fit.len,
+			       why->reason, why->largest);
+	dmp_stream_leave(ctx->stream);
+	err = dmp_capture_wait(ctx);
+	dmp_stream_lock(ctx->stream);
+	return err;
+}
+
+static int fail(struct dmp_alloc_ctx *ctx)
+{
+	struct dmp_reclaim *reclaim = ctx->reclaim;
+	const struct dmp_fail_reason *why = &reclaim->why;
+
+	trace_dmp_fail(ctx->client->who.client, dmp_stream_id(ctx->stream), ctx->fit.len,
+		       why->reason, why->largest);
+	ctx->args.out_largest = why->largest;
+	dmp_stream_leave(ctx->stream);
+	if (ctx->scope && ctx->scope != DEVMEMPOOL_BOUND_CLIENT)
+		dmp_poll(ctx->client->region);
+	dmp_failure_record(ctx->stream, &ctx->fit, ctx->flags, ctx->label ?: "", why,
+			   &reclaim->holes);
+	dmp_stream_lock_stale(ctx->stream);
+	return -why->reason;
 }
 
 /**
- * dmp_alloc_take_at() - like dmp_alloc_take(), for one span at a given address
- * @ctx: the request
- * @start: where
- * @reclaim: look in other streams' and clients' caches too
+ * dmp_alloc_slowpath() - find memory for every block of a request, or for none
+ * @ctx: the request. Its stream is locked, is unlocked at times, and is locked again at the end
+ * @built: takes the blocks, which are still being built
  *
- * Return: the block; or an ERR_PTR(), of -ESTALE if the range is not idle. That is no shortage.
+ * Sizes that can never fit, and limits, are tested first, so that a request which
+ * is bound to fail touches no other client. Then each block takes the first of:
+ *
+ * 1. the memory that follows it, if it is growing;
+ * 2. its stream's cache, or that stream's pending memory if only the device will use it;
+ * 3. its client's L1, with the caches of its streams, and then clean pages;
+ * 4. the best fit in the index, once every cache has been drained into that. Only the
+ *    pages that it needs are taken from other clients, unmapped and zeroed.
+ *
+ * Every step keeps out of the ranges that earlier waiters have captured, and the last
+ * one enters them if it must and may. If a block finds nothing, the index and the
+ * pending spans give the reason, and the earlier blocks are given back. With time
+ * left, the request captures a range, sleeps until that or another is ready, and
+ * starts again.
+ *
+ * Return: 0; -EAGAIN, -ENOBUFS, -EDQUOT or -ENOSPC as the ABI means them; or another errno.
  */
-struct dmp_block *dmp_alloc_take_at(struct dmp_alloc_ctx *ctx,
-				    u64 start, bool reclaim)
+int dmp_alloc_slowpath(struct dmp_alloc_ctx *ctx, struct list_head *built)
 {
-	struct dmp_stream *stream = ctx->stream;
-	struct dmp_spanset plan;
 	struct dmp_block *block;
-	int err = shed(ctx);
+	bool never;
+	u32 i;
+	int err;
 
-	if (err || dmp_stream_over_limit(stream))
-		return ERR_PTR(err ?: -EDQUOT);
-	if (ctx->held_back || ctx->fit.len > ctx->fit.hints->region_size ||
-	    start + ctx->fit.len > DMP_ADDRESS_END)
-		return ERR_PTR(-ESTALE);
-	ctx->missed |= !stream->pool.settings.fixed;
-	dmp_l2_recycle(stream, 0);
-	block = claim(stream, ctx, start);
-	if (block != ERR_PTR(-ESTALE) || !reclaim || stream->pool.settings.fixed)
-		return block;
+	lockdep_assert_held(&ctx->stream->lock);
+	for (;;) {
+		never = never_fits(ctx);
+		err = check_limits(ctx, never);
+		for (i = 0; !err && i < ctx->args.count; i++) {
+			block = take_block(ctx, i);
+			err = PTR_ERR_OR_ZERO(block);
+			if (err)
+				break;
+			list_add_tail(&block->node, built);
+			ctx->fit.batch -= ctx->fit.len;
+		}
+		if (likely(!err))
+			break;
+		if (err == -ENOSPC)
+			err = explain(ctx, never);
+		undo(ctx, built);
+		if (err)
+			return err;
+		if (never || !dmp_deadline_left(ctx->deadline, 1))
+			return fail(ctx);
+		err = wait(ctx);
+		if (err)
+			return err;
+	}
 
-	dmp_spanset_init(&plan, NULL);
-	if (dmp_spanset_add_range(&plan, start, start + ctx->fit.len))
-		return ERR_PTR(-ENOMEM);
-	dmp_stream_unlock(stream);
-	if (takes_from_others(ctx))
-		dmp_reclaim_sweep_holders(ctx->client->region, start, start + ctx->fit.len);
-	else
-		dmp_client_sweep(ctx->client);
-	block = carry_out(ctx, &plan);
-	dmp_spanset_clear(&plan);
-	dmp_stream_lock_stale(stream);
-	return block;
+	block = list_last_entry(built, struct dmp_block, node);
+	if (block->span && dmp_stream_avoids(ctx->stream, block->span) &&
+	    !(ctx->reclaim && ctx->reclaim->waiter.task))
+		dmp_stream_intruded(ctx->stream);
+	return 0;
 }
 
-/* Zeroes or syncs some blocks that are being built, with the stream unlocked meanwhile. */
-int dmp_alloc_prepare(struct dmp_alloc_ctx *ctx, struct list_head *blocks)
+/* Grows a plain block, which never waits. Gives a block, or an ERR_PTR() as RESIZE would. */
+struct dmp_block *dmp_alloc_in_place(struct dmp_alloc_ctx *ctx)
 {
-	const struct dmp_block *block;
-	int err = 0;
+	enum devmempool_bound met = DEVMEMPOOL_BOUND_NONE;
+	struct dmp_block *block;
+	int err;
 
-	dmp_stream_unlock(ctx->stream);
-	list_for_each_entry(block, blocks, node)
-		err = err ?: dmp_block_prepare(block, &ctx->client->region->memory,
-					       ctx->flags & DEVMEMPOOL_ALLOC_ZERO);
-	dmp_stream_lock_stale(ctx->stream);
-	return err;
+	/* Whatever its limit, it gets ENOBUFS if there is no such memory. */
+	if (ctx->total > ctx->client->region->memory.size)
+		return ERR_PTR(-ENOBUFS);
+	err = check_limits(ctx, false);
+	if (err == -ENOSPC)
+		err = -EDQUOT;
+	if (err)
+		return ERR_PTR(err);
+	block = take_in_place(ctx, &met);
+	return block ?: ERR_PTR(met ? -EDQUOT : -ENOBUFS);
 }

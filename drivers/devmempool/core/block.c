@@ -210,6 +210,8 @@ int dmp_block_use(struct dmp_client *client, u64 handle, u64 stream_id)
 
 	if (!user || dmp_stream_id(user) != stream_id)
 		return -ENOENT;
+	/* Its completions will free memory, so waiters must be able to arm it. */
+	dmp_stream_enlist(user);
 	block = dmp_block_lock(client, handle);
 	if (!block)
 		return -ENOENT;
@@ -257,7 +259,7 @@ int dmp_block_promote(struct dmp_client *client, u64 handle)
 		err = move_to_root(block, stream, client->root);
 	dmp_stream_unlock(stream);
 	/* The stream has more room under its limit. */
-	dmp_waiters_notify_all(&client->region->waiters);
+	dmp_client_wake(client);
 	return err;
 }
 

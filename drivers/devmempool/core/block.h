@@ -8,7 +8,7 @@
 #include <linux/dma-direction.h>
 #include <linux/list.h>
 #include <linux/math64.h>
-#include <linux/mutex.h>
+#include <linux/rtmutex.h>
 #include <linux/nospec.h>
 #include <linux/wait.h>
 #include <linux/workqueue.h>
@@ -92,6 +92,17 @@ static inline u64 dmp_shared_read(const __u64 *counter)
 	return atomic64_read_acquire((const atomic64_t *)counter);
 }
 
+/* Each has a byte of the page's listeners, since they change under different locks. */
+enum dmp_listener {
+	DMP_LISTEN_POINT,
+	DMP_LISTEN_MEMORY,
+};
+
+static inline void dmp_timeline_flag(struct dmp_timeline *timeline, enum dmp_listener who, bool on)
+{
+	WRITE_ONCE(((u8 *)&timeline->page->listeners)[who], on);
+}
+
 bool dmp_timeline_catch_up(struct dmp_timeline *timeline);
 
 /* Takes in what the page and the fences say. Returns whether a point completed. */
@@ -111,7 +122,7 @@ void dmp_timeline_start(struct dmp_timeline *timeline, u64 id);
 void dmp_timeline_stop(struct dmp_timeline *timeline);
 bool dmp_timeline_complete(struct dmp_timeline *timeline, u64 point);
 u64 dmp_timeline_stalled_ms(const struct dmp_timeline *timeline);
-bool dmp_timeline_moved_since(const struct dmp_timeline *timeline, u64 since);
+bool dmp_timeline_is_moving(const struct dmp_timeline *timeline);
 
 /* These need no lock. */
 u64 dmp_timeline_peek_submitted(const struct dmp_timeline *timeline);
@@ -156,7 +167,7 @@ struct dmp_member {
  * @count: how many
  */
 struct dmp_sessions {
-	struct mutex lock;
+	struct rt_mutex lock;
 	struct rb_root by_id;
 	unsigned int count;
 };
@@ -490,7 +501,7 @@ int dmp_block_prepare(const struct dmp_block *block, struct dmp_memory *memory, 
  */
 struct dmp_handles {
 	struct xarray pages;
-	struct mutex lock;
+	struct rt_mutex lock;
 	u32 nr_pages;
 	struct dmp_block *unused;
 };

@@ -7,14 +7,18 @@
 
 #include "core/core.h"
 
+/* The most idle spans that a stream keeps, so that draining it is bounded work. */
+#define DMP_L2_MAX_SPANS	512
+/* Another client stops freeing, and unlocks the stream, once it has done this many spans. */
+#define DMP_VISIT_SPANS		64
+
 void dmp_l2_sample(struct dmp_stream *stream);
 u64 dmp_l2_recycle(struct dmp_stream *stream, u64 keep);
 void dmp_l2_trim(struct dmp_stream *stream);
 void dmp_l2_free_slow(struct dmp_stream *stream, struct dmp_span *span);
 struct dmp_span *dmp_l2_refill(struct dmp_stream *stream, const struct dmp_fit *fit,
-			       enum dmp_reach reach);
-struct dmp_span *dmp_l2_extend(struct dmp_stream *stream, const struct dmp_fit *fit);
-int dmp_l2_borrow(struct dmp_stream *stream, u64 start, u64 len);
+			       enum dmp_reach reach, bool keep);
+int dmp_l2_borrow(struct dmp_stream *stream, u64 start, u64 len, enum devmempool_bound *met);
 void dmp_l2_unfix(struct dmp_stream *stream);
 
 /* Whether no setting bounds the cache, as is the default. */
@@ -29,7 +33,8 @@ static inline bool dmp_l2_keeps_all(const struct dmp_stream *stream)
 /* Takes back an occupied span that no work touches. Never fails. */
 static inline void dmp_l2_free(struct dmp_stream *stream, struct dmp_span *span)
 {
-	if (likely(dmp_l2_keeps_all(stream)))
+	stream->gain += span->len;
+	if (likely(dmp_l2_keeps_all(stream) && stream->pool.idle.count.spans < DMP_L2_MAX_SPANS))
 		dmp_pool_free(&stream->pool, span);
 	else
 		dmp_l2_free_slow(stream, span);
@@ -117,21 +122,15 @@ static __always_inline void dmp_block_retire(struct dmp_stream *stream, struct d
 	stream->pool.requested.now -= block->requested;
 }
 
-/* The most that waiters gain from some spans: a few bytes may complete a page on either side. */
-static inline u64 dmp_idle_gain(u64 bytes, u64 spans)
-{
-	return bytes + 2 * PAGE_SIZE * spans;
-}
-
 void dmp_block_put(struct dmp_stream *stream, struct dmp_block *block, u64 stamp);
 void dmp_block_discard(struct dmp_stream *stream, struct dmp_block *block);
-void dmp_block_give_up(struct dmp_stream *stream, struct dmp_block *block);
 void dmp_block_unexport(struct dmp_stream *stream, struct dmp_block *block);
 u64 dmp_stream_free_blocks(struct dmp_stream *stream, bool spare_imports);
 void dmp_block_transfer(struct dmp_block *block, struct dmp_stream *from, struct dmp_stream *to);
 
+bool dmp_stream_may_go_on(struct dmp_stream *stream, const struct dmp_block *block, u32 *steps);
 void dmp_pending_retire(struct dmp_stream *stream);
-void dmp_pending_retire_some_shared(struct dmp_stream *stream);
+void dmp_pending_catch_up(struct dmp_stream *stream);
 void dmp_pending_retire_shared(struct dmp_stream *stream);
 void dmp_pending_transfer(struct dmp_stream *from, struct dmp_stream *to);
 int dmp_pending_split(struct dmp_stream *stream, u64 address);
@@ -148,8 +147,8 @@ static __always_inline u32 dmp_ring_look(struct dmp_stream *stream)
 	lockdep_assert_held(&stream->lock);
 	if (dmp_timeline_refresh(&stream->timeline))
 		dmp_stream_progress(stream);
-	if (unlikely(!RB_EMPTY_ROOT(&stream->pending.shared)))
-		dmp_pending_retire_some_shared(stream);
+	if (unlikely(stream->pending.overdue || !RB_EMPTY_ROOT(&stream->pending.shared)))
+		dmp_pending_catch_up(stream);
 	return tail;
 }
 
@@ -161,7 +160,8 @@ static inline u32 dmp_ring_next(u32 index)
 /* Says that the entries before @head have been read. */
 static inline void dmp_ring_advance(struct dmp_stream *stream, u32 head)
 {
-	stream->head = head;
+	/* Pairs with is_settled(). */
+	smp_store_release(&stream->head, head);
 	/* Pairs with userspace's acquire: it writes over an entry only after we have read it. */
 	smp_store_release(&stream->timeline.page->head, head);
 }

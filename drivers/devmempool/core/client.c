@@ -9,6 +9,7 @@
 #include <linux/user_namespace.h>
 
 #include "core/cache.h"
+#include "core/index.h"
 
 static void dmp_identity_init(struct dmp_identity *who, u64 client)
 {
@@ -157,56 +158,99 @@ struct dmp_stream *dmp_client_step_stream(struct dmp_client *client, struct dmp_
 	return NULL;
 }
 
-/* Moves what is idle or complete in every stream to L1. Call with no lock held. */
-void dmp_client_sweep(struct dmp_client *client)
+/**
+ * dmp_client_owning() - look in the owner map
+ * @region: the region
+ * @range: where to look; narrowed to the first run of pages that is charged to one client
+ *
+ * Return: a reference to that client, or NULL if no page of @range is charged.
+ */
+struct dmp_client *dmp_client_owning(struct dmp_region *region, struct dmp_range *range)
+{
+	struct dmp_client *client = NULL;
+	const struct dmp_span *run;
+
+	dmp_region_lock(region);
+	run = dmp_spanset_from(&region->owners, range->start);
+	if (run && run->start < range->end && range->start < range->end) {
+		range->start = max(range->start, run->start);
+		range->end = min(range->end, dmp_span_end(run));
+		client = container_of(run->owner, struct dmp_client, l1);
+		kref_get(&client->kref);
+	}
+	dmp_region_unlock(region);
+	return client;
+}
+
+/* Moves what is idle or complete in its streams to L1, and on to the index. No lock is held. */
+int dmp_client_drain(struct dmp_client *client, bool visitor)
 {
 	struct dmp_stream *stream;
+	unsigned long index;
+	int err = 0;
 
-	dmp_for_each_stream(stream, client)
-		dmp_l2_recycle(stream, 0);
+	xa_for_each(&client->streams, index, stream)
+		if (!err && dmp_stream_needs_drain(stream))
+			err = dmp_stream_drain(stream, visitor);
+	return err ?: dmp_l1_sync(&client->l1, visitor, 0);
 }
 
-/* Brings to the region all but @keep of a client's idle bytes, and adds their count to @bytes. */
-int dmp_client_recycle(struct dmp_client *client, u64 keep, u64 *bytes)
+/**
+ * dmp_client_recycle() - give a client's idle pages to the region; call with no lock held
+ * @client: the client
+ * @visitor: the caller is another client
+ * @keep: the idle bytes that may stay; 0 for a visitor
+ * @bytes: gains the bytes that were revoked
+ *
+ * Return: 0, -ENOMEM, or -EINTR after a fatal signal.
+ */
+int dmp_client_recycle(struct dmp_client *client, bool visitor, u64 keep, u64 *bytes)
 {
 	struct dmp_l1 *l1 = &client->l1;
-	u64 before;
-	int err;
+	int err = dmp_client_drain(client, visitor);
 
-	dmp_client_sweep(client);
-	dmp_l1_lock(l1);
-	before = l1->owned.count.bytes;
-	err = dmp_l1_revoke_down_to(l1, keep);
-	*bytes += before - l1->owned.count.bytes;
-	dmp_l1_unlock(l1);
-	return err ?: dmp_l1_scrub_all(l1);
+	if (!err && visitor) {
+		err = dmp_l1_revoke_range(l1, true, 0, DMP_ADDRESS_END, bytes);
+	} else if (!err) {
+		dmp_l1_lock(l1);
+		*bytes += l1->owned.count.bytes;
+		err = dmp_l1_revoke_down_to(l1, keep);
+		*bytes -= l1->owned.count.bytes;
+		dmp_l1_unlock(l1);
+	}
+	return err ?: dmp_l1_scrub_all(l1, visitor);
 }
 
-/* Notes whether the client holds more than its limit, its uid's or others' guarantees allow. */
-void dmp_client_review_limits(struct dmp_client *client)
+/* Lets go of memory that has long been idle, so that it stops counting against the process. */
+static void expire_idle(struct work_struct *work)
 {
-	struct dmp_l1 *l1 = &client->l1;
-	struct dmp_region *region = client->region;
-	const struct dmp_account *account = l1->account;
-	bool over = false;
+	struct dmp_client *client = container_of(work, struct dmp_client, l1.expiry.work);
+	struct dmp_stream *stream;
+	unsigned long index;
 
-	dmp_l1_lock(l1);
-	dmp_region_lock(region);
-	/* One that holds nothing has no cache to check, and may have given up its account. */
-	if (l1->charged.now && !l1->pool.settings.fixed)
-		over = l1->charged.now > l1->pool.settings.limit ||
-		       account->charged > account->limit ||
-		       (account->charged > account->guarantee &&
-			region->accounts.unmet > dmp_pool_idle(&region->pool));
-	WRITE_ONCE(client->over_limit, over);
-	dmp_region_unlock(region);
-	dmp_l1_unlock(l1);
+	xa_for_each(&client->streams, index, stream) {
+		if (dmp_stream_is_apart(stream) || !dmp_stream_needs_drain(stream))
+			continue;
+		dmp_stream_visit(stream, false);
+		/* Pages age only in L1. A small cache that is in use is not worth a miss. */
+		if (stream->pool.allocations == stream->aged_allocations ||
+		    dmp_pool_idle(&stream->pool) >= DMP_STEP_BYTES)
+			dmp_l2_recycle(stream, 0);
+		stream->aged_allocations = stream->pool.allocations;
+		dmp_stream_leave(stream);
+		cond_resched();
+	}
+	dmp_l1_expire(&client->l1);
+	/* A peak that it no longer has the pages for is past. */
+	if (atomic64_read(&client->l1.hints.peak) > data_race(client->l1.charged.now))
+		dmp_hints_set_peak(&client->l1.hints, &client->region->crowd,
+				   data_race(client->l1.charged.now));
 }
 
 /*
- * A client's end. Its blocks are freed at once. If work is in flight, its pages
- * are quarantined and its imports kept; otherwise, or afterwards, its pages are
- * revoked and scrubbed. It leaves the region when nothing is charged to it.
+ * A client's end. Its idle pages are revoked and its blocks freed at once. If work is
+ * in flight, the blocks' pages are quarantined and its imports kept; otherwise, or
+ * afterwards, they are revoked too. It leaves the region when nothing is charged to it.
  */
 
 /* How often to look at pins again, or to retry for lack of memory. */
@@ -267,15 +311,6 @@ static void free_leaks(struct dmp_client *client)
 			    who->comm, pid_nr(who->pid), leaks.blocks, leaks.bytes, leaks.labels);
 }
 
-static void set_quarantine(struct dmp_client *client, enum devmempool_state state)
-{
-	struct dmp_l1 *l1 = &client->l1;
-
-	dmp_l1_lock(l1);
-	WRITE_ONCE(l1->quarantine, state);
-	dmp_l1_unlock(l1);
-}
-
 /*
  * Jiffies until the device is taken to have stopped: 0 if it is, or
  * MAX_JIFFY_OFFSET while there is a fence to wait for. Work with no fence may
@@ -318,17 +353,18 @@ static void leave_region(struct dmp_client *client)
 	dmp_l1_lock(&client->l1);
 	dmp_client_add_history(client, &stats);
 	dmp_l1_unlock(&client->l1);
+	dmp_hints_set_peak(&client->l1.hints, &client->region->crowd, 0);
 	WRITE_ONCE(client->state, DMP_CLIENT_LEFT);
 	dmp_region_leave(client->region, &client->by_id, client->l1.account, &stats);
 	dmp_client_put(client);
 }
 
-/* Revokes all that is idle, and leaves if that was the last. Returns 0 or -ENOMEM. */
-static int empty(struct dmp_client *client)
+/* Revokes all that is idle, fixed or not. Returns 0 or -ENOMEM. */
+static int revoke_idle(struct dmp_client *client)
 {
 	struct dmp_l1 *l1 = &client->l1;
 	struct dmp_stream *stream;
-	bool is_empty;
+	u64 gain;
 	int err;
 
 	dmp_for_each_stream(stream, client) {
@@ -338,8 +374,23 @@ static int empty(struct dmp_client *client)
 	}
 	dmp_l1_lock(l1);
 	WRITE_ONCE(l1->pool.settings.fixed, false);
+	gain = l1->idle_pages;
 	err = dmp_l1_revoke_down_to(l1, 0);
-	is_empty = !l1->charged.now;
+	dmp_l1_unlock(l1);
+	if (gain)
+		dmp_client_wake(client);
+	return dmp_l1_sync(l1, false, gain) ?: err;
+}
+
+/* Does that, and leaves if it was the last. */
+static int empty(struct dmp_client *client)
+{
+	struct dmp_l1 *l1 = &client->l1;
+	int err = revoke_idle(client);
+	bool is_empty;
+
+	dmp_l1_lock(l1);
+	is_empty = !l1->charged.now && list_empty(&l1->stale);
 	dmp_l1_unlock(l1);
 	if (is_empty)
 		leave_region(client);
@@ -356,10 +407,9 @@ static void stop_waiting(struct dmp_client *client)
 		dmp_stream_complete(stream, dmp_timeline_submitted(&stream->timeline));
 		dmp_stream_free_blocks(stream, false);
 	}
-	set_quarantine(client, 0);
+	dmp_l1_set_quarantine(&client->l1, 0);
 	/* If this fails, the caller's advance_teardown() tries again. */
 	empty(client);
-	dmp_waiters_notify_all(&client->region->waiters);
 	/* Our caller is a file operation or our own work, so the module outlasts it. */
 	if (client->pins_module)
 		module_put(THIS_MODULE);
@@ -385,13 +435,18 @@ static unsigned long advance_teardown(struct dmp_client *client)
 }
 
 /* A client's background work, before its end too. */
-static void dmp_client_work(struct work_struct *work)
+static void client_work(struct work_struct *work)
 {
 	struct dmp_client *client = container_of(work, struct dmp_client, l1.work.work);
 	struct dmp_l1 *l1 = &client->l1;
 	unsigned long wait;
 
-	dmp_l1_scrub_all(l1);
+	/* Finishes what a visitor could not. */
+	dmp_l1_lock(l1);
+	dmp_l1_trim_unlock(l1);
+	if (dmp_waiters_any(&client->region->waiters))
+		dmp_l1_sync(l1, false, 0);
+	dmp_l1_scrub_all(l1, false);
 	wait = advance_teardown(client);
 	dmp_l1_lock(l1);
 	if (l1->revoked.count.spans || l1->pinned.count.spans || l1->scrubbing)
@@ -422,9 +477,13 @@ void dmp_client_end(struct dmp_client *client)
 		in_flight |= !dmp_timeline_drained(&stream->timeline);
 		fenced |= !!stream->timeline.nr_fences;
 	}
-	if (in_flight)
-		set_quarantine(client,
-			       client->hold ? DEVMEMPOOL_STATE_HELD : DEVMEMPOOL_STATE_ASIDE);
+	if (in_flight) {
+		/* No work can touch what is idle already. If this fails, that waits too. */
+		revoke_idle(client);
+		dmp_stream_enlist(client->root);
+		dmp_l1_set_quarantine(l1, client->hold ? DEVMEMPOOL_STATE_HELD :
+							 DEVMEMPOOL_STATE_ASIDE);
+	}
 	/* Unloading waits out a grace period, but nothing that has no end of its own. */
 	client->pins_module = in_flight && (client->hold || fenced);
 	if (client->pins_module)
@@ -439,7 +498,6 @@ void dmp_client_end(struct dmp_client *client)
 
 	if (advance_teardown(client) != MAX_JIFFY_OFFSET)
 		dmp_l1_kick(l1);
-	dmp_waiters_notify_all(&client->region->waiters);
 	dmp_client_put(client);
 }
 
@@ -449,7 +507,7 @@ int dmp_client_flush(struct dmp_client *client)
 	int err;
 
 	advance_teardown(client);
-	err = dmp_l1_scrub_all(&client->l1);
+	err = dmp_l1_scrub_all(&client->l1, false);
 	if (advance_teardown(client) != MAX_JIFFY_OFFSET)
 		dmp_l1_kick(&client->l1);
 	return err;
@@ -486,15 +544,33 @@ bool dmp_client_release(struct dmp_client *client, u64 *bytes)
 	return true;
 }
 
+/* A stream's work may queue the client's, and the client's may mute a stream. */
+static void stop_work(struct dmp_client *client)
+{
+	struct dmp_stream *stream;
+	unsigned long index;
+	bool any;
+
+	xa_for_each(&client->streams, index, stream)
+		dmp_stream_delist(stream);
+	do {
+		any = cancel_delayed_work_sync(&client->l1.expiry);
+		any |= cancel_delayed_work_sync(&client->l1.work);
+		xa_for_each(&client->streams, index, stream) {
+			any |= cancel_work_sync(&stream->timeline.signalled);
+			any |= cancel_delayed_work_sync(&stream->unmute);
+			cond_resched();
+		}
+	} while (any || delayed_work_pending(&client->l1.work));
+}
+
 static void free_client(struct work_struct *work)
 {
 	struct dmp_client *client = container_of(work, struct dmp_client, release);
 	struct dmp_stream *stream;
 	unsigned long index;
 
-	/* A stream's work queues the client's, and the client's visits the streams. */
-	xa_for_each(&client->streams, index, stream)
-		cancel_work_sync(&stream->timeline.signalled);
+	stop_work(client);
 	dmp_l1_fini(&client->l1);
 	xa_for_each(&client->streams, index, stream) {
 		dmp_stream_delete(stream);
@@ -560,9 +636,9 @@ struct dmp_client *dmp_client_create(struct dmp_region *region, struct address_s
 	INIT_WORK(&client->release, free_client);
 	dmp_identity_init(&client->who, dmp_client_new_id());
 	dmp_handles_init(&client->handles);
-	mutex_init(&client->sessions.lock);
+	rt_mutex_init(&client->sessions.lock);
 	init_waitqueue_head(&client->pollers);
-	dmp_l1_init(&client->l1, region, client->who.client, dmp_client_work);
+	dmp_l1_init(&client->l1, region, client->who.client, client_work, expire_idle);
 	client->l1.mapping = mapping;
 
 	err = add_root(client) ?: enter_region(client);

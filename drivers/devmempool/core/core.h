@@ -3,6 +3,8 @@
 #ifndef _DEVMEMPOOL_CORE_H
 #define _DEVMEMPOOL_CORE_H
 
+#include <linux/seqlock.h>
+
 #include "core/pages.h"
 
 /* The low bits of a stream's id are its index in its client; the rest are never used again. */
@@ -18,6 +20,8 @@ struct dmp_client;
  * @own_bytes: the bytes of @own
  * @shared_bytes: the bytes of @shared
  * @exported_bytes: the bytes of @exported
+ * @nr_spans: the spans of @own and @shared
+ * @overdue: a visitor has left some that are complete
  * @next_awaited: the id of the stream from which @shared is to be looked at next
  * @spans: the spans of the contiguous blocks of @own, unmerged
  * @layers: the layers of @spans
@@ -29,9 +33,23 @@ struct dmp_pending {
 	u64 own_bytes;
 	u64 shared_bytes;
 	u64 exported_bytes;
+	u64 nr_spans;
+	bool overdue;
 	u64 next_awaited;
 	struct dmp_spanset spans;
 	struct dmp_layers layers;
+};
+
+/**
+ * enum dmp_stream_state - what a stream may have that another could want, beside its ring
+ * @DMP_STREAM_SETTLED: nothing: it has only live blocks
+ * @DMP_STREAM_PENDING: freed blocks that wait for something
+ * @DMP_STREAM_DIRTY: anything: it has been locked since it was last looked at
+ */
+enum dmp_stream_state {
+	DMP_STREAM_SETTLED,
+	DMP_STREAM_PENDING,
+	DMP_STREAM_DIRTY,
 };
 
 /**
@@ -40,7 +58,20 @@ struct dmp_pending {
  * @region: its client's
  * @index: its index in its client
  * @unused_node: its place among the client's destroyed streams
+ * @in_region: its place among the region's streams, from when it first has memory
+ * @unsettled: its place among the region's unsettled ones; both under the region's lock
+ * @unmute: arms it again, some time after it has stopped reporting its frees
+ * @armed: a waiter wants to hear of its frees; set with no lock
  * @lock: guards what follows
+ * @seq: odd while it is locked, for those who read a fixed stream without the lock
+ * @state: enum dmp_stream_state; may be read with no lock
+ * @visited: another client holds @lock, so nothing may be allocated, and no walk be long
+ * @exempt: it has had to use captured memory, and may go on with that until it is unmuted
+ * @exempt_seq: or until the captures change from this
+ * @epoch: the waiters' epoch, when it last counted @strikes
+ * @strikes: how often it has gone out of its way for them to no purpose
+ * @gain: the bytes that have become idle since it last told any waiter
+ * @aged_allocations: its count of allocations when its client last looked for old memory
  * @busy: threads that are allocating on it, and may have dropped @lock
  * @head: the next entry of the shared page's ring
  * @rejected: entries that named no live block
@@ -60,8 +91,21 @@ struct dmp_stream {
 	struct dmp_region *region;
 	u32 index;
 	struct list_head unused_node;
+	struct list_head in_region;
+	struct rb_node unsettled;
+	struct delayed_work unmute;
+	bool armed;
 
-	struct mutex lock;
+	struct rt_mutex lock;
+	seqcount_t seq;
+	u8 state;
+	bool visited;
+	bool exempt;
+	unsigned int exempt_seq;
+	unsigned int epoch;
+	unsigned int strikes;
+	u64 gain;
+	u64 aged_allocations;
 	unsigned int busy;
 	u32 head;
 	u32 rejected;
@@ -87,22 +131,94 @@ static inline bool dmp_stream_is_fixed(const struct dmp_stream *stream)
 	return READ_ONCE(stream->pool.settings.fixed);
 }
 
+void dmp_stream_notify(struct dmp_stream *stream);
+void dmp_stream_enlist(struct dmp_stream *stream);
+
+static inline void dmp_stream_locked(struct dmp_stream *stream)
+{
+	raw_write_seqcount_begin(&stream->seq);
+	if (unlikely(stream->state != DMP_STREAM_DIRTY)) {
+		WRITE_ONCE(stream->state, DMP_STREAM_DIRTY);
+		/* Pairs with dmp_arm(): a new waiter sees this, or we see that we are armed. */
+		smp_mb();
+	}
+}
+
 /* Locks a stream without reading its shared page; dmp_stream_lock() does both. */
 static inline void dmp_stream_lock_stale(struct dmp_stream *stream)
 {
-	mutex_lock(&stream->lock);
+	rt_mutex_lock(&stream->lock);
+	dmp_stream_locked(stream);
 }
 
 /* Locks stream 0 inside another stream of its client, to move blocks to it. */
 static inline void dmp_stream_lock_root(struct dmp_stream *root)
 {
-	mutex_lock_nested(&root->lock, SINGLE_DEPTH_NESTING);
+	dmp_stream_enlist(root);
+	rt_mutex_lock_nested(&root->lock, SINGLE_DEPTH_NESTING);
+	dmp_stream_locked(root);
 }
 
+static inline void dmp_stream_unlock_silently(struct dmp_stream *stream)
+{
+	raw_write_seqcount_end(&stream->seq);
+	rt_mutex_unlock(&stream->lock);
+}
+
+/* Tells waiters of what has been freed meanwhile, and unlocks. */
 static inline void dmp_stream_unlock(struct dmp_stream *stream)
 {
-	mutex_unlock(&stream->lock);
+	if (unlikely(READ_ONCE(stream->armed)))
+		dmp_stream_notify(stream);
+	dmp_stream_unlock_silently(stream);
 }
+
+static inline bool dmp_stream_is_exempt(const struct dmp_stream *stream)
+{
+	return stream->exempt && stream->exempt_seq == READ_ONCE(stream->region->waiters.seq);
+}
+
+/* Whether a waiter has captured part of @span, so that the stream should look elsewhere first. */
+static inline bool dmp_stream_avoids(const struct dmp_stream *stream, const struct dmp_span *span)
+{
+	return unlikely(dmp_avoid_overlaps(&stream->region->waiters.captured, span->start,
+					   dmp_span_end(span))) &&
+	       !dmp_stream_is_exempt(stream) && !stream->pool.settings.fixed;
+}
+
+/**
+ * struct dmp_reader - the state of dmp_read_stream()
+ * @stream: the stream
+ * @visitor: it is another client's
+ * @locked: it is locked; otherwise it is fixed, and may change while it is read
+ * @tries: how often it has been read
+ * @seq: its sequence count, when this try began
+ */
+struct dmp_reader {
+	struct dmp_stream *stream;
+	bool visitor;
+	bool locked;
+	unsigned int tries;
+	unsigned int seq;
+};
+
+bool dmp_reader_next(struct dmp_reader *reader);
+
+/* Whether all that has been read in this try belongs together. */
+static inline bool dmp_reader_valid(const struct dmp_reader *reader)
+{
+	return reader->locked || !read_seqcount_retry(&reader->stream->seq, reader->seq);
+}
+
+/*
+ * Runs the statement that follows on an up-to-date stream, for a report to the client
+ * @self, which may be NULL; or not at all, if the stream has been destroyed. Another
+ * client's fixed stream is never locked: the statement is repeated until the stream
+ * has kept still for it, and must follow no pointer. Do not break out.
+ */
+#define dmp_read_stream(reader, from, self)						\
+	for (struct dmp_reader reader = { from, (from)->client != (self) };		\
+	     dmp_reader_next(&reader);)
 
 static inline bool dmp_block_is_live_on(const struct dmp_block *block,
 					const struct dmp_stream *stream, u64 handle)
@@ -121,6 +237,12 @@ void dmp_stream_refresh(struct dmp_stream *stream);
 void dmp_stream_complete(struct dmp_stream *stream, u64 point);
 void dmp_stream_lock(struct dmp_stream *stream);
 bool dmp_stream_lock_live(struct dmp_stream *stream);
+void dmp_stream_visit(struct dmp_stream *stream, bool visitor);
+void dmp_stream_leave(struct dmp_stream *stream);
+void dmp_stream_arm(struct dmp_stream *stream, bool armed);
+void dmp_stream_rearm(struct dmp_stream *stream);
+void dmp_stream_intruded(struct dmp_stream *stream);
+int dmp_stream_drain(struct dmp_stream *stream, bool visitor);
 struct dmp_stream *dmp_block_lock_stream(struct dmp_block *block);
 struct dmp_block *dmp_block_lock(struct dmp_client *client, u64 handle);
 
@@ -204,10 +326,7 @@ struct dmp_client {
 /* Whether each request must be checked against the limits, even one that a cache could serve. */
 static inline bool dmp_stream_over_limit(const struct dmp_stream *stream)
 {
-	const struct dmp_pool *pool = &stream->pool;
-
-	return unlikely(READ_ONCE(stream->client->over_limit) ||
-			pool->held.now > pool->settings.limit) && !pool->settings.fixed;
+	return unlikely(READ_ONCE(stream->client->over_limit)) && !stream->pool.settings.fixed;
 }
 
 static inline bool dmp_client_has_ended(const struct dmp_client *client)
@@ -218,6 +337,12 @@ static inline bool dmp_client_has_ended(const struct dmp_client *client)
 static inline bool dmp_client_is_fixed(const struct dmp_client *client)
 {
 	return READ_ONCE(client->l1.pool.settings.fixed);
+}
+
+/* Whether the stream takes no memory from other clients, and gives them none. */
+static inline bool dmp_stream_is_apart(const struct dmp_stream *stream)
+{
+	return dmp_stream_is_fixed(stream) || dmp_client_is_fixed(stream->client);
 }
 
 /* The struct that the stream @id has, if it exists; or perhaps another stream's, or NULL. */
@@ -266,17 +391,31 @@ struct dmp_client *dmp_client_find(struct dmp_region *region, const struct dmp_v
 u64 dmp_client_last_id(void);
 struct dmp_client *dmp_client_step(struct dmp_region *region, struct dmp_client *prev, u64 last);
 struct dmp_stream *dmp_client_step_stream(struct dmp_client *client, struct dmp_stream *prev);
-void dmp_client_sweep(struct dmp_client *client);
-int dmp_client_recycle(struct dmp_client *client, u64 keep, u64 *bytes);
+struct dmp_client *dmp_client_owning(struct dmp_region *region, struct dmp_range *range);
+int dmp_client_drain(struct dmp_client *client, bool visitor);
+int dmp_client_recycle(struct dmp_client *client, bool visitor, u64 keep, u64 *bytes);
 void dmp_client_add_history(struct dmp_client *client, struct devmempool_figures *sum);
-void dmp_client_review_limits(struct dmp_client *client);
+
+/* Notes whether it holds more than a limit allows, and returns which. */
+static inline enum devmempool_bound dmp_client_review_limits(struct dmp_client *client)
+{
+	return dmp_l1_over_limit(&client->l1, &client->over_limit);
+}
+
+/* For a change of its own limits. */
+static inline void dmp_client_wake(struct dmp_client *client)
+{
+	if (dmp_waiters_any(&client->region->waiters))
+		dmp_waiters_wake_own(&client->region->waiters, client->who.client,
+				     client->l1.account);
+}
 
 /* Visits the clients that are there now, with a reference and no lock. Put one to break out. */
 #define dmp_for_each_client(client, region)					\
 	for (u64 last_ = ((client) = NULL, dmp_client_last_id());		\
 	     ((client) = dmp_client_step(region, client, last_));)
 
-/* Visits the live streams, each locked and refreshed. Unlock one to break out. */
+/* Visits one's own live streams, each locked and refreshed. Unlock one to break out. */
 #define dmp_for_each_stream(stream, client) \
 	for ((stream) = NULL; ((stream) = dmp_client_step_stream(client, stream));)
 

@@ -104,38 +104,43 @@ static void delete_block(struct dmp_stream *stream, struct dmp_block *block)
 	dmp_block_delete(stream, block);
 }
 
+/* A visitor's work is bounded, and it must not lose its CPU with the lock held. */
+static void yield_unless_visited(const struct dmp_stream *stream)
+{
+	if (unlikely(need_resched()) && !stream->visited)
+		cond_resched();
+}
+
+/* Counts @block in a walk. A visitor stops after a few spans, and leaves the rest overdue. */
+bool dmp_stream_may_go_on(struct dmp_stream *stream, const struct dmp_block *block, u32 *steps)
+{
+	yield_unless_visited(stream);
+	if (likely(!stream->visited))
+		return true;
+	if (*steps >= DMP_VISIT_SPANS) {
+		stream->pending.overdue = true;
+		return false;
+	}
+	*steps += max(dmp_block_nr_spans(block), 1U);
+	return true;
+}
+
 static void free_extents(struct dmp_stream *stream, const struct dmp_block *block)
 {
 	u32 i;
 
 	for (i = 0; i < dmp_block_nr_spans(block); i++) {
 		dmp_l2_free(stream, dmp_block_span(block, i));
-		cond_resched();
+		yield_unless_visited(stream);
 	}
-}
-
-static u64 gain_from(const struct dmp_block *block)
-{
-	return dmp_idle_gain(dmp_block_len(block), dmp_block_nr_spans(block));
-}
-
-static void notify_waiters(struct dmp_stream *stream, const struct dmp_block *block, u64 gain)
-{
-	/* A waiter that undoes its own attempt must wake neither itself nor another like it. */
-	if (block->state != DMP_BLOCK_BUILDING ||
-	    !dmp_waiters_include_caller(&stream->region->waiters))
-		dmp_waiters_notify(&stream->region->waiters, gain);
 }
 
 static void make_idle(struct dmp_stream *stream, struct dmp_block *block)
 {
-	u64 gain = gain_from(block);
-
 	if (likely(block->span))
 		dmp_l2_free(stream, block->span);
 	else
 		free_extents(stream, block);
-	notify_waiters(stream, block, gain);
 	delete_block(stream, block);
 }
 
@@ -176,6 +181,7 @@ static bool wait_for_others(struct dmp_pending *pending, struct dmp_block *block
 	block->state = DMP_BLOCK_SHARED;
 	rb_add(&block->waiting, &pending->shared, shared_less);
 	pending->shared_bytes += dmp_block_len(block);
+	pending->nr_spans += dmp_block_nr_spans(block);
 	return true;
 }
 
@@ -184,6 +190,7 @@ static void wait_for_stamp(struct dmp_pending *pending, struct dmp_block *block,
 	block->state = DMP_BLOCK_PENDING;
 	pending_tree_add(&pending->own, block, stamp);
 	pending->own_bytes += dmp_block_len(block);
+	pending->nr_spans += dmp_block_nr_spans(block);
 	if (block->span)
 		dmp_spanset_insert(&pending->spans, block->span);
 }
@@ -198,8 +205,7 @@ static void advance(struct dmp_stream *stream, struct dmp_block *block, u64 stam
 		return;
 	}
 	/* A device-only request that waits on this stream can use the memory already. */
-	if (unlikely(stream->busy))
-		notify_waiters(stream, block, gain_from(block));
+	stream->gain += !!stream->busy;
 	wait_for_stamp(&stream->pending, block, stamp);
 }
 
@@ -208,6 +214,8 @@ static u64 dequeue(struct dmp_pending *pending, struct dmp_block *block)
 {
 	u64 len = dmp_block_len(block);
 
+	if (block->state != DMP_BLOCK_EXPORTED)
+		pending->nr_spans -= dmp_block_nr_spans(block);
 	if (block->state == DMP_BLOCK_PENDING) {
 		pending_tree_remove(&pending->own, block);
 		pending->own_bytes -= len;
@@ -277,14 +285,6 @@ void dmp_block_discard(struct dmp_stream *stream, struct dmp_block *block)
 	advance(stream, block, block->stamp);
 }
 
-/* Likewise for one that carries memory which a live block has given up. */
-void dmp_block_give_up(struct dmp_stream *stream, struct dmp_block *block)
-{
-	lockdep_assert_held(&stream->lock);
-	block->state = DMP_BLOCK_PENDING;
-	dmp_block_discard(stream, block);
-}
-
 /* Says that a dma-buf made from the block, live or freed, is gone. */
 void dmp_block_unexport(struct dmp_stream *stream, struct dmp_block *block)
 {
@@ -314,14 +314,14 @@ u64 dmp_stream_free_blocks(struct dmp_stream *stream, bool spare_imports)
 void dmp_pending_retire(struct dmp_stream *stream)
 {
 	u64 completed = dmp_timeline_completed(&stream->timeline);
+	unsigned int steps = 0;
 	struct dmp_block *block;
 
 	lockdep_assert_held(&stream->lock);
-	while ((block = pending_tree_due(&stream->pending.own, completed))) {
+	while ((block = pending_tree_due(&stream->pending.own, completed)) &&
+	       dmp_stream_may_go_on(stream, block, &steps)) {
 		dequeue(&stream->pending, block);
 		make_idle(stream, block);
-		if (unlikely(need_resched()))
-			cond_resched();
 	}
 }
 
@@ -343,12 +343,15 @@ static struct dmp_block *first_shared(const struct dmp_pending *pending, u64 id)
  */
 static u64 retire_shared_from(struct dmp_stream *stream, u64 id, unsigned int busy)
 {
+	unsigned int steps = 0;
 	struct dmp_block *block;
 
 	lockdep_assert_held(&stream->lock);
 	while ((block = first_shared(&stream->pending, id))) {
 		u64 stamp;
 
+		if (!dmp_stream_may_go_on(stream, block, &steps))
+			return id;
 		if (!use_is_over(awaited_use(block))) {
 			if (!busy--)
 				return id;
@@ -359,19 +362,25 @@ static u64 retire_shared_from(struct dmp_stream *stream, u64 id, unsigned int bu
 		/* Or a shared page that lowers its counter again could keep this loop going. */
 		block->ext->nr_uses--;
 		advance(stream, block, stamp);
-		cond_resched();
 	}
 	return 0;
 }
 
-/* Moves on what waited for other streams. Each call looks at a few of them, in turn. */
-void dmp_pending_retire_some_shared(struct dmp_stream *stream)
+/* Moves on what is overdue, and what waited for other streams: a few of those, in turn. */
+void dmp_pending_catch_up(struct dmp_stream *stream)
 {
-	stream->pending.next_awaited = retire_shared_from(stream, stream->pending.next_awaited,
-							  AWAITED_PER_CALL);
+	struct dmp_pending *pending = &stream->pending;
+	bool overdue = pending->overdue;
+
+	if (overdue) {
+		pending->overdue = false;
+		dmp_pending_retire(stream);
+	}
+	pending->next_awaited = retire_shared_from(stream, pending->next_awaited,
+						   overdue ? UINT_MAX : AWAITED_PER_CALL);
 }
 
-/* Likewise for all of them, before a figure is given or memory is found to be short. */
+/* Looks at all those other streams, before a figure is given or memory is found to be short. */
 void dmp_pending_retire_shared(struct dmp_stream *stream)
 {
 	stream->pending.next_awaited = retire_shared_from(stream, 0, UINT_MAX);

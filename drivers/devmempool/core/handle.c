@@ -15,7 +15,7 @@ static atomic64_t next_serial;
 void dmp_handles_init(struct dmp_handles *handles)
 {
 	xa_init_flags(&handles->pages, XA_FLAGS_ACCOUNT);
-	mutex_init(&handles->lock);
+	rt_mutex_init(&handles->lock);
 	handles->unused = NULL;
 }
 
@@ -77,12 +77,12 @@ int dmp_handle_cache_fill(struct dmp_handle_cache *cache, struct dmp_handles *ha
 		dmp_handle_cache_renew(cache);
 	if (cache->nr_unused)
 		return 0;
-	mutex_lock(&handles->lock);
+	rt_mutex_lock(&handles->lock);
 	if (!handles->unused)
 		err = add_page(handles);
 	for (; cache->nr_unused < DMP_PAGE_BLOCKS && handles->unused; cache->nr_unused++)
 		dmp_unused_push(&cache->unused, dmp_unused_pop(&handles->unused));
-	mutex_unlock(&handles->lock);
+	rt_mutex_unlock(&handles->lock);
 	return err;
 }
 
@@ -90,8 +90,8 @@ int dmp_handle_cache_fill(struct dmp_handle_cache *cache, struct dmp_handles *ha
 void dmp_handle_cache_drain(struct dmp_handle_cache *cache, struct dmp_handles *handles,
 			    unsigned int keep)
 {
-	mutex_lock(&handles->lock);
+	rt_mutex_lock(&handles->lock);
 	for (; cache->nr_unused > keep; cache->nr_unused--)
 		dmp_unused_push(&handles->unused, dmp_unused_pop(&cache->unused));
-	mutex_unlock(&handles->lock);
+	rt_mutex_unlock(&handles->lock);
 }

@@ -42,13 +42,13 @@ int dmp_session_prepare(struct dmp_sessions *sessions, struct dmp_member *member
 {
 	struct dmp_session *session;
 
-	mutex_lock(&sessions->lock);
+	rt_mutex_lock(&sessions->lock);
 	session = find_or_make(sessions, id);
 	if (!IS_ERR(session)) {
 		session->users++;
 		member->session = session;
 	}
-	mutex_unlock(&sessions->lock);
+	rt_mutex_unlock(&sessions->lock);
 	return PTR_ERR_OR_ZERO(session);
 }
 
@@ -60,7 +60,7 @@ void dmp_session_update(struct dmp_sessions *sessions, struct dmp_member *member
 
 	if (!session)
 		return;
-	mutex_lock(&sessions->lock);
+	rt_mutex_lock(&sessions->lock);
 	if (!member->handle) {
 		list_add_tail(&member->node, &session->members);
 		session->blocks++;
@@ -68,7 +68,7 @@ void dmp_session_update(struct dmp_sessions *sessions, struct dmp_member *member
 	session->bytes += bytes - member->bytes;
 	member->handle = handle;
 	member->bytes = bytes;
-	mutex_unlock(&sessions->lock);
+	rt_mutex_unlock(&sessions->lock);
 }
 
 void dmp_session_leave(struct dmp_sessions *sessions, struct dmp_member *member)
@@ -77,7 +77,7 @@ void dmp_session_leave(struct dmp_sessions *sessions, struct dmp_member *member)
 
 	if (!session)
 		return;
-	mutex_lock(&sessions->lock);
+	rt_mutex_lock(&sessions->lock);
 	if (member->handle) {
 		list_del(&member->node);
 		session->blocks--;
@@ -88,7 +88,7 @@ void dmp_session_leave(struct dmp_sessions *sessions, struct dmp_member *member)
 		sessions->count--;
 		kfree(session);
 	}
-	mutex_unlock(&sessions->lock);
+	rt_mutex_unlock(&sessions->lock);
 	*member = (struct dmp_member){};
 }
 
@@ -106,7 +106,7 @@ bool dmp_session_peek(struct dmp_sessions *sessions, u64 least_id,
 {
 	struct dmp_session *session;
 
-	mutex_lock(&sessions->lock);
+	rt_mutex_lock(&sessions->lock);
 	session = session_of(rb_find_first(&least_id, &sessions->by_id, session_from));
 	while (session && !session->blocks)
 		session = session_of(rb_next(&session->by_id));
@@ -116,6 +116,6 @@ bool dmp_session_peek(struct dmp_sessions *sessions, u64 least_id,
 		entry->bytes = session->bytes;
 		*handle = list_first_entry(&session->members, struct dmp_member, node)->handle;
 	}
-	mutex_unlock(&sessions->lock);
+	rt_mutex_unlock(&sessions->lock);
 	return session;
 }

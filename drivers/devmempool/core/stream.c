@@ -1,9 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A stream's whole life: its cache, its ring of frees, its lock, its creation and its end. */
+#include <linux/delay.h>
 #include <linux/log2.h>
+#include <linux/sched/signal.h>
 #include <linux/slab.h>
 
 #include "core/cache.h"
+
+/* The most spans that are drained each time the stream is locked, and the most such times. */
+#define DRAIN_SPANS	16
+#define DRAIN_STEPS	(DMP_MAX_BLOCKS / DRAIN_SPANS)
+/* How often a fixed stream is read before a torn result is taken. */
+#define READ_TRIES	100
+
+static void lock_l1(struct dmp_stream *stream)
+{
+	lockdep_assert_held(&stream->lock);
+	dmp_l1_lock_as(&stream->client->l1, stream->visited);
+}
 
 /* Brings the client's and the region's usage up to date with this stream's. */
 void dmp_l2_sample(struct dmp_stream *stream)
@@ -40,13 +54,13 @@ static void recycle_locked(struct dmp_stream *stream, u64 keep)
 	while ((surplus = round_up(dmp_pool_surplus(pool, keep), pool->settings.unit))) {
 		struct dmp_span *idle = dmp_layers_largest(&pool->layers), *part = NULL;
 
-		if (surplus < idle->len)
+		if (surplus < idle->len && (!stream->visited || pool->idle.spares))
 			part = dmp_pool_recycle(pool, idle, dmp_span_end(idle) - surplus, surplus);
 		if (part)
 			put_to_l1(stream, part);
 		else
 			recycle_whole(stream, idle);
-		if (unlikely(need_resched()))
+		if (unlikely(need_resched()) && !stream->visited)
 			cond_resched();
 	}
 }
@@ -61,20 +75,23 @@ u64 dmp_l2_recycle(struct dmp_stream *stream, u64 keep)
 	if (!dmp_pool_surplus(&stream->pool, keep))
 		return 0;
 	dmp_l2_sample(stream);
-	dmp_l1_lock(l1);
+	lock_l1(stream);
 	recycle_locked(stream, keep);
 	dmp_l1_trim_unlock(l1);
 	return before - dmp_pool_idle(&stream->pool);
 }
 
-/* Gives L1 the idle bytes that keep_idle or the limit leaves no room for. */
+/* Gives L1 the idle bytes that keep_idle, the limit or the bound on spans leaves no room for. */
 void dmp_l2_trim(struct dmp_stream *stream)
 {
 	const struct dmp_pool *pool = &stream->pool;
 
 	lockdep_assert_held(&stream->lock);
-	dmp_l2_recycle(stream, min(pool->settings.keep_idle,
-				   dmp_room(pool->settings.limit, pool->occupied.now)));
+	if (pool->idle.count.spans > DMP_L2_MAX_SPANS)
+		dmp_l2_recycle(stream, 0);
+	else
+		dmp_l2_recycle(stream, min(pool->settings.keep_idle,
+					   dmp_room(pool->settings.limit, pool->occupied.now)));
 }
 
 void dmp_l2_free_slow(struct dmp_stream *stream, struct dmp_span *span)
@@ -94,65 +111,54 @@ void dmp_l2_free_slow(struct dmp_stream *stream, struct dmp_span *span)
 	}
 	if (span) {
 		dmp_l2_sample(stream);
-		dmp_l1_lock(l1);
+		lock_l1(stream);
 		put_to_l1(stream, span);
 		dmp_l1_trim_unlock(l1);
 	}
 	dmp_l2_trim(stream);
 }
 
-/* Takes a span from L1, which is locked, and unlocks that. */
-static struct dmp_span *take_and_unlock(struct dmp_stream *stream, const struct dmp_fit *fit,
-					enum dmp_reach reach)
+/**
+ * dmp_l2_refill() - take the best fit from L1
+ * @stream: a stream that is not fixed
+ * @fit: the request
+ * @reach: how far L1 goes
+ * @keep: the stream keeps its cache; otherwise that goes to L1 first
+ *
+ * Return: as from dmp_l1_take(); the span is occupied.
+ */
+struct dmp_span *dmp_l2_refill(struct dmp_stream *stream, const struct dmp_fit *fit,
+			       enum dmp_reach reach, bool keep)
 {
 	struct dmp_l1 *l1 = &stream->client->l1;
-	struct dmp_span *span = ERR_PTR(-EDQUOT);
+	struct dmp_span *span = NULL;
 
-	lockdep_assert_held(&stream->lock);
+	lock_l1(stream);
+	if (!keep)
+		recycle_locked(stream, 0);
 	if (dmp_pool_may_grow(&stream->pool, fit->len))
 		span = dmp_l1_take(l1, fit, reach);
 	dmp_l1_trim_unlock(l1);
-	if (IS_ERR(span))
+	if (IS_ERR_OR_NULL(span))
 		return span;
 	dmp_pool_adopt(&stream->pool, span->len);
 	trace_dmp_grow(l1->client, dmp_stream_id(stream), span->start, span->len);
 	return span;
 }
 
-/**
- * dmp_l2_refill() - empty the cache into L1, and take the best fit from there
- * @stream: a stream that is not fixed
- * @fit: the request
- * @reach: how far L1 goes
- *
- * Return: the span, occupied; or an ERR_PTR() as from dmp_l1_take().
- */
-struct dmp_span *dmp_l2_refill(struct dmp_stream *stream, const struct dmp_fit *fit,
-			       enum dmp_reach reach)
-{
-	dmp_l1_lock(&stream->client->l1);
-	recycle_locked(stream, 0);
-	return take_and_unlock(stream, fit, reach);
-}
-
-/* Like dmp_l2_refill() with DMP_GROW, but the stream keeps its cache. */
-struct dmp_span *dmp_l2_extend(struct dmp_stream *stream, const struct dmp_fit *fit)
-{
-	dmp_l1_lock(&stream->client->l1);
-	return take_and_unlock(stream, fit, DMP_GROW);
-}
-
-/* Makes a range idle in L2, from L1 or the region. Errors are as from dmp_l1_take(). */
-int dmp_l2_borrow(struct dmp_stream *stream, u64 start, u64 len)
+/* Makes a range idle in L2, from L1 or the region. Errors are as from dmp_l1_take_at(). */
+int dmp_l2_borrow(struct dmp_stream *stream, u64 start, u64 len, enum devmempool_bound *met)
 {
 	struct dmp_l1 *l1 = &stream->client->l1;
 	struct dmp_span *span;
 
 	lockdep_assert_held(&stream->lock);
-	if (!dmp_pool_may_grow(&stream->pool, len))
-		return stream->pool.settings.fixed ? -ESTALE : -EDQUOT;
-	dmp_l1_lock(l1);
-	span = dmp_l1_take_at(l1, start, len);
+	if (!dmp_pool_may_grow(&stream->pool, len)) {
+		*met = DEVMEMPOOL_BOUND_STREAM;
+		return stream->pool.settings.fixed ? -EBUSY : -EDQUOT;
+	}
+	lock_l1(stream);
+	span = dmp_l1_take_at(l1, start, len, met);
 	dmp_l1_trim_unlock(l1);
 	if (IS_ERR(span))
 		return PTR_ERR(span);
@@ -170,18 +176,18 @@ void dmp_l2_unfix(struct dmp_stream *stream)
 	if (!stream->pool.settings.fixed)
 		return;
 	WRITE_ONCE(stream->pool.settings.fixed, false);
-	dmp_l1_lock(l1);
+	lock_l1(stream);
 	dmp_spanset_remove(&l1->fixed_ranges, stream->fixed_range);
 	dmp_l1_unlock(l1);
 	dmp_span_delete(stream->fixed_range);
+	/* No waiter has armed it while it was fixed. */
+	dmp_stream_rearm(stream);
 }
 
 static void end_run(struct dmp_stream *stream, struct dmp_span *run)
 {
-	u64 len = run->len;
-
+	stream->gain += run->len;
 	dmp_spanset_add(&stream->pool.idle, run);
-	dmp_waiters_notify(&stream->region->waiters, dmp_idle_gain(len, 1));
 }
 
 /* Blocks are often freed in address order. Joining those that touch saves a tree search each. */
@@ -209,17 +215,16 @@ void dmp_ring_read(struct dmp_stream *stream, u32 tail)
 	struct devmempool_stream_page *page = stream->timeline.page;
 	bool keeps_all = dmp_l2_keeps_all(stream);
 	struct dmp_span *run = NULL;
-	u32 head = stream->head;
+	u32 head = stream->head, steps = 0;
 
 	lockdep_assert_held(&stream->lock);
 	if (tail >= DEVMEMPOOL_RING_ENTRIES || stream->timeline.detached)
 		return;
-	while (head != tail) {
+	for (; head != tail; head = dmp_ring_next(head)) {
 		u64 handle = READ_ONCE(page->ring[head].handle);
 		u64 point = READ_ONCE(page->ring[head].point);
 		struct dmp_block *block;
 
-		head = dmp_ring_next(head);
 		block = dmp_handle_cache_find(&stream->handle_cache, &stream->client->handles,
 					      handle);
 		if (unlikely(!dmp_block_is_live_on(block, stream, handle))) {
@@ -228,6 +233,8 @@ void dmp_ring_read(struct dmp_stream *stream, u32 tail)
 			dmp_block_retire(stream, block, max(block->stamp, point));
 			run = extend_run(stream, run, block->span);
 			dmp_block_delete(stream, block);
+		} else if (unlikely(!block->span) && !dmp_stream_may_go_on(stream, block, &steps)) {
+			break;
 		} else {
 			dmp_block_put(stream, block,
 				      min(point, dmp_timeline_submitted(&stream->timeline)));
@@ -236,6 +243,129 @@ void dmp_ring_read(struct dmp_stream *stream, u32 tail)
 	if (run)
 		end_run(stream, run);
 	dmp_ring_advance(stream, head);
+	/* A visitor drains the cache a little at a time, or leaves it to the next call. */
+	if (unlikely(stream->pool.idle.count.spans > DMP_L2_MAX_SPANS) && !stream->visited)
+		dmp_l2_trim(stream);
+}
+
+/*
+ * While anyone waits for memory, streams are armed: each free and completion is
+ * a system call, and goes on to the index. That doubles what a warm block costs,
+ * so a stream whose frees help nobody is muted for a while, and polled instead,
+ * as NAPI does with interrupts. The while doubles each time, so a waiter is
+ * delayed by no more than it has already waited, and never by more than a second.
+ */
+
+void dmp_stream_arm(struct dmp_stream *stream, bool armed)
+{
+	WRITE_ONCE(stream->armed, armed);
+	dmp_timeline_flag(&stream->timeline, DMP_LISTEN_MEMORY, armed);
+}
+
+/* Arms a stream if anyone waits, and otherwise disarms it. */
+void dmp_stream_rearm(struct dmp_stream *stream)
+{
+	const struct dmp_waiters *waiters = &stream->region->waiters;
+
+	if (!READ_ONCE(waiters->sleepers)) {
+		dmp_stream_arm(stream, false);
+		/* Pairs with dmp_arm(): a waiter that has come meanwhile must not lose its flag. */
+		smp_mb();
+	}
+	if (READ_ONCE(waiters->sleepers))
+		dmp_stream_arm(stream, true);
+}
+
+/* Counts something done for the waiters in vain. Returns whether that has muted the stream. */
+static bool strike(struct dmp_stream *stream)
+{
+	struct dmp_waiters *waiters = &stream->region->waiters;
+	unsigned int epoch = READ_ONCE(waiters->epoch);
+	unsigned long delay;
+
+	if (stream->epoch != epoch) {
+		stream->epoch = epoch;
+		stream->strikes = 0;
+		return false;
+	}
+	delay = min_t(unsigned long, 2UL << stream->strikes, HZ);
+	if (queue_delayed_work(dmp_workqueue, &stream->unmute, delay)) {
+		stream->strikes += delay < HZ;
+		if (time_after(jiffies + delay + 1, READ_ONCE(waiters->muted_until)) ||
+		    time_before(jiffies + 2 * HZ, READ_ONCE(waiters->muted_until)))
+			WRITE_ONCE(waiters->muted_until, jiffies + delay + 1);
+	}
+	return true;
+}
+
+/* Says that a block had to be placed in captured memory. */
+void dmp_stream_intruded(struct dmp_stream *stream)
+{
+	lockdep_assert_held(&stream->lock);
+	stream->exempt = strike(stream);
+	stream->exempt_seq = READ_ONCE(stream->region->waiters.seq);
+}
+
+static void on_unmute(struct work_struct *work)
+{
+	struct dmp_stream *stream = container_of(work, struct dmp_stream, unmute.work);
+
+	dmp_stream_rearm(stream);
+	/* Pairs with userspace's barrier between writing the page and reading its listeners. */
+	smp_mb();
+	if (dmp_stream_is_fixed(stream))
+		return;
+	dmp_stream_lock(stream);
+	stream->exempt = false;
+	dmp_stream_unlock(stream);
+}
+
+/* Gives the index what the stream has idle. Returns whether any of it was captured. */
+static bool offer(struct dmp_stream *stream, u64 gain)
+{
+	const struct dmp_waiters *waiters = &stream->region->waiters;
+	unsigned int fed = READ_ONCE(waiters->fed);
+	struct dmp_l1 *l1 = &stream->client->l1;
+	int err;
+
+	dmp_l2_recycle(stream, 0);
+	lock_l1(stream);
+	do
+		err = dmp_l1_sync_some(l1, gain);
+	while (err == -EAGAIN && !stream->visited);
+	dmp_l1_unlock(l1);
+	if (err)
+		dmp_l1_kick(l1);
+	return READ_ONCE(waiters->fed) != fed;
+}
+
+/* The part of dmp_stream_unlock() for a stream that is armed. */
+void dmp_stream_notify(struct dmp_stream *stream)
+{
+	struct dmp_waiters *waiters = &stream->region->waiters;
+	unsigned int epoch = READ_ONCE(waiters->epoch), interest;
+	struct dmp_client *client = stream->client;
+	u64 gain = stream->gain;
+	bool helped = false;
+
+	lockdep_assert_held(&stream->lock);
+	if (!gain && READ_ONCE(waiters->sleepers))
+		return;
+	stream->gain = 0;
+	interest = dmp_waiters_wake_own(waiters, client->who.client, client->l1.account);
+	if (!dmp_stream_is_apart(stream) && interest & DMP_OTHERS_WAIT)
+		helped = offer(stream, gain);
+	else if (gain >= DMP_GAIN_UNKNOWN && interest & DMP_OTHERS_WAIT)
+		dmp_waiters_wake_all(waiters);
+	else if (!READ_ONCE(stream->timeline.awaited))
+		interest &= DMP_OWN_WAIT;
+	if (interest && (helped || stream->busy || stream->visited || !strike(stream)))
+		return;
+	dmp_stream_arm(stream, false);
+	/* Pairs with dmp_arm(): a waiter that has come meanwhile must not lose its flag. */
+	smp_mb();
+	if (READ_ONCE(waiters->epoch) != epoch)
+		dmp_stream_arm(stream, true);
 }
 
 static void on_fence_signalled(struct work_struct *work)
@@ -261,7 +391,11 @@ struct dmp_stream *dmp_stream_new(struct dmp_client *client)
 	}
 	stream->client = client;
 	stream->region = client->l1.region;
-	mutex_init(&stream->lock);
+	INIT_LIST_HEAD(&stream->in_region);
+	RB_CLEAR_NODE(&stream->unsettled);
+	INIT_DELAYED_WORK(&stream->unmute, on_unmute);
+	rt_mutex_init(&stream->lock);
+	seqcount_init(&stream->seq);
 	INIT_LIST_HEAD(&stream->blocks);
 	INIT_LIST_HEAD(&stream->pending.exported);
 	dmp_spanset_init(&stream->pending.spans, &stream->pending.layers);
@@ -278,7 +412,9 @@ void dmp_stream_start(struct dmp_stream *stream, u64 id, u64 unit)
 	dmp_pool_fini(&stream->pool);
 	dmp_pool_init(&stream->pool, unit);
 	dmp_timeline_start(&stream->timeline, id);
-	dmp_stream_unlock(stream);
+	/* That has cleared the page, and a waiter may have armed the last stream to use it. */
+	dmp_stream_rearm(stream);
+	dmp_stream_leave(stream);
 }
 
 /* It holds no memory and no block. */
@@ -298,7 +434,7 @@ void dmp_stream_progress(struct dmp_stream *stream)
 	dmp_pending_retire(stream);
 	/* What this frees on other streams is unknown until someone locks them. */
 	if (READ_ONCE(stream->timeline.awaited))
-		dmp_waiters_notify_all(&stream->region->waiters);
+		stream->gain |= DMP_GAIN_UNKNOWN;
 }
 
 /* Takes in all that has been submitted, completed and freed without a call. */
@@ -339,6 +475,108 @@ bool dmp_stream_lock_live(struct dmp_stream *stream)
 		return false;
 	}
 	dmp_pending_retire_shared(stream);
+	return true;
+}
+
+/* Like dmp_stream_lock_live(), for any client. A visitor may have to leave some blocks overdue. */
+void dmp_stream_visit(struct dmp_stream *stream, bool visitor)
+{
+	bool resumes;
+
+	dmp_stream_lock_stale(stream);
+	stream->visited = visitor;
+	if (dmp_stream_id(stream) == DMP_NO_STREAM)
+		return;
+	resumes = stream->pending.overdue;
+	dmp_stream_refresh(stream);
+	if (!resumes && !stream->pending.overdue)
+		dmp_pending_retire_shared(stream);
+}
+
+/* Unlocks, and notes what the stream has, so that a poll can pass over it without its lock. */
+void dmp_stream_leave(struct dmp_stream *stream)
+{
+	const struct dmp_pending *pending = &stream->pending;
+	enum dmp_stream_state state = DMP_STREAM_SETTLED;
+
+	if (READ_ONCE(stream->armed))
+		dmp_stream_notify(stream);
+	if (stream->pool.idle.count.spans || pending->overdue)
+		state = DMP_STREAM_DIRTY;
+	else if (pending->nr_spans || pending->exported_bytes ||
+		 (!stream->index && READ_ONCE(stream->client->l1.quarantine)))
+		state = DMP_STREAM_PENDING;
+	/* Pairs with the poll: whoever sees this sees that L1, which got the cache, is stale. */
+	smp_store_release(&stream->state, state);
+	stream->visited = false;
+	dmp_stream_unlock_silently(stream);
+}
+
+/* Moves what is idle or complete to L1, a little at a time. Call with no lock held. */
+int dmp_stream_drain(struct dmp_stream *stream, bool visitor)
+{
+	struct dmp_l1 *l1 = &stream->client->l1;
+	struct dmp_pool *pool = &stream->pool;
+	unsigned int steps, left;
+	int err = 0;
+
+	for (steps = 0; steps < DRAIN_STEPS && !err; steps++) {
+		bool done;
+
+		dmp_stream_visit(stream, visitor);
+		if (dmp_pool_surplus(pool, 0)) {
+			dmp_l2_sample(stream);
+			lock_l1(stream);
+			for (left = DRAIN_SPANS; left && pool->idle.count.spans; left--)
+				recycle_whole(stream, dmp_spanset_first(&pool->idle));
+			dmp_l1_trim_unlock(l1);
+		}
+		done = !dmp_pool_surplus(pool, 0) && !stream->pending.overdue;
+		dmp_stream_leave(stream);
+		if (done)
+			break;
+		err = fatal_signal_pending(current) ? -EINTR : dmp_l1_sync(l1, visitor, 0);
+		cond_resched();
+	}
+	return err;
+}
+
+static bool read_locked(struct dmp_reader *reader)
+{
+	struct dmp_stream *stream = reader->stream;
+	unsigned int steps = DRAIN_STEPS;
+
+	for (;;) {
+		dmp_stream_visit(stream, reader->visitor);
+		if (!stream->pending.overdue || !--steps || fatal_signal_pending(current))
+			break;
+		dmp_stream_leave(stream);
+		cond_resched();
+	}
+	/* If it has been destroyed since a torn try, the statement runs again to see that. */
+	reader->locked = dmp_stream_id(stream) != DMP_NO_STREAM || reader->tries;
+	if (!reader->locked)
+		dmp_stream_leave(stream);
+	return reader->locked;
+}
+
+/* For dmp_read_stream(). Returns whether to run its statement, once more. */
+bool dmp_reader_next(struct dmp_reader *reader)
+{
+	struct dmp_stream *stream = reader->stream;
+
+	if (reader->locked) {
+		dmp_stream_leave(stream);
+		return false;
+	}
+	if (reader->tries && (dmp_reader_valid(reader) || reader->tries == READ_TRIES ||
+			      fatal_signal_pending(current)))
+		return false;
+	if (!reader->visitor || !dmp_stream_is_fixed(stream))
+		return read_locked(reader);
+	if (reader->tries++)
+		usleep_range(20, 100);
+	reader->seq = raw_seqcount_begin(&stream->seq);
 	return true;
 }
 
@@ -424,6 +662,7 @@ static u64 empty(struct dmp_stream *stream, struct dmp_stream *root)
 {
 	u64 blocks;
 
+	stream->gain += dmp_pool_idle(&stream->pool);
 	dmp_l2_unfix(stream);
 	blocks = dmp_stream_free_blocks(stream, false);
 	dmp_stream_lock_root(root);
@@ -472,8 +711,7 @@ int dmp_client_remove_stream(struct dmp_client *client, struct devmempool_stream
 	list_add_tail(&stream->unused_node, &client->unused_streams);
 	WRITE_ONCE(client->nr_streams, client->nr_streams - 1);
 	dmp_l1_unlock(l1);
-	dmp_stream_unlock(stream);
-	dmp_waiters_notify_all(&client->region->waiters);
+	dmp_stream_leave(stream);
 	return 0;
 }
 
@@ -519,7 +757,7 @@ int dmp_stream_configure(struct dmp_client *client, struct devmempool_configure 
 	}
 	dmp_stream_unlock(stream);
 	if (args->flags)
-		dmp_waiters_notify_all(&client->region->waiters);
+		dmp_client_wake(client);
 	return 0;
 }
 
@@ -529,7 +767,7 @@ int dmp_stream_recycle(struct dmp_client *client, struct devmempool_recycle *arg
 
 	args->out_bytes = 0;
 	if (args->stream == DEVMEMPOOL_CLIENT_STREAM)
-		return dmp_client_recycle(client, args->keep, &args->out_bytes);
+		return dmp_client_recycle(client, false, args->keep, &args->out_bytes);
 	stream = dmp_client_lock_settled(client, args->stream);
 	if (!stream)
 		return -ENOENT;

@@ -67,8 +67,8 @@ void dmp_timeline_stop(struct dmp_timeline *timeline)
 /* Tells the page whether anyone waits. Refresh afterwards, or a completion may be missed. */
 static void dmp_timeline_listen(struct dmp_timeline *timeline)
 {
-	WRITE_ONCE(timeline->page->listeners,
-		   timeline->sleepers || timeline->watch > dmp_timeline_completed(timeline));
+	dmp_timeline_flag(timeline, DMP_LISTEN_POINT,
+			  timeline->sleepers || timeline->watch > dmp_timeline_completed(timeline));
 	/* Pairs with userspace's barrier between completing and reading listeners. */
 	smp_mb();
 }
@@ -187,10 +187,10 @@ u64 dmp_timeline_stalled_ms(const struct dmp_timeline *timeline)
 	return jiffies64_to_msecs(get_jiffies_64() - timeline->busy_since);
 }
 
-/* Whether it has completed a point after @since, in jiffies, and lately. */
-bool dmp_timeline_moved_since(const struct dmp_timeline *timeline, u64 since)
+/* Whether it has completed a point lately, so that its pending memory is worth waiting for. */
+bool dmp_timeline_is_moving(const struct dmp_timeline *timeline)
 {
-	return timeline->progress_at > max(since, get_jiffies_64() - MOVING_FOR);
+	return timeline->progress_at > get_jiffies_64() - MOVING_FOR;
 }
 
 u64 dmp_timeline_peek_submitted(const struct dmp_timeline *timeline)

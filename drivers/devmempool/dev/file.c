@@ -82,7 +82,7 @@ static int file_release(struct inode *node, struct file *filp)
 
 	if (file->recorder) {
 		dmp_recorder_stop(file->recorder);
-		dmp_region_listen(file->region, -1);
+		dmp_waiters_count_recorder(&file->region->waiters, -1);
 	}
 	if (file->client) {
 		dmp_client_end(file->client);
@@ -117,7 +117,8 @@ static void file_show_fdinfo(struct seq_file *out, struct file *filp)
 	seq_printf(out, "devmempool-region:\t%s\n", file->region->name);
 	if (!file->client)
 		return;
-	dmp_client_stats(file->client, &stats);
+	/* Whoever reads this may be another process, with no more right to its locks than any. */
+	dmp_client_stats(file->client, NULL, &stats);
 	show_stat(out, "client", file->client->who.client);
 	show_stat(out, "held", stats.held);
 	show_stat(out, "requested", stats.requested);

@@ -63,29 +63,39 @@ static struct dmp_client *find_subject(const struct dmp_call *call, const struct
 	return dmp_client_find(call->file->region, viewer, client);
 }
 
+static int stream_stats(const struct dmp_call *call, struct dmp_stream *stream,
+			struct devmempool_stats *args)
+{
+	int err = -ENOENT;
+
+	dmp_read_stream(reader, stream, call->client) {
+		err = dmp_stream_id(stream) == args->stream ? 0 : -ENOENT;
+		if (!err)
+			dmp_stream_stats(&reader, &args->out_figures);
+	}
+	return err;
+}
+
 int dmp_ioctl_stats(struct dmp_call *call)
 {
 	struct dmp_viewer viewer = dmp_viewer_current(own_id(call));
 	struct devmempool_stats *args = &call->args.stats;
 	struct dmp_client *client = find_subject(call, &viewer, args->client, args->stream);
-	struct dmp_stream *stream = NULL;
+	struct dmp_stream *stream;
+	int err = 0;
 
 	if (IS_ERR(client))
 		return PTR_ERR(client);
-	if (!client) {
-		dmp_region_stats(call->file->region, &args->out_figures);
-		return 0;
-	}
-	if (args->stream)
-		stream = dmp_client_lock_settled(client, args->stream);
-	else
-		dmp_client_stats(client, &args->out_figures);
-	if (stream) {
-		dmp_stream_stats(stream, &args->out_figures);
-		dmp_stream_unlock(stream);
+	if (!client)
+		return dmp_region_stats(call->file->region, call->client, &args->out_figures);
+	if (args->stream) {
+		stream = dmp_client_peek_stream(client, args->stream);
+		err = stream ? stream_stats(call, stream, args) : -ENOENT;
+	} else {
+		dmp_client_stats(client, call->client, &args->out_figures);
 	}
 	dmp_client_put(client);
-	return args->stream && !stream ? -ENOENT : 0;
+	return err;
 }
 
 static int list_and_tell(struct devmempool_list *args, const struct dmp_table *table,
@@ -121,6 +131,7 @@ int dmp_ioctl_list(struct dmp_call *call)
 	struct dmp_listing listing = {
 		.region = call->file->region,
 		.viewer = dmp_viewer_current(own_id(call)),
+		.self = call->client,
 		/* Pairs with the cmpxchg() that set it. */
 		.recorder = smp_load_acquire(&call->file->recorder),
 		.stream = args->stream,
@@ -162,7 +173,7 @@ int dmp_ioctl_record(struct dmp_call *call)
 		dmp_recorder_stop(recorder);
 		return -EBUSY;
 	}
-	dmp_region_listen(file->region, 1);
+	dmp_waiters_count_recorder(&file->region->waiters, 1);
 	return 0;
 }
 
@@ -193,7 +204,7 @@ static int release_one(struct dmp_client *client, struct devmempool_clients *arg
 static int reclaim_one(struct dmp_client *client, struct devmempool_clients *args)
 {
 	u64 before = args->out_bytes;
-	int err = dmp_client_recycle(client, 0, &args->out_bytes);
+	int err = dmp_client_recycle(client, true, 0, &args->out_bytes);
 
 	args->out_clients += args->out_bytes != before;
 	return err;

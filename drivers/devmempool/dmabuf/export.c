@@ -24,6 +24,7 @@ struct dmp_export {
 	/* Guards mappings. */
 	struct mutex lock;
 	struct list_head mappings;
+	struct work_struct end;
 };
 
 struct device_mapping {
@@ -300,15 +301,18 @@ static void export_vunmap(struct dma_buf *dmabuf, struct iosys_map *map)
 		vunmap(map->vaddr);
 }
 
-static void end_export(struct dmp_export *export)
+static void end_export(struct work_struct *work)
 {
+	struct dmp_export *export = container_of(work, struct dmp_export, end);
 	/* The block stays in use while it is exported, so it has a stream. */
 	struct dmp_stream *stream = dmp_block_lock_stream(export->block);
 
+	/* Whoever closes the dma-buf last may be another client. */
+	stream->visited = true;
 	dmp_block_unexport(stream, export->block);
 	if (stream->timeline.detached)
 		dmp_l1_kick(&stream->client->l1);
-	dmp_stream_unlock(stream);
+	dmp_stream_leave(stream);
 	dmp_client_put(export->client);
 	kvfree(export->extents);
 	kfree(export);
@@ -316,7 +320,14 @@ static void end_export(struct dmp_export *export)
 
 static void export_release(struct dma_buf *dmabuf)
 {
-	end_export(dmabuf->priv);
+	struct dmp_export *export = dmabuf->priv;
+
+	/* A fixed stream must not wait for an importer that is short of CPU. */
+	if (dmp_stream_is_fixed(READ_ONCE(export->block->stream)) &&
+	    task_tgid(current) != export->client->who.pid)
+		queue_work(dmp_workqueue, &export->end);
+	else
+		end_export(&export->end);
 }
 
 #define COMMON_OPS					\
@@ -384,6 +395,7 @@ static struct dmp_export *start_export(struct dmp_client *client, u64 handle, bo
 	export->memory = &client->region->memory;
 	export->read_only = read_only;
 	mutex_init(&export->lock);
+	INIT_WORK(&export->end, end_export);
 	INIT_LIST_HEAD(&export->mappings);
 	return export;
 }
@@ -415,6 +427,6 @@ struct dma_buf *dmp_block_export(struct dmp_client *client, u64 handle, bool rea
 	info.priv = export;
 	dmabuf = dma_buf_export(&info);
 	if (IS_ERR(dmabuf))
-		end_export(export);
+		end_export(&export->end);
 	return dmabuf;
 }

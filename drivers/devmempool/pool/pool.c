@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Moving spans into, within and out of a pool, and choosing where a block goes. */
+#include <linux/errno.h>
 #include <linux/limits.h>
 #include <linux/math.h>
 #include <linux/string.h>
@@ -131,11 +132,15 @@ struct dmp_span *dmp_pool_recycle(struct dmp_pool *pool, struct dmp_span *idle, 
 	return span;
 }
 
+#define SEARCH_TRIES		16
+
 /* Parts of the region, as shifts of its size. */
 #define SMALL_SPAN_SHIFT	12
-#define LARGE_BLOCK_SHIFT	5
+#define LARGE_BLOCK_SHIFT	7
 /* While clients hold no more than this part, speed matters more than packing. */
 #define ROOMY_SHIFT		3
+/* A region stays crowded until requests for this many times its size have missed. */
+#define CROWDED_FOR		16
 
 void dmp_hints_init(struct dmp_hints *hints, u64 start, u64 end, u64 region_size)
 {
@@ -144,7 +149,6 @@ void dmp_hints_init(struct dmp_hints *hints, u64 start, u64 end, u64 region_size
 		.end = end,
 		.region_size = region_size,
 		.small_span = region_size >> SMALL_SPAN_SHIFT,
-		.large_block = U64_MAX,
 	};
 }
 
@@ -156,11 +160,12 @@ static u64 idle_at(const struct dmp_spanset *region, u64 address)
 }
 
 /* All the client's streams read the hints, so their cache line is written only for a change. */
-static void set_hint(u64 *hint, u64 value)
-{
-	if (*hint != value)
-		WRITE_ONCE(*hint, value);
-}
+#define set_hint(hint, value) do {			\
+	typeof(hint) value_ = (value);			\
+							\
+	if (data_race(hint) != value_)			\
+		WRITE_ONCE(hint, value_);		\
+} while (0)
 
 /**
  * dmp_hints_update() - bring the hints up to date, as their client is about to grow
@@ -177,8 +182,8 @@ void dmp_hints_update(struct dmp_hints *hints, const struct dmp_spanset *region,
 	if (!held)
 		WRITE_ONCE(hints->from_top,
 			   idle_at(region, hints->end - 1) > idle_at(region, hints->start));
-	set_hint(&hints->small_span, roomy ? U64_MAX : size >> SMALL_SPAN_SHIFT);
-	set_hint(&hints->large_block, taken <= held ? size >> LARGE_BLOCK_SHIFT : U64_MAX);
+	set_hint(hints->small_span, roomy ? U64_MAX : size >> SMALL_SPAN_SHIFT);
+	set_hint(hints->alone, taken <= held);
 }
 
 /* Whether a client that holds @held bytes should grow by @len rather than empty any cache. */
@@ -188,6 +193,44 @@ bool dmp_hints_roomy(const struct dmp_hints *hints, u64 held, u64 len)
 	       len <= dmp_room(hints->region_size >> ROOMY_SHIFT, held);
 }
 
+void dmp_hints_set_peak(struct dmp_hints *hints, struct dmp_crowd *crowd, u64 peak)
+{
+	atomic64_add(peak - atomic64_xchg(&hints->peak, peak), &crowd->peaks);
+}
+
+/**
+ * dmp_hints_crowded() - count a request that has missed its stream's cache; needs no lock
+ * @hints: its client's
+ * @crowd: its region's
+ * @occupied: the bytes in the client's blocks
+ * @tight: as from dmp_hints_tight()
+ * @len: the request's length
+ *
+ * Waiting until clients are forced to take from each other would be too late: by
+ * then their long-lived blocks lie all over the region.
+ *
+ * Return: whether the region is crowded.
+ */
+bool dmp_hints_crowded(struct dmp_hints *hints, struct dmp_crowd *crowd, u64 occupied, bool tight,
+		       u64 len)
+{
+	bool grows = occupied + len > atomic64_read(&hints->peak), crowded = false;
+	u64 size = hints->region_size, peaks;
+
+	if (grows)
+		dmp_hints_set_peak(hints, crowd, occupied + len);
+	if (READ_ONCE(crowd->holders) >= 3) {
+		peaks = atomic64_read(&crowd->peaks);
+		if ((grows && 3 * peaks > size) || (tight && peaks > size))
+			atomic64_set(&crowd->heat, CROWDED_FOR * size);
+		crowded = atomic64_read(&crowd->heat) > 0;
+		if (crowded)
+			atomic64_sub(len, &crowd->heat);
+	}
+	set_hint(hints->crowded, crowded);
+	return crowded;
+}
+
 /* Where in [start, end), which has room, the request goes. */
 u64 dmp_place_within(u64 start, u64 end, const struct dmp_fit *fit)
 {
@@ -195,26 +238,97 @@ u64 dmp_place_within(u64 start, u64 end, const struct dmp_fit *fit)
 	bool at_top = READ_ONCE(hints->from_top);
 
 	/* Twice the middle of the span, against twice the middle of the region. */
-	if (fit->len >= READ_ONCE(hints->large_block))
+	if (READ_ONCE(hints->crowded) ||
+	    (READ_ONCE(hints->alone) && fit->len >= hints->region_size >> LARGE_BLOCK_SHIFT))
 		at_top = start + end > hints->start + hints->end;
 	return at_top ? round_down(end - fit->len, fit->align) : round_up(start, fit->align);
 }
 
-static bool place_around(const struct dmp_span *span, const struct dmp_spanset *l1,
-			 const struct dmp_fit *fit, u64 *start)
+/* Moves @piece to the first addresses from its start that are not avoided, short of @end. */
+bool dmp_avoid_next_piece(const struct dmp_avoid *avoid, struct dmp_range *piece, u64 end)
 {
-	const struct dmp_span *below, *above;
-	u64 from, to;
+	unsigned int i = 0;
+
+	piece->end = end;
+	while (avoid && i < avoid->count) {
+		const struct dmp_range *range = &avoid->at[i++];
+
+		if (range->start > piece->start) {
+			piece->end = min(piece->end, range->start);
+		} else if (range->end > piece->start) {
+			*piece = (struct dmp_range){ range->end, end };
+			i = 0;
+		}
+	}
+	return piece->start < end;
+}
+
+static bool has_room(u64 start, u64 end, const struct dmp_fit *fit, struct dmp_range *hole)
+{
+	dmp_for_each_piece(hole, fit->avoid, start, end)
+		if (dmp_range_fits(hole->start, hole->end, fit->len, fit->align))
+			return true;
+	return false;
+}
+
+/**
+ * dmp_place_search() - look at a few spans, in order of length, for one with room
+ * @set: a set with layers
+ * @fit: the request
+ * @len: the length to go on from; at first, that of the request
+ * @start: the address to go on from among spans of that length; at first, 0
+ * @hole: takes the part of the span that has room
+ *
+ * Return: 0, -ENOENT if no span has room, or -EAGAIN if there are more to look at.
+ */
+int dmp_place_search(const struct dmp_spanset *set, const struct dmp_fit *fit, u64 *len, u64 *start,
+		     struct dmp_range *hole)
+{
+	unsigned int tries;
+
+	for (tries = 0; tries < SEARCH_TRIES; tries++) {
+		const struct dmp_span *span = dmp_layers_from(set->layers, *len, *start);
+
+		if (!span)
+			return -ENOENT;
+		if (has_room(span->start, dmp_span_end(span), fit, hole))
+			return 0;
+		/* Skips the other spans of this length that lie in the same avoided range. */
+		*len = span->len;
+		*start = hole->start - span->len + 1;
+	}
+	return -EAGAIN;
+}
+
+/* The best fit, or NULL, and in @hole its part with room. Misses some of dmp_place_search(). */
+struct dmp_span *dmp_place_find(const struct dmp_spanset *set, const struct dmp_fit *fit,
+				struct dmp_range *hole)
+{
+	struct dmp_span *span = dmp_place_best(set, fit);
+	u64 len = fit->len, start = 0;
 
 	if (!span)
+		return NULL;
+	if (likely(!fit->avoid)) {
+		*hole = (struct dmp_range){ span->start, dmp_span_end(span) };
+		return span;
+	}
+	if (!dmp_place_search(set, fit, &len, &start, hole))
+		return dmp_spanset_at(set, hole->start);
+	span = dmp_layers_largest(set->layers);
+	return has_room(span->start, dmp_span_end(span), fit, hole) ? span : NULL;
+}
+
+static bool place_around(u64 from, u64 to, const struct dmp_spanset *l1, const struct dmp_fit *fit,
+			 u64 *start)
+{
+	const struct dmp_span *below = from ? dmp_spanset_at(l1, from - 1) : NULL;
+	const struct dmp_span *above = dmp_spanset_at(l1, to);
+	struct dmp_range hole;
+
+	if (!has_room(below ? below->start : from, above ? dmp_span_end(above) : to, fit, &hole))
 		return false;
-	below = span->start ? dmp_spanset_at(l1, span->start - 1) : NULL;
-	above = dmp_spanset_at(l1, dmp_span_end(span));
-	from = (below ?: span)->start;
-	to = dmp_span_end(above ?: span);
-	if (!dmp_range_fits(from, to, fit->len, fit->align))
-		return false;
-	*start = dmp_place_within(from, to, fit);
+	*start = dmp_place_within(hole.start, hole.end, fit);
 	return true;
 }
 
@@ -230,6 +344,10 @@ static bool place_around(const struct dmp_span *span, const struct dmp_spanset *
 bool dmp_place_growth(const struct dmp_spanset *region, const struct dmp_spanset *l1,
 		      const struct dmp_fit *fit, u64 *start)
 {
-	return place_around(dmp_place_best(region, fit), l1, fit, start) ||
-	       place_around(dmp_layers_largest(region->layers), l1, fit, start);
+	const struct dmp_span *largest = dmp_layers_largest(region->layers);
+	struct dmp_range hole;
+
+	if (dmp_place_find(region, fit, &hole))
+		return place_around(hole.start, hole.end, l1, fit, start);
+	return largest && place_around(largest->start, dmp_span_end(largest), l1, fit, start);
 }

@@ -3,6 +3,8 @@
 #ifndef _DEVMEMPOOL_POOL_H
 #define _DEVMEMPOOL_POOL_H
 
+#include <linux/atomic.h>
+
 #include "pool/spanset.h"
 
 /*
@@ -158,14 +160,17 @@ struct dmp_span *dmp_pool_recycle(struct dmp_pool *pool, struct dmp_span *idle, 
 /*
  * The placement policy: which idle span serves a request, and which part of it.
  *
- * - The shortest span with room serves it.
+ * - The shortest span with room serves it: the client's own first, then clean pages.
  * - A pool sees only its own holes, so it splits a span without looking further
- *   only if the span is small.
- * - But while most of the region is unused, each stream keeps to its own cache.
- * - A client fills spans from its own end of the region, and the next client
- *   takes the other end, so that the holes of each can merge.
- * - A client that is alone puts a large block at the side of its span that is
- *   nearer to an end of the region, which keeps the middle open.
+ *   only if the span is small, or most of the region is unused.
+ * - A hole that borders on clean pages is used last, since it may yet be part of a
+ *   large one.
+ * - A large block goes to the side of its hole that is nearer to an end of the
+ *   region, which keeps the middle open. Small ones lie in a row. Two clients take
+ *   an end each.
+ * - Three or more clients cannot each keep their holes together. So while they are
+ *   growing, or the region is too small for all their peaks, it is crowded, and a
+ *   block takes the nearer side of the best fit, whoever had it last. That costs zeroing.
  */
 
 /**
@@ -174,20 +179,66 @@ struct dmp_span *dmp_pool_recycle(struct dmp_pool *pool, struct dmp_span *idle, 
  * @end: the end of that segment
  * @region_size: the size of the region, which is what makes a span large or small
  * @small_span: a pool may split a span up to this length without looking further
- * @large_block: a block of this length or more goes to the nearer end
- * @from_top: other blocks go to the top of their spans
+ * @peak: the most that the client has occupied lately
+ * @alone: no other client holds anything
+ * @crowded: the region is crowded
+ * @from_top: unless one of those decides, blocks go to the top of their spans
  *
- * The last three change in dmp_hints_update(), and are read with no lock. They
- * are hints: any value, even a torn one, gives a valid place.
+ * All but the first three change as the client grows, and are read with no lock.
+ * They are hints: any value, even a torn one, gives a valid place.
  */
 struct dmp_hints {
 	u64 start;
 	u64 end;
 	u64 region_size;
 	u64 small_span;
-	u64 large_block;
+	atomic64_t peak;
+	bool alone;
+	bool crowded;
 	bool from_top;
 };
+
+/**
+ * struct dmp_crowd - what placement knows of all a region's clients
+ * @holders: how many hold a noticeable part of it
+ * @peaks: their peaks, added up
+ * @heat: it is crowded until this many more bytes have missed their caches
+ */
+struct dmp_crowd {
+	unsigned int holders;
+	atomic64_t peaks;
+	atomic64_t heat;
+};
+
+#define DMP_MAX_AVOIDED	8
+
+/**
+ * struct dmp_avoid - ranges that a request must stay out of; they may overlap
+ * @count: how many
+ * @at: the ranges
+ */
+struct dmp_avoid {
+	unsigned int count;
+	struct dmp_range at[DMP_MAX_AVOIDED];
+};
+
+bool dmp_avoid_next_piece(const struct dmp_avoid *avoid, struct dmp_range *piece, u64 end);
+
+/* Visits the parts of [from, to) that lie outside @avoid, which may be NULL. */
+#define dmp_for_each_piece(piece, avoid, from, to)				\
+	for ((piece)->start = (from); dmp_avoid_next_piece(avoid, piece, to);	\
+	     (piece)->start = (piece)->end)
+
+/* @avoid may be changing, in which case the answer is only a hint. */
+static inline bool dmp_avoid_overlaps(const struct dmp_avoid *avoid, u64 start, u64 end)
+{
+	unsigned int i = READ_ONCE(avoid->count);
+
+	while (unlikely(i--))
+		if (data_race(avoid->at[i].start < end && start < avoid->at[i].end))
+			return true;
+	return false;
+}
 
 /**
  * struct dmp_fit - the span that a request needs
@@ -195,19 +246,41 @@ struct dmp_hints {
  * @align: its alignment
  * @batch: @len, and the lengths of the blocks that follow it in its batch
  * @hints: its client's
+ * @avoid: where it may not go, or NULL
  */
 struct dmp_fit {
 	u64 len;
 	u64 align;
 	u64 batch;
 	const struct dmp_hints *hints;
+	const struct dmp_avoid *avoid;
 };
 
 void dmp_hints_init(struct dmp_hints *hints, u64 start, u64 end, u64 region_size);
 void dmp_hints_update(struct dmp_hints *hints, const struct dmp_spanset *region, u64 held, u64 len);
 bool dmp_hints_roomy(const struct dmp_hints *hints, u64 held, u64 len);
 
+void dmp_hints_set_peak(struct dmp_hints *hints, struct dmp_crowd *crowd, u64 peak);
+bool dmp_hints_crowded(struct dmp_hints *hints, struct dmp_crowd *crowd, u64 occupied, bool tight,
+		       u64 len);
+
+/* Whether a client that holds @held bytes counts among a crowd's holders. */
+static inline bool dmp_hints_is_holder(const struct dmp_hints *hints, u64 held)
+{
+	return held > hints->region_size / 64;
+}
+
+/* Whether so much of the region is occupied that what streams have cached matters to a fit. */
+static inline bool dmp_hints_tight(const struct dmp_hints *hints, u64 occupied)
+{
+	return occupied > hints->region_size / 16 * 9;
+}
+
 u64 dmp_place_within(u64 start, u64 end, const struct dmp_fit *fit);
+int dmp_place_search(const struct dmp_spanset *set, const struct dmp_fit *fit, u64 *len, u64 *start,
+		     struct dmp_range *hole);
+struct dmp_span *dmp_place_find(const struct dmp_spanset *set, const struct dmp_fit *fit,
+				struct dmp_range *hole);
 bool dmp_place_growth(const struct dmp_spanset *region, const struct dmp_spanset *l1,
 		      const struct dmp_fit *fit, u64 *start);
 
@@ -216,6 +289,12 @@ static inline struct dmp_span *dmp_place_best(const struct dmp_spanset *idle,
 					      const struct dmp_fit *fit)
 {
 	return dmp_spanset_fit(idle, fit->len, fit->align);
+}
+
+/* Whether a span is small, or the request will use it up: then no other is likely to be better. */
+static inline bool dmp_place_is_tight(const struct dmp_span *span, const struct dmp_fit *fit)
+{
+	return span->len <= fit->batch || span->len <= READ_ONCE(fit->hints->small_span);
 }
 
 /**
@@ -230,9 +309,7 @@ static inline struct dmp_span *dmp_place_cached(const struct dmp_spanset *cache,
 {
 	struct dmp_span *span = dmp_place_best(cache, fit);
 
-	if (span && span->len > fit->batch && span->len > READ_ONCE(fit->hints->small_span))
-		return NULL;
-	return span;
+	return span && dmp_place_is_tight(span, fit) ? span : NULL;
 }
 
 /* Where in @span, which has room, the request goes. */

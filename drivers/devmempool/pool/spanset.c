@@ -136,6 +136,24 @@ struct dmp_span *dmp_layers_prev(const struct dmp_layers *layers, const struct d
 	return prev ?: last_among(layers, layers->filled & (BIT_ULL(dmp_layer_of(span->len)) - 1));
 }
 
+/* The first span, in order of length and then of address, that is not before (@len, @start). */
+struct dmp_span *dmp_layers_from(const struct dmp_layers *layers, u64 len, u64 start)
+{
+	unsigned int index = dmp_layer_of(len);
+	struct rb_node *node = layers->layer[index].spans.rb_node;
+	struct dmp_span *found = NULL;
+
+	while (node) {
+		struct dmp_span *span = span_of(node);
+		bool before = span->len < len || (span->len == len && span->start < start);
+
+		if (!before)
+			found = span;
+		node = before ? node->rb_right : node->rb_left;
+	}
+	return found ?: dmp_layers_above(layers, index);
+}
+
 struct dmp_span *dmp_layers_largest(const struct dmp_layers *layers)
 {
 	return last_among(layers, layers->filled);
@@ -318,6 +336,33 @@ static noinline struct dmp_span *split(struct dmp_spanset *set, struct dmp_span 
 	if (keep_below && keep_above)
 		dmp_spanset_insert(set, dmp_spanset_new_node(set, end, span_end - end));
 	return dmp_spanset_new_node(set, start, len);
+}
+
+/* Takes out whatever is there of [start, end). Needs a node only to split one span in two. */
+int dmp_spanset_remove_range(struct dmp_spanset *set, u64 start, u64 end)
+{
+	struct dmp_span *span;
+
+	while (start < end && (span = dmp_spanset_from(set, start)) && span->start < end) {
+		u64 span_end = dmp_span_end(span);
+		struct dmp_span *above;
+
+		if (span->start >= start && span_end <= end) {
+			dmp_spanset_remove(set, span);
+			dmp_spanset_keep_node(set, span);
+		} else if (span->start >= start) {
+			reshape(set, span, end, span_end);
+		} else if (span_end <= end) {
+			reshape(set, span, span->start, start);
+		} else {
+			above = dmp_spanset_new_node(set, end, span_end - end);
+			if (!above)
+				return -ENOMEM;
+			reshape(set, span, span->start, start);
+			dmp_spanset_insert(set, above);
+		}
+	}
+	return 0;
 }
 
 /**

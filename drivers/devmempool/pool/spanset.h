@@ -17,7 +17,7 @@
  * @len: its length in bytes, never 0
  * @by_start: its place in a span set
  * @by_len: its place in a layer
- * @owner: for the user of a set that has no layers and does not merge
+ * @owner: for the user of a set that has no layers, and merges only by hand
  * @next_spare: chains a set's spare nodes
  *
  * Nodes pass between streams, so each must have a cache line to itself.
@@ -31,6 +31,16 @@ struct dmp_span {
 		void *owner;
 		struct dmp_span *next_spare;
 	};
+};
+
+/**
+ * struct dmp_range - a run of addresses that is in no set
+ * @start: its first address
+ * @end: the address after its last
+ */
+struct dmp_range {
+	u64 start;
+	u64 end;
 };
 
 static inline u64 dmp_span_end(const struct dmp_span *span)
@@ -135,6 +145,7 @@ static inline unsigned int dmp_layer_of(u64 len)
 u64 dmp_layer_min_len(unsigned int index);
 struct dmp_span *dmp_layers_next(const struct dmp_layers *layers, const struct dmp_span *span);
 struct dmp_span *dmp_layers_prev(const struct dmp_layers *layers, const struct dmp_span *span);
+struct dmp_span *dmp_layers_from(const struct dmp_layers *layers, u64 len, u64 start);
 struct dmp_span *dmp_layers_largest(const struct dmp_layers *layers);
 
 /* The shortest span of the layers after @index, or NULL. */
@@ -223,6 +234,7 @@ int dmp_spanset_add_spares(struct dmp_spanset *set, unsigned int nodes);
 
 struct dmp_span *dmp_spanset_add(struct dmp_spanset *set, struct dmp_span *span);
 int dmp_spanset_add_range(struct dmp_spanset *set, u64 start, u64 end);
+int dmp_spanset_remove_range(struct dmp_spanset *set, u64 start, u64 end);
 void dmp_spanset_insert(struct dmp_spanset *set, struct dmp_span *span);
 void dmp_spanset_remove(struct dmp_spanset *set, struct dmp_span *span);
 struct dmp_span *dmp_spanset_cut(struct dmp_spanset *set, struct dmp_span *span, u64 start,
@@ -274,6 +286,14 @@ static inline void dmp_spanset_keep_node(struct dmp_spanset *set, struct dmp_spa
 static inline int dmp_spanset_reserve(struct dmp_spanset *set, unsigned int nodes)
 {
 	return likely(set->nr_spares >= nodes) ? 0 : dmp_spanset_add_spares(set, nodes);
+}
+
+/* Moves spare nodes from @from, which has enough, until @to has @nodes. */
+static inline void dmp_spanset_move_spares(struct dmp_spanset *to, struct dmp_spanset *from,
+					   unsigned int nodes)
+{
+	while (to->nr_spares < nodes)
+		dmp_spanset_push_spare(to, dmp_spanset_pop_spare(from));
 }
 
 /* A node that is in no set, or NULL. */

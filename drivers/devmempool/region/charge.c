@@ -33,12 +33,43 @@ void dmp_account_put(struct dmp_accounts *accounts, struct dmp_account *account)
 	kfree(account);
 }
 
-/* A negative @delta wraps to the right result. */
-void dmp_account_charge(struct dmp_accounts *accounts, struct dmp_account *account, u64 delta)
+static void set_charge(struct dmp_accounts *accounts, struct dmp_account *account, u64 charged)
 {
 	accounts->unmet -= dmp_account_unmet(account);
-	account->charged += delta;
+	account->charged = charged;
 	accounts->unmet += dmp_account_unmet(account);
+}
+
+/**
+ * dmp_try_charge() - charge for pages that a client is about to take; every charge is made here
+ * @accounts: the region's accounts
+ * @account: that of the client
+ * @client_room: what the client's own limit leaves
+ * @clean: the region's bytes that are charged to nobody
+ * @len: the bytes to charge
+ *
+ * Idle pages count too, since their owner can use them again without asking.
+ *
+ * Return: DEVMEMPOOL_BOUND_NONE; or the limit that is in the way, with nothing charged.
+ */
+enum devmempool_bound dmp_try_charge(struct dmp_accounts *accounts, struct dmp_account *account,
+				     u64 client_room, u64 clean, u64 len)
+{
+	u64 own = dmp_account_unmet(account);
+
+	if (len > client_room)
+		return DEVMEMPOOL_BOUND_CLIENT;
+	if (len > dmp_room(account->limit, account->charged))
+		return DEVMEMPOOL_BOUND_UID;
+	if (len > own && len > dmp_room(clean, accounts->unmet - own))
+		return DEVMEMPOOL_BOUND_GUARANTEES;
+	set_charge(accounts, account, account->charged + len);
+	return DEVMEMPOOL_BOUND_NONE;
+}
+
+void dmp_uncharge(struct dmp_accounts *accounts, struct dmp_account *account, u64 len)
+{
+	set_charge(accounts, account, account->charged - len);
 }
 
 int dmp_accounts_limit(struct dmp_accounts *accounts, kuid_t uid, u64 limit, u64 guarantee,
@@ -69,7 +100,7 @@ void dmp_accounts_fini(struct dmp_accounts *accounts)
 	unsigned long uid;
 
 	xa_for_each(&accounts->by_uid, uid, account) {
-		WARN_ON_ONCE(account->charged);
+		WARN_ON_ONCE(account->charged || account->reclaimable);
 		kfree(account);
 	}
 	xa_destroy(&accounts->by_uid);

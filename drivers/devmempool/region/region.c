@@ -5,8 +5,6 @@
 
 #include "region/region.h"
 
-#define SCANS_PER_SECOND	50
-
 static int on_bus_event(struct notifier_block *notifier, unsigned long action, void *dev)
 {
 	struct dmp_region *region = container_of(notifier, struct dmp_region, memory.dma.notifier);
@@ -14,7 +12,7 @@ static int on_bus_event(struct notifier_block *notifier, unsigned long action, v
 	if (dev == region->memory.dma.bound && dmp_dma_hear(&region->memory, action)) {
 		pr_notice("region %s has lost its device %s: destroy it and create it again\n",
 			  region->name, region->memory.dma.name);
-		dmp_waiters_credit(&region->waiters, U64_MAX);
+		dmp_waiters_wake_all(&region->waiters);
 	}
 	return NOTIFY_DONE;
 }
@@ -31,6 +29,8 @@ static int fill_pool(struct dmp_region *region)
 		if (!span)
 			return -ENOMEM;
 		dmp_pool_grow(&region->pool, span);
+		if (dmp_spanset_add_range(&region->index, span->start, dmp_span_end(span)))
+			return -ENOMEM;
 	}
 	return 0;
 }
@@ -50,12 +50,14 @@ static struct dmp_region *new_region(const struct devmempool_region_create *args
 	strscpy(region->heap, args->heap, sizeof(region->heap));
 	region->backing = args->backing;
 	kref_init(&region->kref);
-	mutex_init(&region->lock);
+	rt_mutex_init(&region->lock);
 	xa_init(&region->accounts.by_uid);
 	init_waitqueue_head(&region->vacated);
-	ratelimit_state_init(&region->scans, HZ, SCANS_PER_SECOND);
-	ratelimit_set_flags(&region->scans, RATELIMIT_MSG_ON_RELEASE);
-	dmp_waiters_init(&region->waiters);
+	INIT_LIST_HEAD(&region->streams);
+	INIT_LIST_HEAD(&region->stale);
+	dmp_spanset_init(&region->owners, NULL);
+	dmp_spanset_init(&region->index, &region->index_layers);
+	dmp_waiters_init(&region->waiters, region->page);
 	dmp_recorders_init(&region->recorders);
 	dmp_pool_init(&region->pool, PAGE_SIZE);
 	return region;
@@ -101,7 +103,7 @@ int dmp_region_remove(struct dmp_region *region, bool force)
 
 	if (force) {
 		dmp_dma_cut_off(&region->memory);
-		dmp_waiters_credit(&region->waiters, U64_MAX);
+		dmp_waiters_wake_all(&region->waiters);
 	}
 	dmp_region_lock(region);
 	in_use = region->nr_clients;
@@ -115,14 +117,15 @@ int dmp_region_remove(struct dmp_region *region, bool force)
 static void free_region(struct kref *kref)
 {
 	struct dmp_region *region = container_of(kref, struct dmp_region, kref);
-	unsigned int i;
 
-	for (i = 0; i < DMP_KEPT_FAILURES; i++)
-		if (region->failures[i])
-			region->free_failure(region->failures[i]);
+	if (region->failures)
+		region->free_failures(region->failures);
 	dmp_accounts_fini(&region->accounts);
 	WARN_ON_ONCE(region->charged.now ||
 		     region->pool.idle.count.spans > region->memory.nr_segments);
+	WARN_ON_ONCE(region->owners.count.spans || !list_empty(&region->streams));
+	dmp_spanset_clear(&region->owners);
+	dmp_spanset_clear(&region->index);
 	dmp_pool_fini(&region->pool);
 	kvfree(region->memory.segments);
 	free_page((unsigned long)region->page);
@@ -134,15 +137,11 @@ void dmp_region_put(struct dmp_region *region)
 	kref_put(&region->kref, free_region);
 }
 
-/* Counts in or out someone who must hear of every free and completion. */
-void dmp_region_listen(struct dmp_region *region, int delta)
+/* So that a uid which leaks descriptors locks out neither the administrator nor a guaranteed uid. */
+static bool has_reserve(const struct dmp_account *account)
 {
-	dmp_region_lock(region);
-	region->listeners += delta;
-	WRITE_ONCE(region->page->listeners, !!region->listeners);
-	dmp_region_unlock(region);
-	/* Pairs with userspace's barrier between writing a stream's page and reading this one. */
-	smp_mb();
+	return account->users <= DMP_RESERVED_CLIENTS &&
+	       (account->guarantee || uid_eq(account->uid, GLOBAL_ROOT_UID));
 }
 
 /* Counts in a client, which the caller then links. Returns its account or an ERR_PTR(). */
@@ -153,11 +152,13 @@ struct dmp_account *dmp_region_enter(struct dmp_region *region, kuid_t uid)
 	lockdep_assert_held(&region->lock);
 	if (region->removed || dmp_region_gone(region))
 		return ERR_PTR(-ENODEV);
-	if (region->nr_clients == DMP_MAX_CLIENTS)
-		return ERR_PTR(-EMFILE);
 	account = dmp_account_get(&region->accounts, uid);
 	if (!account)
 		return ERR_PTR(-ENOMEM);
+	if (region->nr_clients >= DMP_MAX_CLIENTS && !has_reserve(account)) {
+		dmp_account_put(&region->accounts, account);
+		return ERR_PTR(-EMFILE);
+	}
 	WRITE_ONCE(region->nr_clients, region->nr_clients + 1);
 	return account;
 }
@@ -181,51 +182,88 @@ void dmp_region_leave(struct dmp_region *region, struct rb_node *client,
 	wake_up_all(&region->vacated);
 }
 
-/**
- * dmp_region_get_pages() - take whole pages out of the pool, and charge them
- * @region: the region, locked
- * @account: who pays
- * @start: their first address
- * @len: their length
- *
- * Return: the span; or the ERR_PTR() of -ESTALE if they are not all idle,
- * -EDQUOT if a limit or a guarantee stands in the way, or -ENOMEM.
- */
-struct dmp_span *dmp_region_get_pages(struct dmp_region *region, struct dmp_account *account,
-				      u64 start, u64 len)
+/* Takes the owner's run next to @address, if there is one, out of the map and into @run. */
+static void join_owned(struct dmp_spanset *owners, struct dmp_span *run, u64 address)
 {
-	struct dmp_span *span = dmp_spanset_at(&region->pool.idle, start);
+	struct dmp_span *other = dmp_spanset_at(owners, address);
 
-	lockdep_assert_held(&region->lock);
-	if (!span || len > dmp_span_end(span) - start)
-		return ERR_PTR(-ESTALE);
-	if (len > dmp_room(account->limit, account->charged) ||
-	    len > dmp_account_share(&region->accounts, account, dmp_pool_idle(&region->pool)))
-		return ERR_PTR(-EDQUOT);
-	span = dmp_spanset_cut(&region->pool.idle, span, start, len);
-	if (!span)
-		return ERR_PTR(-ENOMEM);
-	dmp_account_charge(&region->accounts, account, len);
-	dmp_watermark_add(&region->charged, len);
-	WRITE_ONCE(region->nr_loans, region->nr_loans + 1);
-	return span;
+	if (!other || other->owner != run->owner)
+		return;
+	dmp_spanset_remove(owners, other);
+	run->start = min(run->start, other->start);
+	run->len += other->len;
+	dmp_spanset_keep_node(owners, other);
 }
 
-/*
- * Takes back pages that are unmapped and zeroed. This wakes no waiter, whose
- * scan counted them already; two could pass the same pages to and fro for ever.
+/**
+ * dmp_region_get_pages() - give clean pages, which have been charged, an owner
+ * @region: the region
+ * @clean: a span of its pool that contains them
+ * @start: their first address
+ * @len: their length
+ * @owner: the struct dmp_l1 that gets them
+ * @spares: has DMP_REGION_NODES nodes, since nothing is allocated under the region's lock
+ *
+ * They stay in the index until their owner takes them out.
+ *
+ * Return: their span.
  */
-void dmp_region_put_pages(struct dmp_region *region, struct dmp_account *account,
-			  struct dmp_span *span)
+struct dmp_span *dmp_region_get_pages(struct dmp_region *region, struct dmp_span *clean, u64 start,
+				      u64 len, void *owner, struct dmp_spanset *spares)
 {
-	u64 len = span->len;
+	struct dmp_span *run;
 
-	dmp_region_lock(region);
-	dmp_account_charge(&region->accounts, account, -len);
-	region->charged.now -= len;
+	lockdep_assert_held(&region->lock);
+	dmp_spanset_move_spares(&region->pool.idle, spares, DMP_CUT_NODES);
+	dmp_spanset_move_spares(&region->owners, spares, 1);
+	run = dmp_spanset_new_node(&region->owners, start, len);
+	run->owner = owner;
+	join_owned(&region->owners, run, start + len);
+	join_owned(&region->owners, run, start - 1);
+	dmp_spanset_insert(&region->owners, run);
+	dmp_watermark_add(&region->charged, len);
+	return dmp_spanset_cut(&region->pool.idle, clean, start, len);
+}
+
+/* Takes back pages that are unmapped, zeroed and no longer charged. */
+void dmp_region_put_pages(struct dmp_region *region, struct dmp_span *span,
+			  struct dmp_spanset *spares)
+{
+	u64 end = dmp_span_end(span);
+	struct dmp_span *run = dmp_spanset_at(&region->owners, span->start);
+	bool splits = run->start < span->start && end < dmp_span_end(run);
+
+	lockdep_assert_held(&region->lock);
+	dmp_spanset_move_spares(&region->owners, spares, splits);
+	dmp_spanset_remove_range(&region->owners, span->start, end);
+	if (splits)
+		dmp_spanset_at(&region->owners, end)->owner = run->owner;
+	dmp_region_index(region, span->start, end, true, spares);
+	region->charged.now -= span->len;
 	region->pool.recycles++;
 	dmp_spanset_add(&region->pool.idle, span);
-	dmp_region_unlock(region);
+}
+
+/* Puts whole pages in the index or takes them out. Returns whether the index has grown. */
+bool dmp_region_index(struct dmp_region *region, u64 start, u64 end, bool idle,
+		      struct dmp_spanset *spares)
+{
+	struct dmp_spanset *index = &region->index;
+	const struct dmp_span *span;
+
+	lockdep_assert_held(&region->lock);
+	dmp_spanset_move_spares(index, spares, 1);
+	if (!idle) {
+		dmp_spanset_remove_range(index, start, end);
+		return false;
+	}
+	span = dmp_spanset_at(index, start);
+	if (span && end <= dmp_span_end(span))
+		return false;
+	dmp_spanset_add_range(index, start, end);
+	if (dmp_avoid_overlaps(&region->waiters.captured, start, end))
+		WRITE_ONCE(region->waiters.fed, region->waiters.fed + 1);
+	return true;
 }
 
 int dmp_region_limit(struct dmp_region *region, kuid_t uid, u64 limit, u64 guarantee)
@@ -237,6 +275,6 @@ int dmp_region_limit(struct dmp_region *region, kuid_t uid, u64 limit, u64 guara
 	dmp_region_lock(region);
 	err = dmp_accounts_limit(&region->accounts, uid, limit, guarantee, region->memory.size);
 	dmp_region_unlock(region);
-	dmp_waiters_notify_all(&region->waiters);
+	dmp_waiters_wake_all(&region->waiters);
 	return err;
 }

@@ -7,8 +7,7 @@
 #include <linux/devmempool.h>
 #include <linux/kref.h>
 #include <linux/list.h>
-#include <linux/mutex.h>
-#include <linux/ratelimit.h>
+#include <linux/rtmutex.h>
 #include <linux/spinlock.h>
 #include <linux/uidgid.h>
 #include <linux/wait.h>
@@ -76,6 +75,7 @@ static inline void dmp_usage_add_peaks(const struct dmp_usage *usage,
  * @uid: the uid
  * @users: its clients, and whoever else is using it
  * @charged: the bytes that its clients hold
+ * @reclaimable: the part of that which is in the index, as their last syncs left it
  * @limit: the most that they may hold
  * @guarantee: the bytes that others must leave for it
  */
@@ -83,6 +83,7 @@ struct dmp_account {
 	kuid_t uid;
 	unsigned int users;
 	u64 charged;
+	u64 reclaimable;
 	u64 limit;
 	u64 guarantee;
 };
@@ -104,18 +105,11 @@ static inline u64 dmp_account_unmet(const struct dmp_account *account)
 	return dmp_room(account->guarantee, account->charged);
 }
 
-/* How many of @idle bytes the guarantees leave to @account. */
-static inline u64 dmp_account_share(const struct dmp_accounts *accounts,
-				    const struct dmp_account *account, u64 idle)
-{
-	u64 own = dmp_account_unmet(account);
-
-	return max(min(own, idle), dmp_room(idle, accounts->unmet - own));
-}
-
 struct dmp_account *dmp_account_get(struct dmp_accounts *accounts, kuid_t uid);
 void dmp_account_put(struct dmp_accounts *accounts, struct dmp_account *account);
-void dmp_account_charge(struct dmp_accounts *accounts, struct dmp_account *account, u64 delta);
+enum devmempool_bound dmp_try_charge(struct dmp_accounts *accounts, struct dmp_account *account,
+				     u64 client_room, u64 clean, u64 len);
+void dmp_uncharge(struct dmp_accounts *accounts, struct dmp_account *account, u64 len);
 int dmp_accounts_limit(struct dmp_accounts *accounts, kuid_t uid, u64 limit, u64 guarantee,
 		       u64 region_size);
 void dmp_accounts_fini(struct dmp_accounts *accounts);
@@ -161,88 +155,104 @@ void dmp_identity_fini(struct dmp_identity *who);
 void dmp_identity_show(const struct dmp_identity *who, struct devmempool_owner *owner);
 struct dmp_viewer dmp_viewer_current(u64 client);
 
-/*
- * The queue of those who wait for a region's memory.
- *
- * A waiter reserves nothing, so one that can never be served keeps no memory
- * from anyone. Instead, once enough has been freed that it might succeed, those
- * who came later let it try first. A waiter that is stopped by a signal has
- * left the queue.
- */
-
 /**
- * struct dmp_wait_cond - what a waiter lacked when it last tried
- * @shortfall: it cannot succeed before this many bytes are freed
- * @apart: it waits for room in a fixed pool or under a limit, so nobody need give way
- * @start: the first address of a range that is only waiting for busy streams to complete
- * @end: the end of that range, or 0 if there is none
- */
-struct dmp_wait_cond {
-	u64 shortfall;
-	bool apart;
-	u64 start;
-	u64 end;
-};
-
-/**
- * struct dmp_waiter - a thread that waits for memory
+ * struct dmp_waiter - a thread that waits for memory; the queue's lock guards it
  * @node: its place in the queue
  * @task: the thread, or NULL if it is not in the queue
- * @cond: what it lacks
- * @freed: bytes freed since it last began to try
- * @trying: it is trying now
+ * @client: its client's id
+ * @account: its client's account
+ * @bound: the limit that it waits under. With DEVMEMPOOL_BOUND_NONE or _GUARANTEES, anyone's
+ *	memory could serve it; otherwise only its own client's or uid's
+ * @sleeps: it may sleep, and so counts among the listeners
+ * @woken: it has reason to try again
+ * @total: the bytes that it needs
+ * @fit: one span that would serve all of it; of length 0 if none could
+ * @min_bytes: it cannot succeed until the index has this many bytes
+ * @min_span: and a span of this length
+ * @capture: the range that others are to stay out of, or an empty one
+ * @ready: others must stay out of it even if they have nowhere else to go
+ * @spread: its extents lie somewhere in it, so only streams with memory pending must do that
  */
 struct dmp_waiter {
 	struct list_head node;
 	struct task_struct *task;
-	struct dmp_wait_cond cond;
-	u64 freed;
-	bool trying;
+	u64 client;
+	const struct dmp_account *account;
+	enum devmempool_bound bound;
+	bool sleeps;
+	bool woken;
+	struct_group(need,
+		u64 total;
+		struct dmp_fit fit;
+		u64 min_bytes;
+		u64 min_span;
+	);
+	struct dmp_range capture;
+	bool ready;
+	bool spread;
 };
 
 /**
- * struct dmp_waiters - the queue
- * @lock: guards the queue and its waiters; innermost
+ * struct dmp_waiters - the queue of those who wait for a region's memory
+ * @captured: the captures of the oldest waiters; may be read with no lock, as a hint
+ * @seq: changes whenever a capture does
+ * @epoch: changes whenever a waiter comes, or begins to wait under another bound
+ * @fed: changes whenever the index gains captured pages
+ * @muted_until: until then, in jiffies, some stream does not report its frees
+ * @lock: guards the queue, its waiters and the listeners; innermost
  * @queue: the waiters, oldest first
- * @turn: woken when one of them has tried
+ * @sleepers: waiters that may sleep
+ * @recorders: descriptors that record
+ * @page: the page that tells clients of those two
  */
 struct dmp_waiters {
+	struct dmp_avoid captured;
+	unsigned int seq;
+	unsigned int epoch;
+	unsigned int fed;
+	unsigned long muted_until;
 	spinlock_t lock;
 	struct list_head queue;
-	wait_queue_head_t turn;
+	unsigned int sleepers;
+	unsigned int recorders;
+	struct devmempool_region_page *page;
 };
+
+/* Gained bytes, where nobody knows how many: it wakes every waiter that they might serve. */
+#define DMP_GAIN_UNKNOWN	BIT_ULL(62)
+
+/**
+ * enum dmp_interest - who cares about a client's frees; with neither bit, nobody does
+ * @DMP_OWN_WAIT: a waiter of that client, or one under its uid's limit
+ * @DMP_OTHERS_WAIT: a waiter that anyone's memory could serve
+ */
+enum dmp_interest {
+	DMP_OWN_WAIT = BIT(0),
+	DMP_OTHERS_WAIT = BIT(1),
+};
+
+static inline bool dmp_bound_is_shared(enum devmempool_bound bound)
+{
+	return bound == DEVMEMPOOL_BOUND_NONE || bound == DEVMEMPOOL_BOUND_GUARANTEES;
+}
 
 static inline bool dmp_waiters_any(const struct dmp_waiters *waiters)
 {
 	return !list_empty(&waiters->queue);
 }
 
-void dmp_waiters_credit(struct dmp_waiters *waiters, u64 bytes);
-
-/*
- * Says that up to @bytes more can be had. A waiter joins the queue before it
- * takes the lock under which they were freed, so that lock orders this test.
- */
-static inline void dmp_waiters_notify(struct dmp_waiters *waiters, u64 bytes)
-{
-	if (unlikely(dmp_waiters_any(waiters)))
-		dmp_waiters_credit(waiters, bytes);
-}
-
-static inline void dmp_waiters_notify_all(struct dmp_waiters *waiters)
-{
-	dmp_waiters_notify(waiters, U64_MAX);
-}
-
-void dmp_waiters_init(struct dmp_waiters *waiters);
-bool dmp_waiters_include_caller(struct dmp_waiters *waiters);
-void dmp_waiter_join(struct dmp_waiters *waiters, struct dmp_waiter *waiter,
-		     const struct dmp_wait_cond *cond);
+void dmp_waiters_init(struct dmp_waiters *waiters, struct devmempool_region_page *page);
+void dmp_waiters_count_recorder(struct dmp_waiters *waiters, int delta);
+void dmp_waiters_wake_all(struct dmp_waiters *waiters);
+unsigned int dmp_waiters_wake_own(struct dmp_waiters *waiters, u64 client,
+				  const struct dmp_account *account);
+void dmp_waiters_offer(struct dmp_waiters *waiters, const struct dmp_spanset *index, u64 gain);
+void dmp_waiters_captures(struct dmp_waiters *waiters, const struct dmp_waiter *self, bool busy,
+			  struct dmp_avoid *ready, struct dmp_avoid *all);
+void dmp_waiter_update(struct dmp_waiters *waiters, struct dmp_waiter *waiter,
+		       const struct dmp_waiter *model);
+int dmp_waiter_sleep(struct dmp_waiters *waiters, struct dmp_waiter *waiter, u64 timeout_ns);
 void dmp_waiter_leave(struct dmp_waiters *waiters, struct dmp_waiter *waiter);
-int dmp_waiter_sleep(struct dmp_waiters *waiters, struct dmp_waiter *waiter,
-		     const struct dmp_wait_cond *cond, u64 timeout_ns);
-void dmp_waiter_give_way(struct dmp_waiters *waiters, const struct dmp_waiter *waiter,
-			 struct dmp_wait_cond *first);
 
 struct dmp_recorder;
 
@@ -269,9 +279,10 @@ struct dmp_recorder *dmp_recorder_start(struct dmp_recorders *recorders,
 void dmp_recorder_stop(struct dmp_recorder *recorder);
 u32 dmp_recorder_take(struct dmp_recorder *recorder, struct devmempool_event *events, u32 room);
 
-#define DMP_KEPT_FAILURES	32
+/* The states that exist, of the DEVMEMPOOL_STATES that the ABI has room for. */
+#define DMP_STATES	(DEVMEMPOOL_STATE_HELD + 1)
 
-struct dmp_failure;
+struct dmp_failures;
 
 /**
  * struct dmp_region - a region
@@ -286,22 +297,29 @@ struct dmp_failure;
  * @unloading: the module is going, so memory need be neither zeroed nor free of pins
  * @kref: keeps this struct, not the memory
  * @usage: of all its streams
- * @scans: limits the searches for the blocks that split a hole
+ * @crowd: what placement knows of its clients; the count of holders changes under @lock
  * @lock: guards what follows
  * @removed: it takes no new client
- * @listeners: waiters and recorders
  * @clients: struct dmp_client, by id; ended ones too, until their memory is back
  * @nr_clients: how many
  * @nr_left: how many have left
  * @vacated: woken when a client leaves
  * @accounts: of the uids
  * @charged: bytes that clients hold
- * @nr_loans: how often clients have taken any
+ * @holders: struct dmp_l1 that are charged for anything, by how much
+ * @streams: struct dmp_stream, newest first, until their clients are freed
+ * @unsettled: those of them that had more than live blocks when they were last polled
+ * @stale: struct dmp_l1 that have changed since they last synced the index, oldest first
+ * @nr_stale: how many
+ * @bytes: bytes by enum devmempool_state, for the states that an L1 knows, as last synced
  * @past: the counts and peaks of clients that have left
- * @nr_failures: allocations that have found no memory
- * @failures: the latest of them, by their number
- * @free_failure: frees one of those
- * @pool: what is idle, and always zeroed
+ * @failures: the latest allocations that found no memory, or NULL
+ * @free_failures: frees those
+ * @owners: the pages that are charged to a client; each span's owner is its struct dmp_l1
+ * @index: every whole page that is idle, clean or not. It lags behind the L1s in @stale, so
+ *	a page is taken only after asking its owner
+ * @index_layers: the layers of @index
+ * @pool: the clean pages: idle, zeroed, and nobody's
  */
 struct dmp_region {
 	struct dmp_memory memory;
@@ -316,22 +334,28 @@ struct dmp_region {
 
 	struct kref kref ____cacheline_aligned_in_smp;
 	struct dmp_usage usage;
-	struct ratelimit_state scans;
+	struct dmp_crowd crowd;
 
-	struct mutex lock;
+	struct rt_mutex lock;
 	bool removed;
-	unsigned int listeners;
 	struct rb_root clients;
 	unsigned int nr_clients;
 	unsigned long nr_left;
 	wait_queue_head_t vacated;
 	struct dmp_accounts accounts;
 	struct dmp_watermark charged;
-	unsigned long nr_loans;
+	struct rb_root holders;
+	struct list_head streams;
+	struct rb_root unsettled;
+	struct list_head stale;
+	unsigned int nr_stale;
+	u64 bytes[DMP_STATES];
 	struct devmempool_figures past;
-	u64 nr_failures;
-	struct dmp_failure *failures[DMP_KEPT_FAILURES];
-	void (*free_failure)(struct dmp_failure *failure);
+	struct dmp_failures *failures;
+	void (*free_failures)(struct dmp_failures *failures);
+	struct dmp_spanset owners;
+	struct dmp_spanset index;
+	struct dmp_layers index_layers;
 	struct dmp_pool pool;
 };
 
@@ -352,12 +376,12 @@ static inline void dmp_history_add(struct devmempool_figures *sum,
 
 static inline void dmp_region_lock(struct dmp_region *region)
 {
-	mutex_lock(&region->lock);
+	rt_mutex_lock(&region->lock);
 }
 
 static inline void dmp_region_unlock(struct dmp_region *region)
 {
-	mutex_unlock(&region->lock);
+	rt_mutex_unlock(&region->lock);
 }
 
 /* Whether new work gets ENODEV. */
@@ -375,14 +399,20 @@ static inline struct dmp_region *dmp_region_get(struct dmp_region *region)
 struct dmp_region *dmp_region_create(struct dmp_config *config);
 int dmp_region_remove(struct dmp_region *region, bool force);
 void dmp_region_put(struct dmp_region *region);
-void dmp_region_listen(struct dmp_region *region, int delta);
 struct dmp_account *dmp_region_enter(struct dmp_region *region, kuid_t uid);
 void dmp_region_leave(struct dmp_region *region, struct rb_node *client,
 		      struct dmp_account *account, const struct devmempool_figures *stats);
-struct dmp_span *dmp_region_get_pages(struct dmp_region *region, struct dmp_account *account,
-				      u64 start, u64 len);
-void dmp_region_put_pages(struct dmp_region *region, struct dmp_account *account,
-			  struct dmp_span *span);
+
+/* The most nodes that each of these takes from @spares. All three need the lock. */
+#define DMP_REGION_NODES	3
+
+struct dmp_span *dmp_region_get_pages(struct dmp_region *region, struct dmp_span *clean, u64 start,
+				      u64 len, void *owner, struct dmp_spanset *spares);
+void dmp_region_put_pages(struct dmp_region *region, struct dmp_span *span,
+			  struct dmp_spanset *spares);
+bool dmp_region_index(struct dmp_region *region, u64 start, u64 end, bool idle,
+		      struct dmp_spanset *spares);
+
 int dmp_region_limit(struct dmp_region *region, kuid_t uid, u64 limit, u64 guarantee);
 
 #endif /* _DEVMEMPOOL_REGION_H */

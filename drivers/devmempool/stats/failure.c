@@ -1,111 +1,71 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Recording a failure, and showing each viewer the part of it that they may know. */
+/*
+ * Recording a failure, and showing each viewer the part of it that they may know.
+ * The record comes from sums that the region keeps, so it locks no other client;
+ * but for the two that border on the largest hole of a fragmented region.
+ */
 #include <linux/pid.h>
-#include <linux/sched/signal.h>
 #include <linux/slab.h>
 #include <linux/timekeeping.h>
 
 #include "stats/stats.h"
 
-/* How far a run is from a hole, on the given side of it; U64_MAX if it is not on that side. */
-static u64 distance(const struct dmp_span *hole, bool after, u64 start, u64 end)
-{
-	if (after)
-		return start >= dmp_span_end(hole) ? start - dmp_span_end(hole) : U64_MAX;
-	return end <= hole->start ? hole->start - end : U64_MAX;
-}
+#define KEPT		32
+#define CULPRITS	DEVMEMPOOL_FAILURE_CULPRITS
+#define LAST		(CULPRITS - 1)
+/* How many unsettled streams are counted each time the region is locked. */
+#define CENSUS_STREAMS	256
+/* Blocks are not filed by address. A failing call searches this many pages of handles... */
+#define SEARCHED_PAGES	2
+/* ...and leaves the rest to a worker, which waits this long and takes the latest failure. */
+#define SEARCH_DELAY	(HZ / 10)
+/* The most extents of one block that are looked at under another client's lock. */
+#define SEARCHED_EXTENTS 256
 
-/* Another client's idle bytes count only in whole pages, so its block may be up to one away. */
-static void find_block(struct dmp_client *client, const struct dmp_span *hole, bool after,
-		       struct devmempool_range_entry *entry)
-{
-	struct dmp_handles *handles = &client->handles;
-	u32 slots = READ_ONCE(handles->nr_pages) * DMP_PAGE_SLOTS, slot, i;
-	u64 nearest = PAGE_SIZE;
+/**
+ * struct failure - one failure
+ * @entry: all but the owners, which depend on who asks
+ * @who: who asked for memory
+ * @holders: the owners of the entry's holders
+ * @laggards: of its laggards
+ * @splitters: of its splitters
+ * @hole: the largest hole
+ * @unsearched: for each splitter, the search for its block was cut short
+ */
+struct failure {
+	struct devmempool_failure_entry entry;
+	struct dmp_identity who;
+	struct dmp_identity holders[CULPRITS];
+	struct dmp_identity laggards[CULPRITS];
+	struct dmp_identity splitters[2];
+	struct dmp_range hole;
+	bool unsearched[2];
+};
 
-	for (slot = 0; slot < slots && nearest && !fatal_signal_pending(current); slot++) {
-		struct dmp_block *block = dmp_handles_find(handles, slot);
-		struct dmp_stream *stream = block ? dmp_block_lock_stream(block) : NULL;
+/**
+ * struct dmp_failures - a region's latest failures; under its lock
+ * @region: the region
+ * @count: how many there have been
+ * @kept: the latest, by their number
+ * @search: finishes the search for the splitters of one
+ * @to_search: its number
+ */
+struct dmp_failures {
+	struct dmp_region *region;
+	u64 count;
+	struct failure *kept[KEPT];
+	struct delayed_work search;
+	u64 to_search;
+};
 
-		if (!stream)
-			continue;
-		for (i = 0; dmp_block_is_listed(block) && i < dmp_block_nr_spans(block); i++) {
-			const struct dmp_span *span = dmp_block_span(block, i);
-			u64 gap = distance(hole, after, span->start, dmp_span_end(span));
-
-			if (gap < nearest) {
-				nearest = gap;
-				dmp_block_range(block, i, entry);
-			}
-		}
-		dmp_stream_unlock(stream);
-		cond_resched();
-	}
-}
-
-/* The length of the hole, had @range been idle. */
-static u64 joined_len(const struct dmp_spanset *later, const struct dmp_span *hole, bool after,
-		      const struct devmempool_range_entry *range)
-{
-	u64 start = range->address, end = start + range->length;
-	const struct dmp_span *beyond;
-
-	if (after) {
-		beyond = dmp_spanset_at(later, end);
-		return (beyond ? dmp_span_end(beyond) : end) - hole->start;
-	}
-	beyond = start ? dmp_spanset_at(later, start - 1) : NULL;
-	return dmp_span_end(hole) - (beyond ? beyond->start : start);
-}
-
-/* The run of the client's pages that has @address, where no block tells more. */
-static bool find_run(struct dmp_client *client, u64 address, struct devmempool_range_entry *entry)
-{
-	u64 page = round_down(address, PAGE_SIZE);
-
-	return dmp_client_range(client, page, entry) && entry->address == page;
-}
-
-static void find_splitter(struct dmp_failure *failure, struct dmp_region *region,
-			  const struct dmp_spanset *later, const struct dmp_span *hole, bool after)
-{
-	struct devmempool_splitter *splitter = &failure->entry.splitters[after];
-	u64 address = after ? dmp_span_end(hole) : hole->start - 1;
-	struct devmempool_range_entry run;
-	struct dmp_client *client;
-
-	dmp_for_each_client(client, region) {
-		if (splitter->range.length || !find_run(client, address, &run))
-			continue;
-		if (!after)
-			run.length = hole->start - run.address;
-		splitter->range = run;
-		find_block(client, hole, after, &splitter->range);
-		splitter->joined = joined_len(later, hole, after, &splitter->range);
-		dmp_identity_copy(&failure->splitters[after], &client->who);
-	}
-}
-
-/* Call with no lock held. */
-static void find_splitters(struct dmp_failure *failure, struct dmp_region *region,
-			   const struct dmp_spanset *later)
-{
-	const struct dmp_span *hole = dmp_layers_largest(later->layers);
-
-	if (!hole)
-		return;
-	find_splitter(failure, region, later, hole, false);
-	find_splitter(failure, region, later, hole, true);
-}
-
-#define LAST	(DEVMEMPOOL_FAILURE_CULPRITS - 1)
-
-static void free_failure(struct dmp_failure *failure)
+static void free_failure(struct failure *failure)
 {
 	unsigned int i;
 
+	if (!failure)
+		return;
 	dmp_identity_fini(&failure->who);
-	for (i = 0; i <= LAST; i++) {
+	for (i = 0; i < CULPRITS; i++) {
 		dmp_identity_fini(&failure->holders[i]);
 		dmp_identity_fini(&failure->laggards[i]);
 	}
@@ -114,30 +74,180 @@ static void free_failure(struct dmp_failure *failure)
 	kfree(failure);
 }
 
-static void note_holder(struct dmp_failure *failure, struct dmp_client *client,
-			const struct devmempool_figures *stats)
+static void free_failures(struct dmp_failures *failures)
 {
-	struct devmempool_holder *top = failure->entry.holders;
-	unsigned int i, state = 0;
+	unsigned int i;
 
-	for (i = 0; i < DEVMEMPOOL_STATES; i++) {
-		failure->entry.bytes[i] += stats->bytes[i];
-		if (stats->bytes[i] > stats->bytes[state])
-			state = i;
-	}
-	if (stats->held <= top[LAST].held)
-		return;
-	top[LAST] = (struct devmempool_holder){ .held = stats->held, .state = state };
-	dmp_identity_copy(&failure->holders[LAST], &client->who);
-	for (i = LAST; i && top[i].held > top[i - 1].held; i--) {
-		swap(top[i], top[i - 1]);
-		swap(failure->holders[i], failure->holders[i - 1]);
+	cancel_delayed_work_sync(&failures->search);
+	for (i = 0; i < KEPT; i++)
+		free_failure(failures->kept[i]);
+	kfree(failures);
+}
+
+/* How far a span is from a hole, on the given side of it; U64_MAX if it is not on that side. */
+static u64 distance(const struct dmp_range *hole, bool after, const struct dmp_span *span)
+{
+	if (after)
+		return span->start >= hole->end ? span->start - hole->end : U64_MAX;
+	return dmp_span_end(span) <= hole->start ? hole->start - dmp_span_end(span) : U64_MAX;
+}
+
+/* Looks at the blocks of one stream in a page of handles, and marks them in @seen. */
+static void search_stream(const struct dmp_reader *reader, const struct dmp_block *page, u64 *seen,
+			  const struct dmp_range *hole, bool after, u64 *nearest,
+			  struct devmempool_range_entry *entry)
+{
+	u32 most = reader->visitor ? SEARCHED_EXTENTS : U32_MAX, slot, i;
+
+	for (slot = 0; slot < DMP_PAGE_BLOCKS; slot++) {
+		const struct dmp_block *block = &page[slot];
+
+		if (READ_ONCE(block->stream) != reader->stream)
+			continue;
+		*seen |= BIT_ULL(slot);
+		for (i = 0; reader->locked && i < min(dmp_block_nr_spans(block), most); i++) {
+			u64 gap = distance(hole, after, dmp_block_span(block, i));
+
+			if (gap < *nearest && dmp_block_range(reader, block, i, entry))
+				*nearest = gap;
+		}
 	}
 }
 
-static void note_laggard(struct dmp_failure *failure, const struct dmp_stream *stream)
+/*
+ * Finds the block next to a hole, in the first @pages pages of handles. Another client's idle
+ * bytes count only in whole pages, so it may be up to one away. Returns false to search on.
+ */
+static bool find_block(struct dmp_client *client, const struct dmp_client *self, u32 pages,
+		       const struct dmp_range *hole, bool after,
+		       struct devmempool_range_entry *entry)
 {
-	u64 pending = stream->pending.own_bytes + stream->pending.shared_bytes;
+	u32 count = READ_ONCE(client->handles.nr_pages), index, slot;
+	u64 nearest = PAGE_SIZE;
+
+	for (index = 0; index < min(count, pages) && nearest; index++) {
+		const struct dmp_block *page = xa_load(&client->handles.pages, index);
+		u64 seen = 0;
+
+		for (slot = 0; slot < DMP_PAGE_BLOCKS; slot++) {
+			struct dmp_stream *stream = READ_ONCE(page[slot].stream);
+
+			/* Of another client's fixed stream, the report has only its range. */
+			if (!stream || seen & BIT_ULL(slot) ||
+			    (client != self && dmp_stream_is_fixed(stream)))
+				continue;
+			dmp_read_stream(reader, stream, self)
+				search_stream(&reader, page, &seen, hole, after, &nearest, entry);
+		}
+		cond_resched();
+	}
+	return !nearest || count <= pages;
+}
+
+/* Sets the length that the hole would have had without the splitter. */
+static void set_joined(struct devmempool_splitter *splitter, const struct dmp_range *hole,
+		       bool after, struct dmp_holes *later)
+{
+	u64 start = splitter->range.address, end = start + splitter->range.length;
+	const struct dmp_span *beyond;
+
+	if (after) {
+		beyond = dmp_holes_at(later, end);
+		splitter->joined = (beyond ? dmp_span_end(beyond) : end) - hole->start;
+	} else {
+		beyond = start ? dmp_holes_at(later, start - 1) : NULL;
+		splitter->joined = hole->end - (beyond ? beyond->start : start);
+	}
+}
+
+static void find_splitter(struct failure *failure, struct dmp_stream *asker,
+			  struct dmp_holes *later, bool after)
+{
+	struct devmempool_splitter *splitter = &failure->entry.splitters[after];
+	const struct dmp_range *hole = &failure->hole;
+	u64 page = round_down(after ? hole->end : hole->start - 1, PAGE_SIZE);
+	struct devmempool_range_entry run;
+	struct dmp_client *client;
+
+	client = dmp_client_owning(asker->region, &(struct dmp_range){ page, page + PAGE_SIZE });
+	if (!client)
+		return;
+	/* A fixed pool waits for no other client, and no other client's block splits it. */
+	if ((client == asker->client || !dmp_stream_is_apart(asker)) &&
+	    dmp_client_range(client, page, &run) && run.address == page) {
+		if (!after)
+			run.length = hole->start - run.address;
+		splitter->range = run;
+		failure->unsearched[after] = !find_block(client, asker->client, SEARCHED_PAGES,
+							 hole, after, &splitter->range);
+		set_joined(splitter, hole, after, later);
+		dmp_identity_copy(&failure->splitters[after], &client->who);
+	}
+	dmp_client_put(client);
+}
+
+/* The failure whose splitters are still to be searched for, or NULL. */
+static struct failure *to_search(struct dmp_failures *failures, u64 serial, bool after)
+{
+	struct failure *failure = failures->kept[(u32)serial % KEPT];
+
+	lockdep_assert_held(&failures->region->lock);
+	return failure && failure->entry.serial == serial && failure->unsearched[after] ? failure :
+											   NULL;
+}
+
+static void search_side(struct dmp_failures *failures, u64 serial, bool after,
+			struct dmp_holes *holes)
+{
+	struct dmp_region *region = failures->region;
+	struct devmempool_splitter splitter;
+	struct dmp_client *client;
+	struct failure *failure;
+	struct dmp_range hole;
+	u64 id;
+
+	dmp_region_lock(region);
+	failure = to_search(failures, serial, after);
+	if (failure) {
+		splitter = failure->entry.splitters[after];
+		hole = failure->hole;
+		id = failure->splitters[after].client;
+	}
+	dmp_region_unlock(region);
+	client = failure ? dmp_client_from(region, id) : NULL;
+	if (!client)
+		return;
+	if (client->who.client == id)
+		find_block(client, NULL, U32_MAX, &hole, after, &splitter.range);
+	dmp_client_put(client);
+	set_joined(&splitter, &hole, after, holes);
+
+	dmp_region_lock(region);
+	failure = to_search(failures, serial, after);
+	if (failure && splitter.range.handle)
+		failure->entry.splitters[after] = splitter;
+	dmp_region_unlock(region);
+}
+
+static void search_on(struct work_struct *work)
+{
+	struct dmp_failures *failures = container_of(work, struct dmp_failures, search.work);
+	struct dmp_holes *holes = kmalloc(sizeof(*holes), GFP_KERNEL);
+	u64 serial = data_race(failures->to_search);
+
+	if (!holes)
+		return;
+	dmp_holes_init(holes, failures->region);
+	if (!dmp_holes_find(holes, &(struct dmp_hole_query){ .pages = &failures->region->index })) {
+		search_side(failures, serial, false, holes);
+		search_side(failures, serial, true, holes);
+	}
+	dmp_holes_fini(holes);
+	kfree(holes);
+}
+
+static void note_laggard(struct failure *failure, const struct dmp_stream *stream, u64 pending)
+{
 	struct devmempool_laggard *top = failure->entry.laggards;
 	unsigned int i;
 
@@ -147,7 +257,7 @@ static void note_laggard(struct dmp_failure *failure, const struct dmp_stream *s
 		.stream = dmp_stream_id(stream),
 		.submitted = dmp_timeline_submitted(&stream->timeline),
 		.completed = dmp_timeline_completed(&stream->timeline),
-		.stalled_ms = dmp_timeline_stalled_ms(&stream->timeline),
+		.stalled_ms = data_race(dmp_timeline_stalled_ms(&stream->timeline)),
 		.pending = pending,
 	};
 	dmp_identity_copy(&failure->laggards[LAST], &stream->client->who);
@@ -157,34 +267,103 @@ static void note_laggard(struct dmp_failure *failure, const struct dmp_stream *s
 	}
 }
 
-static void take_census(struct dmp_failure *failure, struct dmp_region *region)
+/* Adds what a stream has beside live blocks to @bytes, and returns how much is pending. */
+static u64 add_stream(const struct dmp_stream *stream, u64 *bytes)
 {
-	struct devmempool_figures stats;
-	struct dmp_client *client;
-	struct dmp_stream *stream;
+	u64 pending = data_race(stream->pending.own_bytes + stream->pending.shared_bytes);
 
-	dmp_for_each_client(client, region) {
-		dmp_client_stats(client, &stats);
-		note_holder(failure, client, &stats);
-		if (stats.bytes[DEVMEMPOOL_STATE_PENDING])
-			dmp_for_each_stream(stream, client)
-				note_laggard(failure, stream);
-	}
+	bytes[DEVMEMPOOL_STATE_PENDING] += pending;
+	bytes[DEVMEMPOOL_STATE_EXPORTED] += data_race(stream->pending.exported_bytes);
+	bytes[dmp_stream_is_fixed(stream) ? DEVMEMPOOL_STATE_FIXED : DEVMEMPOOL_STATE_CACHED] +=
+		data_race(dmp_pool_idle(&stream->pool));
+	return pending;
 }
 
-static void keep(struct dmp_failure *failure, struct dmp_region *region)
+/* Whatever of @held is in no other state is live. */
+static void count_live(u64 *bytes, u64 held)
+{
+	unsigned int i;
+
+	for (i = DEVMEMPOOL_STATE_LIVE + 1; i < DMP_STATES; i++) {
+		bytes[i] = min(bytes[i], held);
+		held -= bytes[i];
+	}
+	bytes[DEVMEMPOOL_STATE_LIVE] = held;
+}
+
+/* Needs the region's lock, and lets go of it now and then. */
+static void take_census(struct failure *failure, struct dmp_region *region)
 {
 	struct devmempool_failure_entry *entry = &failure->entry;
+	u64 bytes[CULPRITS][DMP_STATES];
+	unsigned int count, seen = 0, i, state;
+	struct rb_node *node = rb_last(&region->holders);
+	struct dmp_stream *stream = NULL;
+
+	for (count = 0; node && count < CULPRITS; count++, node = rb_prev(node)) {
+		const struct dmp_client *client = rb_entry(node, struct dmp_client, l1.by_charge);
+
+		entry->holders[count].held = client->l1.charged.now;
+		memcpy(bytes[count], client->l1.synced, sizeof(*bytes));
+		dmp_identity_copy(&failure->holders[count], &client->who);
+	}
+	while ((stream = dmp_next_unsettled(region, stream))) {
+		if (!READ_ONCE(stream->client->l1.quarantine)) {
+			note_laggard(failure, stream, add_stream(stream, entry->bytes));
+			for (i = 0; i < count; i++)
+				if (failure->holders[i].client == stream->client->who.client)
+					add_stream(stream, bytes[i]);
+		}
+		if (++seen % CENSUS_STREAMS)
+			continue;
+		dmp_region_unlock(region);
+		cond_resched();
+		dmp_region_lock(region);
+	}
+	for (i = 0; i < count; i++) {
+		count_live(bytes[i], entry->holders[i].held);
+		for (state = 0; state < DMP_STATES; state++)
+			if (bytes[i][state] > bytes[i][entry->holders[i].state])
+				entry->holders[i].state = state;
+	}
+	for (state = 0; state < DMP_STATES; state++)
+		entry->bytes[state] += region->bytes[state];
+	entry->bytes[DEVMEMPOOL_STATE_IDLE] = dmp_pool_idle(&region->pool);
+	count_live(entry->bytes, region->charged.now);
+}
+
+/* Gives a region its history, at its first failure. Returns whether it has one. */
+static bool start_history(struct dmp_region *region)
+{
+	struct dmp_failures *failures;
+
+	if (READ_ONCE(region->failures))
+		return true;
+	failures = kzalloc(sizeof(*failures), GFP_KERNEL | __GFP_NOWARN);
+	if (!failures)
+		return false;
+	failures->region = region;
+	INIT_DELAYED_WORK(&failures->search, search_on);
+	WRITE_ONCE(region->free_failures, free_failures);
+	if (cmpxchg(&region->failures, NULL, failures))
+		kfree(failures);
+	return true;
+}
+
+static void keep(struct failure *failure, struct dmp_region *region)
+{
+	struct dmp_failures *failures = READ_ONCE(region->failures);
 
 	dmp_region_lock(region);
-	entry->serial = ++region->nr_failures;
-	entry->bytes[DEVMEMPOOL_STATE_IDLE] = dmp_pool_idle(&region->pool);
-	dmp_stats_reconcile(entry->bytes, region->charged.now);
-	region->free_failure = free_failure;
-	swap(failure, region->failures[(u32)entry->serial % DMP_KEPT_FAILURES]);
+	take_census(failure, region);
+	failure->entry.serial = ++failures->count;
+	if (failure->unsearched[0] || failure->unsearched[1]) {
+		failures->to_search = failures->count;
+		queue_delayed_work(dmp_workqueue, &failures->search, SEARCH_DELAY);
+	}
+	swap(failure, failures->kept[(u32)failures->count % KEPT]);
 	dmp_region_unlock(region);
-	if (failure)
-		free_failure(failure);
+	free_failure(failure);
 }
 
 static const char *reason_text(int reason)
@@ -201,53 +380,6 @@ static const char *reason_text(int reason)
 	}
 }
 
-/**
- * dmp_failure_record() - log a failure, and keep it if there is memory; call with no lock held
- * @stream: who asked
- * @fit: the block that could not be had
- * @flags: the request's enum devmempool_alloc_flags
- * @label: the request's label
- * @why: why not
- * @later: the holes that there would be, were all work complete
- */
-void dmp_failure_record(struct dmp_stream *stream, const struct dmp_fit *fit, u32 flags,
-			const char *label, const struct dmp_fail_reason *why,
-			const struct dmp_spanset *later)
-{
-	const struct dmp_identity *who = &stream->client->who;
-	struct dmp_region *region = stream->region;
-	struct devmempool_failure_entry *entry;
-	struct dmp_failure *failure;
-
-	pr_info_ratelimited("region %s: client %llu (" DMP_TEXT_FORMAT ", pid %d) failed to get %llu bytes for \"" DMP_TEXT_FORMAT "\": %s, largest span %llu; see devmempoolctl why\n",
-			    region->name, who->client, (int)strlen(who->comm), who->comm,
-			    pid_nr(who->pid), fit->len, (int)strlen(label), label,
-			    reason_text(why->reason), why->largest);
-	failure = kzalloc(sizeof(*failure), GFP_KERNEL | __GFP_NOWARN);
-	if (!failure)
-		return;
-	entry = &failure->entry;
-	entry->time = ktime_get_real_ns();
-	entry->stream = dmp_stream_id(stream);
-	entry->length = fit->len;
-	entry->alignment = fit->align;
-	entry->flags = flags;
-	entry->reason = why->reason;
-	entry->bound = why->quota.bound;
-	entry->bound_limit = why->quota.limit;
-	entry->bound_used = why->quota.used;
-	entry->available = why->available;
-	entry->largest = why->largest;
-	entry->available_later = why->available_later;
-	entry->largest_later = why->largest_later;
-	strscpy(entry->label, label, sizeof(entry->label));
-	dmp_identity_copy(&failure->who, who);
-	take_census(failure, region);
-	if (why->reason == ENOBUFS && __ratelimit(&region->scans))
-		find_splitters(failure, region, later);
-	keep(failure, region);
-}
-
 static bool show_owner(const struct dmp_viewer *viewer, const struct dmp_identity *who,
 		       struct devmempool_owner *owner)
 {
@@ -257,7 +389,7 @@ static bool show_owner(const struct dmp_viewer *viewer, const struct dmp_identit
 	return true;
 }
 
-static void show(const struct dmp_failure *failure, const struct dmp_viewer *viewer,
+static void show(const struct failure *failure, const struct dmp_viewer *viewer,
 		 struct devmempool_failure_entry *entry)
 {
 	unsigned int i;
@@ -285,18 +417,76 @@ static void show(const struct dmp_failure *failure, const struct dmp_viewer *vie
 	}
 }
 
+/**
+ * dmp_failure_record() - log a failure, and keep it if there is memory; call with no lock held
+ * @stream: who asked; the region's streams have just been drained or polled
+ * @fit: the block that could not be had
+ * @flags: the request's enum devmempool_alloc_flags
+ * @label: the request's label
+ * @why: why not
+ * @later: the holes that there would be, were all work complete
+ */
+void dmp_failure_record(struct dmp_stream *stream, const struct dmp_fit *fit, u32 flags,
+			const char *label, const struct dmp_fail_reason *why,
+			struct dmp_holes *later)
+{
+	const struct dmp_span *hole = dmp_layers_largest(&later->layers);
+	const struct dmp_identity *who = &stream->client->who;
+	struct dmp_region *region = stream->region;
+	struct devmempool_failure_entry *entry;
+	struct failure *failure;
+
+	pr_info_ratelimited("region %s: client %llu (" DMP_TEXT_FORMAT ", pid %d) failed to get %llu bytes for \"" DMP_TEXT_FORMAT "\": %s, largest span %llu; see devmempoolctl why\n",
+			    region->name, who->client, (int)strlen(who->comm), who->comm,
+			    pid_nr(who->pid), fit->len, (int)strlen(label), label,
+			    reason_text(why->reason), why->largest);
+	if (!start_history(region))
+		return;
+	failure = kzalloc(sizeof(*failure), GFP_KERNEL | __GFP_NOWARN);
+	if (!failure)
+		return;
+	entry = &failure->entry;
+	entry->time = ktime_get_real_ns();
+	entry->stream = dmp_stream_id(stream);
+	entry->length = fit->len;
+	entry->alignment = fit->align;
+	entry->flags = flags;
+	entry->reason = why->reason;
+	entry->bound = why->quota.bound;
+	entry->bound_limit = why->quota.limit;
+	entry->bound_used = why->quota.used;
+	entry->available = why->available;
+	entry->largest = why->largest;
+	entry->available_later = why->available_later;
+	entry->largest_later = why->largest_later;
+	strscpy(entry->label, label, sizeof(entry->label));
+	dmp_identity_copy(&failure->who, who);
+	/* A look at the clean pages alone says nothing of what splits the region. */
+	if (why->reason == ENOBUFS && hole && later->query.pages != &region->pool.idle) {
+		failure->hole = (struct dmp_range){ hole->start, dmp_span_end(hole) };
+		if (failure->hole.start)
+			find_splitter(failure, stream, later, false);
+		find_splitter(failure, stream, later, true);
+	}
+	keep(failure, region);
+}
+
 /* Shows the first failure after *serial that the viewer may see, and moves *serial to it. */
 bool dmp_failure_show(struct dmp_region *region, const struct dmp_viewer *viewer, u64 *serial,
 		      struct devmempool_failure_entry *entry)
 {
+	struct dmp_failures *failures = READ_ONCE(region->failures);
 	bool found = false;
 
+	if (!failures)
+		return false;
+	if (!*serial)
+		flush_delayed_work(&failures->search);
 	dmp_region_lock(region);
-	*serial = max(*serial, dmp_room(region->nr_failures, DMP_KEPT_FAILURES));
-	while (!found && *serial < region->nr_failures) {
-		const struct dmp_failure *failure;
+	*serial = max(*serial, dmp_room(failures->count, KEPT));
+	while (!found && *serial < failures->count) {
+		const struct failure *failure = failures->kept[(u32)++*serial % KEPT];
 
-		failure = region->failures[(u32)++*serial % DMP_KEPT_FAILURES];
 		found = dmp_viewer_sees(viewer, &failure->who);
 		if (found)
 			show(failure, viewer, entry);

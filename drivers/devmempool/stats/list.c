@@ -3,18 +3,21 @@
 #include <linux/cred.h>
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
+#include <linux/uaccess.h>
 
 #include "stats/stats.h"
 
-/* Reports leave out a block that is still being built. Its stream is locked. */
-bool dmp_block_is_listed(const struct dmp_block *block)
-{
-	return block->state != DMP_BLOCK_BUILDING;
-}
+/*
+ * Copies what a pointer of a block leads to. A fixed stream is read with no lock, and may
+ * free that at any moment: the copy is then nonsense, which the next check finds.
+ */
+#define follow(reader, to, from) \
+	(dmp_reader_valid(reader) && !copy_from_kernel_nofault(to, from, sizeof(*(to))))
 
-static enum devmempool_state state_of(const struct dmp_block *block)
+static enum devmempool_state state_of(const struct dmp_stream *stream,
+				      const struct dmp_block *block)
 {
-	enum devmempool_state quarantine = READ_ONCE(block->stream->client->l1.quarantine);
+	enum devmempool_state quarantine = READ_ONCE(stream->client->l1.quarantine);
 
 	if (quarantine)
 		return quarantine;
@@ -24,24 +27,66 @@ static enum devmempool_state state_of(const struct dmp_block *block)
 						    DEVMEMPOOL_STATE_PENDING;
 }
 
-/* Describes one extent of a block whose stream is locked. */
-void dmp_block_range(const struct dmp_block *block, u32 index, struct devmempool_range_entry *entry)
+static bool find_extent(const struct dmp_reader *reader, const struct dmp_block *block,
+			const struct dmp_block_ext *ext, u32 index,
+			struct devmempool_extent *extent)
 {
-	const struct dmp_stream *stream = block->stream;
-	struct devmempool_extent extent = dmp_block_extent(block, &stream->region->memory, index);
+	struct dmp_extent nth = { .span = block->span };
+	const struct devmempool_extent *imported;
+	struct dmp_span span;
+	u32 count;
 
-	lockdep_assert_held(&stream->lock);
+	if (ext->import)
+		return follow(reader, &count, &ext->import->count) && index < count &&
+		       follow(reader, &imported, &ext->import->extents) &&
+		       follow(reader, extent, &imported[index]);
+	if (index >= (block->span ? 1 : ext->extents.count) ||
+	    (!block->span && !follow(reader, &nth, &ext->extents.at[index])) ||
+	    !follow(reader, &span, nth.span) || !dmp_reader_valid(reader))
+		return false;
+	extent->address = span.start;
+	extent->length = span.len;
+	extent->offset = dmp_memory_offset(&reader->stream->region->memory, span.start);
+	return true;
+}
+
+/**
+ * dmp_block_range() - describe one extent of a block; call within dmp_read_stream()
+ * @reader: its stream
+ * @live: the block
+ * @index: which extent
+ * @entry: takes the description
+ *
+ * Return: false if it has no such extent, is still being built, or is not that stream's.
+ */
+bool dmp_block_range(const struct dmp_reader *reader, const struct dmp_block *live, u32 index,
+		     struct devmempool_range_entry *entry)
+{
+	const struct dmp_stream *stream = reader->stream;
+	struct dmp_block_ext ext = {};
+	struct devmempool_extent extent;
+	struct dmp_block block;
+	u64 session = 0;
+
+	if (READ_ONCE(live->stream) != stream)
+		return false;
+	block = data_race(*live);
+	if (block.state == DMP_BLOCK_BUILDING || (block.ext && !follow(reader, &ext, block.ext)) ||
+	    (ext.member.session && !follow(reader, &session, &ext.member.session->id)) ||
+	    !find_extent(reader, &block, &ext, index, &extent) || !dmp_reader_valid(reader))
+		return false;
 	*entry = (struct devmempool_range_entry){
 		.address = extent.address,
 		.length = extent.length,
 		.offset = extent.offset,
-		.handle = block->handle,
-		.state = state_of(block),
-		.kind = block->kind,
+		.handle = block.handle,
+		.state = state_of(stream, &block),
+		.kind = block.kind,
 		.stream = dmp_stream_id(stream),
-		.session = block->ext ? dmp_member_session(&block->ext->member) : 0,
+		.session = session,
 	};
-	strscpy(entry->label, dmp_block_label(block), sizeof(entry->label));
+	strscpy(entry->label, ext.label, sizeof(entry->label));
+	return true;
 }
 
 static void prefer_lower(struct devmempool_range_entry *entry, const struct dmp_span *span,
@@ -71,8 +116,8 @@ bool dmp_client_range(struct dmp_client *client, u64 address, struct devmempool_
 	*entry = (struct devmempool_range_entry){};
 	dmp_l1_lock(l1);
 	state = l1->pool.settings.fixed ? DEVMEMPOOL_STATE_FIXED : DEVMEMPOOL_STATE_CACHED;
-	prefer_lower(entry, dmp_spanset_from(&l1->owned, address), address, l1->quarantine ?:
-state);
+	prefer_lower(entry, dmp_spanset_from(&l1->owned, address), address,
+		     l1->quarantine ?: state);
 	prefer_lower(entry, dmp_spanset_from(&l1->fixed_ranges, address), address,
 		     l1->quarantine ?: DEVMEMPOOL_STATE_FIXED);
 	prefer_lower(entry, dmp_spanset_from(&l1->revoked, address), address,
@@ -122,20 +167,24 @@ static void count_pool(struct devmempool_layer_entry *layers, const struct dmp_p
 	}
 }
 
-static void count_run(struct devmempool_layer_entry *layers, const struct dmp_span *span)
+/* A run at a time, since the lock is another client's. */
+static void count_runs(struct devmempool_layer_entry *layers, struct dmp_l1 *l1,
+		       const struct dmp_spanset *set)
 {
-	layers[dmp_layer_of(span->len)].occupied_spans++;
-	layers[dmp_layer_of(span->len)].occupied_bytes += span->len;
-}
+	u64 at = 0, len;
 
-static void count_runs(struct devmempool_layer_entry *layers, const struct dmp_spanset *set)
-{
-	const struct dmp_span *span;
+	do {
+		const struct dmp_span *span;
 
-	dmp_spanset_for_each(span, set) {
-		count_run(layers, span);
+		dmp_l1_lock(l1);
+		span = set ? dmp_spanset_from(set, at) : l1->scrubbing;
+		len = span && dmp_span_end(span) > at ? span->len : 0;
+		at = span ? dmp_span_end(span) : at;
+		dmp_l1_unlock(l1);
+		layers[dmp_layer_of(len)].occupied_spans += !!len;
+		layers[dmp_layer_of(len)].occupied_bytes += len;
 		cond_resched();
-	}
+	} while (len && set);
 }
 
 static void count_region(struct devmempool_layer_entry *layers, struct dmp_region *region)
@@ -145,37 +194,48 @@ static void count_region(struct devmempool_layer_entry *layers, struct dmp_regio
 	dmp_for_each_client(client, region) {
 		struct dmp_l1 *l1 = &client->l1;
 
-		dmp_l1_lock(l1);
-		count_runs(layers, &l1->owned);
-		count_runs(layers, &l1->revoked);
-		count_runs(layers, &l1->pinned);
-		if (l1->scrubbing)
-			count_run(layers, l1->scrubbing);
-		dmp_l1_unlock(l1);
+		count_runs(layers, l1, &l1->owned);
+		count_runs(layers, l1, &l1->revoked);
+		count_runs(layers, l1, &l1->pinned);
+		count_runs(layers, l1, NULL);
 	}
 	dmp_region_lock(region);
 	count_pool(layers, &region->pool);
 	dmp_region_unlock(region);
 }
 
-static int count_client(struct devmempool_layer_entry *layers, struct dmp_client *client, u64 id)
+/* Adds to the first DMP_LAYERS of @layers; the second as many are scratch space. */
+static bool count_stream(struct devmempool_layer_entry *layers, const struct dmp_listing *listing,
+			 struct dmp_stream *stream)
 {
-	struct dmp_l1 *l1 = &client->l1;
-	struct dmp_stream *stream;
+	size_t size = DMP_LAYERS * sizeof(*layers);
+	bool exists = false;
 
-	if (id) {
-		stream = dmp_client_lock_settled(client, id);
-		if (!stream)
-			return -ENOENT;
+	memcpy(layers + DMP_LAYERS, layers, size);
+	dmp_read_stream(reader, stream, listing->self) {
+		memcpy(layers, layers + DMP_LAYERS, size);
 		count_pool(layers, &stream->pool);
-		dmp_stream_unlock(stream);
-		return 0;
+		exists = dmp_stream_id(stream) == listing->stream;
 	}
-	dmp_for_each_stream(stream, client)
-		count_pool(layers, &stream->pool);
-	dmp_l1_lock(l1);
-	count_pool(layers, &l1->pool);
-	dmp_l1_unlock(l1);
+	cond_resched();
+	return exists;
+}
+
+static int count_client(struct devmempool_layer_entry *layers, const struct dmp_listing *listing)
+{
+	struct dmp_client *client = listing->client;
+	struct dmp_stream *stream;
+	unsigned long index;
+
+	if (listing->stream) {
+		stream = dmp_client_peek_stream(client, listing->stream);
+		return stream && count_stream(layers, listing, stream) ? 0 : -ENOENT;
+	}
+	xa_for_each(&client->streams, index, stream)
+		count_stream(layers, listing, stream);
+	dmp_l1_lock(&client->l1);
+	count_pool(layers, &client->l1.pool);
+	dmp_l1_unlock(&client->l1);
 	return 0;
 }
 
@@ -185,11 +245,11 @@ static int list_layers(struct dmp_listing *listing)
 	unsigned int i;
 	int err = 0;
 
-	layers = kcalloc(DMP_LAYERS, sizeof(*layers), GFP_KERNEL_ACCOUNT);
+	layers = kcalloc(2 * DMP_LAYERS, sizeof(*layers), GFP_KERNEL_ACCOUNT);
 	if (!layers)
 		return -ENOMEM;
 	if (listing->client)
-		err = count_client(layers, listing->client, listing->stream);
+		err = count_client(layers, listing);
 	else
 		count_region(layers, listing->region);
 	for (i = 0; i < DMP_LAYERS; i++) {
@@ -205,14 +265,15 @@ static int list_layers(struct dmp_listing *listing)
 	return err;
 }
 
-static void describe_client(struct dmp_client *client, struct devmempool_client_entry *entry)
+static void describe_client(struct dmp_client *client, const struct dmp_client *self,
+			    struct devmempool_client_entry *entry)
 {
 	dmp_identity_show(&client->who, &entry->owner);
 	entry->flags = (dmp_client_is_fixed(client) ? DEVMEMPOOL_ENTRY_FIXED : 0) |
 		       (READ_ONCE(client->hold) ? DEVMEMPOOL_ENTRY_HOLD : 0) |
 		       (dmp_client_has_ended(client) ? DEVMEMPOOL_ENTRY_ENDED : 0);
 	entry->streams = READ_ONCE(client->nr_streams);
-	dmp_client_stats(client, &entry->figures);
+	dmp_client_stats(client, self, &entry->figures);
 }
 
 static int list_clients(struct dmp_listing *listing)
@@ -224,22 +285,25 @@ static int list_clients(struct dmp_listing *listing)
 	       (client = dmp_client_from(listing->region, listing->cursor))) {
 		listing->cursor = client->who.client + 1;
 		if (dmp_viewer_sees(&listing->viewer, &client->who))
-			describe_client(client, add_entry(listing, devmempool_client_entry));
+			describe_client(client, listing->self,
+					add_entry(listing, devmempool_client_entry));
 		dmp_client_put(client);
 		cond_resched();
 	}
 	return 0;
 }
 
-static void describe_stream(struct dmp_stream *stream, struct devmempool_stream_entry *entry)
+static void describe_stream(const struct dmp_reader *reader, struct devmempool_stream_entry *entry)
 {
+	const struct dmp_stream *stream = reader->stream;
+
 	entry->stream = dmp_stream_id(stream);
 	entry->submitted = dmp_timeline_submitted(&stream->timeline);
 	entry->completed = dmp_timeline_completed(&stream->timeline);
 	entry->stalled_ms = dmp_timeline_stalled_ms(&stream->timeline);
 	entry->flags = stream->pool.settings.fixed ? DEVMEMPOOL_ENTRY_FIXED : 0;
 	entry->fences = stream->timeline.nr_fences;
-	dmp_stream_stats(stream, &entry->figures);
+	dmp_stream_stats(reader, &entry->figures);
 }
 
 static int list_streams(struct dmp_listing *listing)
@@ -249,22 +313,29 @@ static int list_streams(struct dmp_listing *listing)
 
 	while ((stream = xa_load(streams, min_t(u64, listing->cursor, ULONG_MAX))) &&
 	       has_room(listing)) {
+		bool exists = false;
+
 		listing->cursor++;
-		if (dmp_stream_lock_live(stream)) {
-			describe_stream(stream, add_entry(listing, devmempool_stream_entry));
-			dmp_stream_unlock(stream);
+		dmp_read_stream(reader, stream, listing->self) {
+			describe_stream(&reader, next_entry(listing, devmempool_stream_entry));
+			exists = dmp_stream_id(stream) != DMP_NO_STREAM;
 		}
+		listing->count += exists;
 	}
 	return 0;
 }
 
 /* Takes in the frees that are still on the shared pages. */
-static void refresh_streams(struct dmp_client *client)
+static void refresh_streams(const struct dmp_listing *listing)
 {
 	struct dmp_stream *stream;
+	unsigned long index;
 
-	dmp_for_each_stream(stream, client)
+	xa_for_each(&listing->client->streams, index, stream) {
+		dmp_read_stream(reader, stream, listing->self)
+			continue;
 		cond_resched();
+	}
 }
 
 static int list_sessions(struct dmp_listing *listing)
@@ -272,7 +343,7 @@ static int list_sessions(struct dmp_listing *listing)
 	struct devmempool_session_entry entry;
 	u64 handle;
 
-	refresh_streams(listing->client);
+	refresh_streams(listing);
 	while (dmp_session_peek(&listing->client->sessions, listing->cursor, &entry,
 				&handle) && has_room(listing)) {
 		*add_entry(listing, devmempool_session_entry) = entry;
@@ -285,10 +356,18 @@ static int list_sessions(struct dmp_listing *listing)
 
 static void list_extents(struct dmp_listing *listing, const struct dmp_block *block)
 {
-	u32 index = listing->cursor & (BIT(EXTENT_BITS) - 1);
+	struct dmp_stream *stream = READ_ONCE(block->stream);
+	struct devmempool_range_entry entry;
 
-	for (; index < dmp_block_nr_extents(block) && has_room(listing); index++) {
-		dmp_block_range(block, index, add_entry(listing, devmempool_range_entry));
+	while (stream) {
+		bool found = false;
+
+		dmp_read_stream(reader, stream, listing->self)
+			found = dmp_block_range(&reader, block,
+						listing->cursor & (BIT(EXTENT_BITS) - 1), &entry);
+		if (!found || !has_room(listing))
+			break;
+		*add_entry(listing, devmempool_range_entry) = entry;
 		listing->cursor++;
 	}
 }
@@ -299,16 +378,12 @@ static int list_blocks(struct dmp_listing *listing)
 	u64 slots = READ_ONCE(handles->nr_pages) * DMP_PAGE_SLOTS, slot;
 
 	static_assert(!(DMP_MAX_EXTENTS >> EXTENT_BITS));
-	refresh_streams(listing->client);
+	refresh_streams(listing);
 	for (slot = listing->cursor >> EXTENT_BITS; slot < slots; slot++) {
-		struct dmp_block *block = dmp_handles_find(handles, slot);
-		struct dmp_stream *stream = block ? dmp_block_lock_stream(block) : NULL;
+		const struct dmp_block *block = dmp_handles_find(handles, slot);
 
-		if (stream) {
-			if (dmp_block_is_listed(block))
-				list_extents(listing, block);
-			dmp_stream_unlock(stream);
-		}
+		if (block)
+			list_extents(listing, block);
 		if (listing->more)
 			break;
 		if (fatal_signal_pending(current))

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Adding figures up, one lock at a time. */
+#include <linux/slab.h>
+
 #include "stats/stats.h"
 
 /* How often to start again if a client left while the region was being counted. */
@@ -11,19 +13,30 @@ static void add_idle(struct devmempool_figures *stats, const struct dmp_pool *po
 	stats->bytes[state] += dmp_pool_idle(pool);
 	stats->idle_bytes += dmp_pool_idle(pool);
 	stats->idle_spans += pool->idle.count.spans;
-	stats->largest_idle = max(stats->largest_idle, dmp_spanset_largest(&pool->idle));
 }
 
-/* The stream is locked. */
-void dmp_stream_stats(struct dmp_stream *stream, struct devmempool_figures *stats)
+/* The mean of the longest layer, which is exact if that has one span, and follows no pointer. */
+static u64 guess_largest(const struct dmp_layers *layers)
 {
+	u64 filled = data_race(layers->filled);
+	struct dmp_count top;
+
+	if (!filled)
+		return 0;
+	top = data_race(layers->layer[fls64(filled) - 1].count);
+	return top.spans ? div64_u64(top.bytes, top.spans) : 0;
+}
+
+/* Call within dmp_read_stream(). */
+void dmp_stream_stats(const struct dmp_reader *reader, struct devmempool_figures *stats)
+{
+	const struct dmp_stream *stream = reader->stream;
 	const struct dmp_pending *pending = &stream->pending;
 	const struct dmp_pool *pool = &stream->pool;
 	bool fixed = pool->settings.fixed || READ_ONCE(stream->client->l1.pool.settings.fixed);
 	u64 waiting = pending->own_bytes + pending->shared_bytes;
 	unsigned int i;
 
-	lockdep_assert_held(&stream->lock);
 	*stats = (struct devmempool_figures){
 		.bytes[DEVMEMPOOL_STATE_LIVE] = pool->occupied.now - waiting - pending->exported_bytes,
 		.bytes[DEVMEMPOOL_STATE_PENDING] = waiting,
@@ -35,6 +48,8 @@ void dmp_stream_stats(struct dmp_stream *stream, struct devmempool_figures *stat
 		.occupied_bytes = pool->occupied.now,
 		.recycles = pool->recycles,
 		.peak_held = pool->held.peak,
+		.largest_idle = reader->locked ? dmp_spanset_largest(&pool->idle) :
+						 guess_largest(&pool->layers),
 	};
 	dmp_stream_add_history(stream, stats);
 	add_idle(stats, pool, fixed ? DEVMEMPOOL_STATE_FIXED : DEVMEMPOOL_STATE_CACHED);
@@ -76,15 +91,12 @@ static void add_l1(struct devmempool_figures *stats, const struct dmp_l1 *l1)
 	const struct dmp_pool *pool = &l1->pool;
 
 	lockdep_assert_held(&l1->lock);
-	add_idle(stats, pool, pool->settings.fixed ? DEVMEMPOOL_STATE_FIXED :
-						       DEVMEMPOOL_STATE_CACHED);
-	if (l1->quarantine) {
+	if (l1->quarantine)
 		memset(stats->bytes, 0, sizeof(stats->bytes));
-		stats->bytes[l1->quarantine] = l1->owned.count.bytes;
-	}
-	stats->bytes[DEVMEMPOOL_STATE_SCRUBBING] = l1->revoked.count.bytes +
-						     (l1->scrubbing ? l1->scrubbing->len : 0);
-	stats->bytes[DEVMEMPOOL_STATE_PINNED] = l1->pinned.count.bytes;
+	dmp_l1_add_states(l1, stats->bytes);
+	stats->idle_bytes += dmp_pool_idle(pool);
+	stats->idle_spans += pool->idle.count.spans;
+	stats->largest_idle = max(stats->largest_idle, dmp_spanset_largest(&pool->idle));
 	stats->unit = pool->settings.unit;
 	stats->held = l1->charged.now;
 	stats->peak_held = l1->charged.peak;
@@ -92,15 +104,20 @@ static void add_l1(struct devmempool_figures *stats, const struct dmp_l1 *l1)
 }
 
 /* The states may not add up if memory moves meanwhile. Call with no stream locked. */
-static void count_client(struct dmp_client *client, struct devmempool_figures *stats)
+static void count_client(struct dmp_client *client, const struct dmp_client *self,
+			 struct devmempool_figures *stats)
 {
 	struct dmp_l1 *l1 = &client->l1;
 	struct devmempool_figures part;
 	struct dmp_stream *stream;
+	unsigned long index;
 
 	*stats = (struct devmempool_figures){};
-	dmp_for_each_stream(stream, client) {
-		dmp_stream_stats(stream, &part);
+	xa_for_each(&client->streams, index, stream) {
+		part = (struct devmempool_figures){};
+		dmp_read_stream(reader, stream, self)
+			dmp_stream_stats(&reader, &part);
+		cond_resched();
 		add_part(stats, &part);
 		stats->idle_spans += part.idle_spans;
 		stats->idle_bytes += part.idle_bytes;
@@ -114,13 +131,14 @@ static void count_client(struct dmp_client *client, struct devmempool_figures *s
 	dmp_l1_unlock(l1);
 }
 
-void dmp_client_stats(struct dmp_client *client, struct devmempool_figures *stats)
+void dmp_client_stats(struct dmp_client *client, const struct dmp_client *self,
+		      struct devmempool_figures *stats)
 {
-	count_client(client, stats);
+	count_client(client, self, stats);
 	dmp_stats_reconcile(stats->bytes, stats->held);
 }
 
-static noinline_for_stack void add_clients(struct dmp_region *region,
+static noinline_for_stack void add_clients(struct dmp_region *region, const struct dmp_client *self,
 					   struct devmempool_figures *stats)
 {
 	struct devmempool_figures part;
@@ -130,7 +148,7 @@ static noinline_for_stack void add_clients(struct dmp_region *region,
 	dmp_for_each_client(client, region) {
 		struct dmp_l1 *l1 = &client->l1;
 
-		count_client(client, &part);
+		count_client(client, self, &part);
 		add_part(stats, &part);
 		dmp_l1_lock(l1);
 		stats->occupied_spans += l1->owned.count.spans + l1->revoked.count.spans +
@@ -140,14 +158,15 @@ static noinline_for_stack void add_clients(struct dmp_region *region,
 }
 
 /* As counted: the states add up only if no memory moved meanwhile. Call with no lock held. */
-void dmp_region_count(struct dmp_region *region, struct devmempool_figures *stats)
+void dmp_region_count(struct dmp_region *region, const struct dmp_client *self,
+		      struct devmempool_figures *stats)
 {
 	unsigned int tries = RECOUNTS;
 	unsigned long nr_left;
 
 	for (;;) {
 		nr_left = READ_ONCE(region->nr_left);
-		add_clients(region, stats);
+		add_clients(region, self, stats);
 		dmp_region_lock(region);
 		if (nr_left == region->nr_left || !--tries)
 			break;
@@ -155,6 +174,7 @@ void dmp_region_count(struct dmp_region *region, struct devmempool_figures *stat
 	}
 	dmp_history_add(stats, &region->past);
 	add_idle(stats, &region->pool, DEVMEMPOOL_STATE_IDLE);
+	stats->largest_idle = dmp_spanset_largest(&region->pool.idle);
 	stats->unit = PAGE_SIZE;
 	stats->held = region->charged.now;
 	stats->peak_held = region->charged.peak;
@@ -165,9 +185,32 @@ void dmp_region_count(struct dmp_region *region, struct devmempool_figures *stat
 	stats->peak_occupied = stats->peak_held;
 }
 
-/* What users are told: the states always add up. */
-void dmp_region_stats(struct dmp_region *region, struct devmempool_figures *stats)
+/* The longest run of whole pages that could be had. Every cache stays as it is. */
+static int find_largest(struct dmp_region *region, const struct dmp_client *self, u64 *largest)
 {
-	dmp_region_count(region, stats);
+	struct dmp_holes *holes = kmalloc(sizeof(*holes), GFP_KERNEL_ACCOUNT);
+	int err;
+
+	if (!holes)
+		return -ENOMEM;
+	dmp_holes_init(holes, region);
+	dmp_poll(region);
+	err = dmp_sync_stale(region, self) ?:
+	      dmp_holes_find(holes, &(struct dmp_hole_query){
+			.viewer = self, .pages = &region->index, .sources = DMP_CACHED });
+	*largest = dmp_spanset_largest(&holes->spans);
+	dmp_holes_fini(holes);
+	kfree(holes);
+	return err;
+}
+
+/* What users are told: the states always add up. Returns 0, -ENOMEM or -EINTR. */
+int dmp_region_stats(struct dmp_region *region, const struct dmp_client *self,
+		     struct devmempool_figures *stats)
+{
+	dmp_region_count(region, self, stats);
 	dmp_stats_reconcile(stats->bytes, stats->held);
+	if (stats->held)
+		return find_largest(region, self, &stats->largest_idle);
+	return 0;
 }

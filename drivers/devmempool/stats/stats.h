@@ -6,16 +6,19 @@
 #include <linux/devmempool.h>
 #include <linux/minmax.h>
 
-#include "core/core.h"
+#include "core/index.h"
 
-void dmp_stream_stats(struct dmp_stream *stream, struct devmempool_figures *stats);
-void dmp_client_stats(struct dmp_client *client, struct devmempool_figures *stats);
-void dmp_region_count(struct dmp_region *region, struct devmempool_figures *stats);
-void dmp_region_stats(struct dmp_region *region, struct devmempool_figures *stats);
+/* In all of these, @self is the client that asks, or NULL for an observer. */
+void dmp_stream_stats(const struct dmp_reader *reader, struct devmempool_figures *stats);
+void dmp_client_stats(struct dmp_client *client, const struct dmp_client *self,
+		      struct devmempool_figures *stats);
+void dmp_region_count(struct dmp_region *region, const struct dmp_client *self,
+		      struct devmempool_figures *stats);
+int dmp_region_stats(struct dmp_region *region, const struct dmp_client *self,
+		     struct devmempool_figures *stats);
 void dmp_stats_reconcile(u64 bytes[DEVMEMPOOL_STATES], u64 held);
 
-bool dmp_block_is_listed(const struct dmp_block *block);
-void dmp_block_range(const struct dmp_block *block, u32 index,
+bool dmp_block_range(const struct dmp_reader *reader, const struct dmp_block *live, u32 index,
 		     struct devmempool_range_entry *entry);
 bool dmp_client_range(struct dmp_client *client, u64 address, struct devmempool_range_entry *entry);
 
@@ -23,6 +26,7 @@ bool dmp_client_range(struct dmp_client *client, u64 address, struct devmempool_
  * struct dmp_listing - part of a table
  * @region: the region
  * @viewer: who asks
+ * @self: its client, or NULL
  * @recorder: the descriptor's recorder, or NULL
  * @client: the client that is asked about, or NULL for the region
  * @stream: the stream that is asked about, or 0
@@ -35,6 +39,7 @@ bool dmp_client_range(struct dmp_client *client, u64 address, struct devmempool_
 struct dmp_listing {
 	struct dmp_region *region;
 	struct dmp_viewer viewer;
+	const struct dmp_client *self;
 	struct dmp_recorder *recorder;
 	struct dmp_client *client;
 	u64 stream;
@@ -76,7 +81,6 @@ struct dmp_quota {
 /**
  * struct dmp_fail_reason - the reason, and the figures behind it
  * @reason: EAGAIN, ENOBUFS, EDQUOT or ENOSPC
- * @never_fits: no amount of waiting would help
  * @quota: the limit that was met, if any
  * @available: bytes that could be had now
  * @largest: the largest span that could be had now
@@ -85,7 +89,6 @@ struct dmp_quota {
  */
 struct dmp_fail_reason {
 	int reason;
-	bool never_fits;
 	struct dmp_quota quota;
 	u64 available;
 	u64 largest;
@@ -93,25 +96,9 @@ struct dmp_fail_reason {
 	u64 largest_later;
 };
 
-/**
- * struct dmp_failure - one of them
- * @entry: all but the owners, which depend on who asks
- * @who: who asked for memory
- * @holders: the owners of the entry's holders
- * @laggards: of its laggards
- * @splitters: of its splitters
- */
-struct dmp_failure {
-	struct devmempool_failure_entry entry;
-	struct dmp_identity who;
-	struct dmp_identity holders[DEVMEMPOOL_FAILURE_CULPRITS];
-	struct dmp_identity laggards[DEVMEMPOOL_FAILURE_CULPRITS];
-	struct dmp_identity splitters[2];
-};
-
 void dmp_failure_record(struct dmp_stream *stream, const struct dmp_fit *fit, u32 flags,
 			const char *label, const struct dmp_fail_reason *why,
-			const struct dmp_spanset *later);
+			struct dmp_holes *later);
 bool dmp_failure_show(struct dmp_region *region, const struct dmp_viewer *viewer, u64 *serial,
 		      struct devmempool_failure_entry *entry);
 

@@ -195,8 +195,10 @@ void dmpi_wake_listeners(struct dmp_stream *stream);
  */
 static inline FORCED void wake_listeners(struct dmp_stream *stream)
 {
+	const struct devmempool_region_page *region = stream->pool->page;
+
 	if (unlikely(load_ordered(&stream->page->listeners) ||
-		     load_ordered(&stream->pool->page->listeners)))
+		     (load_ordered(&region->listeners) && !load_ordered(&region->selective))))
 		dmpi_wake_listeners(stream);
 }
 

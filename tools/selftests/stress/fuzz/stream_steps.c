@@ -6,6 +6,7 @@ static bool step_create_stream(struct model *model)
 {
 	struct stream *stream = &model->streams[1 + below(model, MAX_STREAMS - 1)];
 	struct devmempool_stream_create made;
+	struct devmempool_stream_page seen;
 
 	if (stream->exists)
 		return false;
@@ -13,7 +14,10 @@ static bool step_create_stream(struct model *model)
 	CHECK_NE(made.out_stream, model->stale_stream);
 	*stream = (struct stream){ .exists = true, .id = made.out_stream,
 				   .page = map_range(model->fd, made.out_page_offset, PAGE) };
-	CHECK_FILLED(stream->page, sizeof(*stream->page), 0);
+	/* Nothing of an earlier stream shows, but another process may be waiting for memory. */
+	seen = *stream->page;
+	seen.listeners = 0;
+	CHECK_FILLED(&seen, sizeof(seen), 0);
 	if (one_in(model, 8))
 		stream->fixed = !ran_short(TRY(model->fd, FIX, .stream = stream->id,
 					       .length = 1 + below(model, 256 * KIB),
