@@ -26,6 +26,12 @@ void note(const char *format, ...)
 		dprintf(STDOUT_FILENO, "# %s\n", strsep(&rest, "\n"));
 }
 
+uint64_t measured(const char *name, uint64_t count)
+{
+	note("%s = %llu", name, (unsigned long long)count);
+	return count;
+}
+
 void context(const char *format, ...)
 {
 	FORMAT_INTO(current_context, format);

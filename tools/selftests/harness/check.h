@@ -52,6 +52,8 @@ NORETURN PRINTF_LIKE(3) void fail_at(const char *file, int line, const char *for
 #define FAIL(...)		fail_at(__FILE__, __LINE__, __VA_ARGS__)
 NORETURN PRINTF_LIKE(1) void skip(const char *why, ...);
 PRINTF_LIKE(1) void note(const char *format, ...);
+/* Prints a count for `make bench` to read, and returns it. */
+uint64_t measured(const char *name, uint64_t count);
 /* Says which case a loop is at. Printed only if a check fails. */
 PRINTF_LIKE(1) void context(const char *format, ...);
 

@@ -96,6 +96,19 @@ size_t take_all(struct dmp_stream *stream, uint64_t size, struct dmp_block *bloc
 	return count;
 }
 
+void leave_holes(struct dmp_stream *stream, uint64_t size, unsigned int period)
+{
+	size_t room = MUST(dmp_fd(dmp_stream_pool(stream)), INFO).out_region_size / size, count;
+	struct dmp_block *blocks = calloc(room, sizeof(*blocks));
+
+	CHECK(blocks);
+	count = take_all(stream, size, blocks, room);
+	for (size_t i = 0; i < count; i++)
+		if (i % period)
+			drop(blocks[i]);
+	free(blocks);
+}
+
 bool overlap(const struct dmp_block *a, const struct dmp_block *b)
 {
 	return a->dev < b->dev + b->length && b->dev < a->dev + a->length;

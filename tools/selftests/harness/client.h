@@ -47,6 +47,8 @@ uint64_t next_point(struct dmp_stream *stream);
 void finish(struct dmp_stream *stream, uint64_t point);
 /* Takes blocks of @size until there are none, sorts them by address, and returns their count. */
 size_t take_all(struct dmp_stream *stream, uint64_t size, struct dmp_block *blocks, size_t room);
+/* Fills the region with blocks of @size, and frees all but each @period'th by address. */
+void leave_holes(struct dmp_stream *stream, uint64_t size, unsigned int period);
 /* Whether two contiguous blocks share a device address. */
 bool overlap(const struct dmp_block *a, const struct dmp_block *b);
 

@@ -69,6 +69,18 @@ void check_filled(const char *file, int line, const void *memory, size_t length,
 	fail_at(file, line, "the bytes changed while they were compared with %#x", value);
 }
 
+uint64_t mapped_bytes(void *pages, uint64_t length)
+{
+	uint64_t bytes = 0;
+	unsigned char state;
+
+	for (uint64_t at = 0; at < length; at += PAGE) {
+		CHECK_SYS(mincore((char *)pages + at, PAGE, &state));
+		bytes += state & 1 ? PAGE : 0;
+	}
+	return bytes;
+}
+
 int pin_page(void *page)
 {
 	int ends[2];

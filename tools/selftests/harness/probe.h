@@ -20,6 +20,9 @@ bool gives_sigbus(void *address);
 void check_filled(const char *file, int line, const void *memory, size_t length, uint8_t value);
 #define CHECK_FILLED(memory, length, value) check_filled(__FILE__, __LINE__, memory, length, value)
 
+/* How many bytes of these whole pages are in the caller's page tables. */
+uint64_t mapped_bytes(void *pages, uint64_t length);
+
 /* Pins a page in a pipe, until the descriptor that is returned is read or closed. */
 int pin_page(void *page);
 

@@ -37,6 +37,14 @@ void complete(int fd, uint64_t stream, uint64_t point)
 	MUST(fd, COMPLETE, .stream = stream, .point = point);
 }
 
+struct devmempool_stream_page *stream_create_shared(int fd, uint64_t *stream)
+{
+	struct devmempool_stream_create made = MUST(fd, STREAM_CREATE);
+
+	*stream = made.out_stream;
+	return map_range(fd, made.out_page_offset, PAGE);
+}
+
 void *map_range(int fd, uint64_t offset, uint64_t length)
 {
 	void *memory = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED, fd, offset);

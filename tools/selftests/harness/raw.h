@@ -80,6 +80,9 @@ uint64_t stream_create(int fd);
 uint64_t submit(int fd, uint64_t stream);
 void complete(int fd, uint64_t stream, uint64_t point);
 
+/* Creates a stream, and maps its shared page. */
+struct devmempool_stream_page *stream_create_shared(int fd, uint64_t *stream);
+
 /* Shared, readable and writable. */
 void *map_range(int fd, uint64_t offset, uint64_t length);
 /* The whole region: a block is at the result plus its offset. */

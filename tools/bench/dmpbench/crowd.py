@@ -1,0 +1,30 @@
+# SPDX-License-Identifier: MIT
+"""Eight workloads that share a region, made from two of the project's traces."""
+
+import gzip
+from pathlib import Path
+
+from .host import REPO
+
+# Their peaks are alike, and vary from batch to batch.
+SOURCES = ("cpu-minilm-infer-varbatch", "cpu-frcnn-infer-varres")
+WORKLOADS = 8
+EVENTS = 9000
+# How many events after the one before it each workload starts.
+DELAY = 662
+# Two events that take next to no memory. Traces are interleaved evenly, so this passes time.
+REST = ["a 1000000000 1 0\n", "f 1000000000 0\n"]
+
+
+def write(folder: Path) -> list[Path]:
+    """They start in turn, so that copies of one trace do not peak together."""
+    events = []
+    for name in SOURCES:
+        with gzip.open(REPO / f"tools/bench/traces/{name}.trace.gz", "rt") as lines:
+            events.append([line for line in lines if not line.startswith("#")][:EVENTS])
+    rest = REST * (DELAY // len(REST))
+    paths = [folder / f"crowd-{index}.trace" for index in range(WORKLOADS)]
+    for index, path in enumerate(paths):
+        path.write_text("".join(rest * index + events[index % len(events)]
+                                + rest * (WORKLOADS - 1 - index)))
+    return paths
