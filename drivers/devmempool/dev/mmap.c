@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A client's mappings. They start empty, and each fault asks what the client may see. */
+#include <linux/pagemap.h>
+
 #include "compat.h"
 #include "dev/dev.h"
 
@@ -54,6 +56,24 @@ static vm_fault_t memory_fault(struct vm_fault *vmf)
 	return result;
 }
 
+/* For ptrace, which cannot follow a mapping by PFN. It sees what a fault would map. */
+static int memory_access(struct vm_area_struct *vma, unsigned long at, void *buf, int len, int write)
+{
+	u64 offset = (u64)linear_page_index(vma, at) << PAGE_SHIFT, address;
+	struct dmp_l1 *l1 = &client_of(vma)->l1;
+	int done = -EFAULT;
+
+	if (write && !(vma->vm_flags & VM_WRITE))
+		return -EACCES;
+	if (dmp_l1_lock_killable(l1))
+		return -EINTR;
+	if (dmp_l1_resolve(l1, offset, &address))
+		done = dmp_memory_access(&l1->region->memory, address + offset_in_page(at), buf, len,
+					 write);
+	dmp_l1_unlock(l1);
+	return done;
+}
+
 /* The shared page at a file offset, or NULL. Once there, it lasts as long as the client. */
 static void *shared_page(struct dmp_client *client, u64 offset)
 {
@@ -73,7 +93,11 @@ static vm_fault_t shared_page_fault(struct vm_fault *vmf)
 	return insert_page(vmf->vma, vmf->address & PAGE_MASK, virt_to_page(page));
 }
 
-static const struct vm_operations_struct memory_ops = { .fault = memory_fault };
+static const struct vm_operations_struct memory_ops = {
+	.fault = memory_fault,
+	.access = memory_access,
+};
+
 static const struct vm_operations_struct shared_page_ops = { .fault = shared_page_fault };
 
 static int map_shared_page(struct dmp_client *client, struct vm_area_struct *vma, u64 offset)

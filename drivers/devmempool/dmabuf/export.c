@@ -217,18 +217,38 @@ struct cursor {
 	u64 skip;
 };
 
+/* The device address at the cursor. */
+static u64 seek(struct cursor *cursor)
+{
+	for (; cursor->skip >= cursor->extent->length; cursor->extent++)
+		cursor->skip -= cursor->extent->length;
+	return cursor->extent->address + cursor->skip;
+}
+
 /* The physical address at the cursor. Shortens *len to what follows it there, and moves on. */
 static u64 next_run(struct cursor *cursor, u64 *len)
 {
-	u64 phys;
+	u64 address = seek(cursor), phys;
 
-	for (; cursor->skip >= cursor->extent->length; cursor->extent++)
-		cursor->skip -= cursor->extent->length;
 	*len = min3(*len, cursor->extent->length - cursor->skip, DMP_STEP_BYTES);
-	phys = dmp_memory_phys(cursor->export->memory, cursor->extent->address + cursor->skip, len);
+	phys = dmp_memory_phys(cursor->export->memory, address, len);
 	cursor->skip += *len;
 	return phys;
 }
+
+/* For ptrace, which cannot follow a mapping by PFN. */
+static int export_access(struct vm_area_struct *vma, unsigned long at, void *buf, int len, int write)
+{
+	const struct dmp_export *export = vma->vm_private_data;
+	u64 offset = ((u64)vma->vm_pgoff << PAGE_SHIFT) + (at - vma->vm_start);
+	struct cursor cursor = { export, export->extents, offset };
+
+	if (offset >= export->len || (write && !(vma->vm_flags & VM_WRITE)))
+		return -EACCES;
+	return dmp_memory_access(export->memory, seek(&cursor), buf, len, write);
+}
+
+static const struct vm_operations_struct export_vm_ops = { .access = export_access };
 
 /* The dma-buf core has checked the range. */
 static int export_mmap(struct dma_buf *dmabuf, struct vm_area_struct *vma)
@@ -247,6 +267,8 @@ static int export_mmap(struct dma_buf *dmabuf, struct vm_area_struct *vma)
 	vma->vm_page_prot = dmp_memory_prot(export->memory, vm_get_page_prot(vma->vm_flags));
 	if (vma->vm_flags & VM_WRITE)
 		vma->vm_page_prot = dmp_prot_dirty(vma->vm_page_prot);
+	vma->vm_ops = &export_vm_ops;
+	vma->vm_private_data = dmabuf->priv;
 	for (at = vma->vm_start; at < vma->vm_end && !err; at += len) {
 		u64 phys;
 

@@ -158,6 +158,7 @@ static inline u64 dmp_memory_offset(const struct dmp_memory *memory, u64 address
 int dmp_memory_add(struct dmp_memory *memory, u64 phys, u64 len);
 u64 dmp_memory_address(const struct dmp_memory *memory, u64 offset);
 u64 dmp_memory_phys(const struct dmp_memory *memory, u64 address, u64 *len);
+int dmp_memory_access(const struct dmp_memory *memory, u64 address, void *buf, int len, bool write);
 int dmp_memory_zero(struct dmp_memory *memory, u64 address, u64 len);
 int dmp_memory_sync(struct dmp_memory *memory, u64 address, u64 len,
 		    enum devmempool_direction direction);

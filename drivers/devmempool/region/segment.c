@@ -6,6 +6,7 @@
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 #include <linux/sort.h>
+#include <linux/vmalloc.h>
 
 #include "compat.h"
 #include "limits.h"
@@ -198,6 +199,42 @@ pgprot_t dmp_memory_prot(const struct dmp_memory *memory, pgprot_t prot)
 {
 	return dmp_memory_can(memory, DEVMEMPOOL_CAP_WRITE_COMBINED) ?
 	       pgprot_writecombine(prot) : prot;
+}
+
+/**
+ * dmp_memory_access() - read or write for a debugger
+ * @memory: memory that the CPU can reach
+ * @address: a device address in it
+ * @buf: a kernel buffer
+ * @len: how many bytes; it stops at the end of the page
+ * @write: copy from @buf
+ *
+ * Return: how many were copied, or -ENOMEM.
+ */
+int dmp_memory_access(const struct dmp_memory *memory, u64 address, void *buf, int len, bool write)
+{
+	u64 step = min_t(u64, len, PAGE_SIZE - offset_in_page(address));
+	struct page *page;
+	void *vaddr;
+
+	if (memory->has_pages) {
+		/* The kernel's own mapping may be of another memory type than the process's. */
+		page = pfn_to_page(PHYS_PFN(dmp_memory_phys(memory, address, &step)));
+		vaddr = vmap(&page, 1, VM_MAP, dmp_memory_prot(memory, PAGE_KERNEL));
+		if (!vaddr)
+			return -ENOMEM;
+	} else {
+		vaddr = memory->vaddr + dmp_memory_offset(memory, round_down(address, PAGE_SIZE));
+	}
+	if (write)
+		memcpy(vaddr + offset_in_page(address), buf, step);
+	else
+		memcpy(buf, vaddr + offset_in_page(address), step);
+	/* Drains write-combining buffers, as the page may change hands next. */
+	wmb();
+	if (memory->has_pages)
+		vunmap(vaddr);
+	return step;
 }
 
 static int take_addresses(struct dmp_memory *memory, struct dmp_config *config, u64 end)

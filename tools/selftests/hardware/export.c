@@ -30,6 +30,51 @@ TEST(export_maps_the_same_memory)
 	CHECK_EQ(errno, EINVAL);
 }
 
+/* /proc/self/mem reaches memory as ptrace does. Returns the bytes that were copied, or -1. */
+static ssize_t debug(void *at, void *buffer, size_t length, bool write)
+{
+	int mem = CHECK_SYS(open("/proc/self/mem", O_RDWR));
+	ssize_t done = write ? pwrite(mem, buffer, length, (uintptr_t)at) :
+			       pread(mem, buffer, length, (uintptr_t)at);
+
+	close(mem);
+	return done;
+}
+
+TEST(export_is_open_to_a_debugger_as_far_as_to_the_program)
+{
+	int fd = client_open(setup_region());
+	struct devmempool_block block = ALLOC(fd, .length = 3 * PAGE, .flags = EXPORTABLE);
+	int dmabuf = export_block(fd, block.handle, 0);
+	uint8_t *ours = map_range(fd, block.offset, block.length), seen[16];
+	uint8_t *views[] = { ours + PAGE, map_range(dmabuf, PAGE, 2 * PAGE) };
+
+#ifdef __arm__
+	skip("32-bit ARM gives debuggers no way into a mapping by PFN");
+#endif
+	for (size_t i = 0; i < ARRAY_SIZE(views); i++) {
+		/* Across the end of a page. */
+		uint8_t *at = views[i] + PAGE - 5;
+
+		fill_pattern(ours, block.length, i + 1);
+		CHECK_EQ(debug(at, seen, sizeof(seen), false), sizeof(seen));
+		CHECK(!memcmp(seen, ours + 2 * PAGE - 5, sizeof(seen)));
+		memset(seen, 0xd0, sizeof(seen));
+		CHECK_EQ(debug(at, seen, sizeof(seen), true), sizeof(seen));
+		CHECK_FILLED(ours + 2 * PAGE - 5, sizeof(seen), 0xd0);
+		CHECK_SYS(mprotect(views[i], 2 * PAGE, PROT_READ));
+		CHECK_EQ(debug(at, seen, 1, true), -1);
+		CHECK_SYS(mprotect(views[i], 2 * PAGE, PROT_READ | PROT_WRITE));
+	}
+
+	/* Once its pages have gone back, the old mapping shows a debugger nothing. */
+	CHECK_SYS(munmap(views[1], 2 * PAGE));
+	close(dmabuf);
+	block_free(fd, block.handle);
+	MUST(fd, RECYCLE);
+	CHECK_EQ(debug(ours, seen, 1, false), -1);
+}
+
 TEST(export_mapping_cannot_grow_past_the_block)
 {
 	int fd = client_open(setup_region());
