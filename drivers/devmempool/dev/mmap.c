@@ -5,7 +5,7 @@
 #include "compat.h"
 #include "dev/dev.h"
 
-/* A fault maps what follows too, since a block is mostly used from end to end. */
+/* A fault maps all of the aligned window that it lies in, so the order of touches is no matter. */
 #define FAULT_AROUND	(32 * PAGE_SIZE)
 
 static struct dmp_client *client_of(const struct vm_area_struct *vma)
@@ -28,28 +28,48 @@ static vm_fault_t insert_pfn(struct vm_area_struct *vma, unsigned long at, unsig
 	return insert_page(vma, at, pfn_to_page(pfn));
 }
 
+/* Maps what the client may see of [at, end). Stops at the first error, and returns that. */
+static vm_fault_t map_pages(struct vm_area_struct *vma, unsigned long at, unsigned long end)
+{
+	struct dmp_l1 *l1 = &client_of(vma)->l1;
+	vm_fault_t result = VM_FAULT_SIGBUS;
+	unsigned long pfn;
+	u64 address, len;
+
+	while (at < end) {
+		len = dmp_l1_resolve(l1, (u64)linear_page_index(vma, at) << PAGE_SHIFT, &address);
+		if (!len) {
+			at += PAGE_SIZE;
+			continue;
+		}
+		len = min_t(u64, len, end - at);
+		pfn = PHYS_PFN(dmp_memory_phys(&l1->region->memory, address, &len));
+		for (; len; len -= PAGE_SIZE, at += PAGE_SIZE) {
+			result = insert_pfn(vma, at, pfn++);
+			if (result != VM_FAULT_NOPAGE)
+				return result;
+		}
+	}
+	return result;
+}
+
 static vm_fault_t memory_fault(struct vm_fault *vmf)
 {
+	unsigned long at = vmf->address & PAGE_MASK, window = round_down(at, FAULT_AROUND);
 	struct vm_area_struct *vma = vmf->vma;
 	struct dmp_l1 *l1 = &client_of(vma)->l1;
-	unsigned long at = vmf->address & PAGE_MASK, pfn;
-	vm_fault_t result = VM_FAULT_SIGBUS;
-	u64 address, len;
+	vm_fault_t result;
 
 	/* The task is dying. A retry would spin, were the fault the kernel's own. */
 	if (dmp_l1_lock_killable(l1))
 		return VM_FAULT_SIGBUS;
-	len = dmp_l1_resolve(l1, (u64)vmf->pgoff << PAGE_SHIFT, &address);
-	if (len) {
-		/* Here, since mmap() and mprotect() work it out afresh, and wait for faults. */
-		if (vma->vm_flags & VM_WRITE)
-			vma->vm_page_prot = dmp_prot_dirty(vma->vm_page_prot);
-		len = min_t(u64, len, min(vma->vm_end - at, FAULT_AROUND));
-		pfn = PHYS_PFN(dmp_memory_phys(&l1->region->memory, address, &len));
-		result = insert_pfn(vma, at, pfn);
-		while (result == VM_FAULT_NOPAGE && (len -= PAGE_SIZE) &&
-		       insert_pfn(vma, at += PAGE_SIZE, ++pfn) == VM_FAULT_NOPAGE)
-			;
+	/* Here, since mmap() and mprotect() work it out afresh, and wait for faults. */
+	if (vma->vm_flags & VM_WRITE)
+		vma->vm_page_prot = dmp_prot_dirty(vma->vm_page_prot);
+	result = map_pages(vma, at, at + PAGE_SIZE);
+	if (result == VM_FAULT_NOPAGE) {
+		map_pages(vma, max(window, vma->vm_start), at);
+		map_pages(vma, at + PAGE_SIZE, window + min(vma->vm_end - window, FAULT_AROUND));
 		l1->faults++;
 	}
 	dmp_l1_unlock(l1);

@@ -211,6 +211,17 @@ TEST(dma_prefaulted_memory_is_written_without_a_fault)
 	CHECK_EQ(faults_writing(block.cpu, MIB), 0);
 }
 
+TEST(dma_prefaulting_by_touch_takes_as_few_faults_backwards)
+{
+	int fd = client_open(setup_region());
+	uint8_t *memory = map_part(fd, ALLOC(fd, .length = MIB, .alignment = PAGE).offset, MIB);
+
+	for (size_t at = MIB; at; at -= PAGE)
+		((volatile uint8_t *)memory)[at - 1] = 1;
+	/* One for each 32 pages, and one more if the block starts between two of those. */
+	CHECK_LE(figures(fd, 0).faults, MIB / PAGE / 32 + 1);
+}
+
 TEST(dma_prefaulted_memory_still_obeys_mprotect)
 {
 	int fd = client_open(setup_region());
