@@ -10,7 +10,8 @@ bench: ## speed and packing beside the peers, against the targets; TRACES= adds 
 bench-docs: ## the same, and rewrite the figures of docs/performance.md and the README
 	@tools/bench/run --docs $(TRACES)
 
-bench-tools: $(O)/bin/devmempoolctl $(O)/tests/sharing_threads $(O)/bench/sharing.so
+bench-tools: $(O)/bin/devmempoolctl $(O)/tests/sharing_threads $(O)/bench/sharing.so \
+		$(O)/tests/neighbours_cost_test $(O)/tests/capture_test
 	@:
 
 $(O)/tests/sharing_threads: $(call objects,tools/bench/sharing/threads.c) $(LIBRARY)

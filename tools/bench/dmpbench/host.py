@@ -35,12 +35,15 @@ def call(command: Command) -> str:
     return done.stdout
 
 
+def guest_output(options: Command, script: str) -> str:
+    return call([REPO / "tools/vm/run", "--make", "", "--timeout", str(GUEST_SECONDS), *options,
+                 "--", "sh", "-ec", script])
+
+
 def in_guest(options: Command, commands: Sequence[Command]) -> list[Figures]:
     """Run the commands in one boot, and return the lines of JSON that they print."""
     script = "\n".join(shlex.join(map(str, command)) for command in commands)
-    output = call([REPO / "tools/vm/run", "--make", "", "--timeout", str(GUEST_SECONDS), *options,
-                   "--", "sh", "-ec", script])
-    return [json.loads(line) for line in output.splitlines()]
+    return [json.loads(line) for line in guest_output(options, script).splitlines()]
 
 
 def processor() -> str:

@@ -33,7 +33,7 @@ def settle(traces: Sequence[Trace], room: float) -> Figures:
         [[*REPLAY, "--touch", "--repeat", str(passes), *(trace.path for trace in traces)]
          for passes in (1, WARMING_PASSES, WARMING_PASSES + 1)])
     events = first["events"]
-    return {"room": room, "region_size": mebibytes << 20,
+    return {"room": room, "region_size": mebibytes << 20, "events": events,
             "first": {key: first[key] / events for key in ("zeroed", "faults")},
             "warm": {key: (after[key] - before[key]) / events for key in ("zeroed", "faults")}}
 

@@ -19,6 +19,11 @@ class Trace:
     peak: int
 
 
+def from_plain(path: Path) -> Trace:
+    summary = json.loads(call([CTL, "check", "--json", path]))
+    return Trace(path.stem, path, summary["peak_requested"])
+
+
 def load(extra: Sequence[Path]) -> list[Trace]:
     """A folder stands for its *.trace and *.trace.gz. A trace given twice counts once."""
     folder = OUTPUT / "traces"
@@ -36,6 +41,5 @@ def load(extra: Sequence[Path]) -> list[Trace]:
             if name in traces and path.read_text() != events:
                 raise Failure(f"two different traces are called {name}")
             path.write_text(events)
-            peak = json.loads(call([CTL, "check", "--json", path]))["peak_requested"]
-            traces[name] = Trace(name, path, peak)
+            traces[name] = from_plain(path)
     return [traces[name] for name in sorted(traces)]
