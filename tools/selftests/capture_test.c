@@ -145,6 +145,7 @@ TEST(a_real_time_client_never_sleeps_on_a_starved_waiter)
 	const char *node = device_region(PARTS * PART);
 	struct dmp_stream *stream = client_start(node).stream;
 	struct waiter *waiter;
+	volatile uint64_t *hog_turns = shared_memory(sizeof(*hog_turns));
 	uint64_t sleeps = 0;
 	pid_t hog;
 
@@ -155,14 +156,22 @@ TEST(a_real_time_client_never_sleeps_on_a_starved_waiter)
 	CHECK_SYS(sched_setscheduler(waiter->id, SCHED_IDLE, &(struct sched_param){ 0 }));
 	IN_CHILD(hog) {
 		for (;;)
-			;
+			++*hog_turns;
 	}
 	/* Long enough for the waiter to look again by itself, and to lose the CPU as it does. */
-	for (int round = 0; round < ROUNDS && !sleeps; round++) {
-		sleeps += sleeps_in_use(stream, NULL);
+	for (int round = 0; round < ROUNDS; round++) {
+		uint64_t before = *hog_turns, slept = sleeps_in_use(stream, NULL);
+
+		/*
+		 * Now and then it preempts the waiter inside a lock. The waiter then inherits its
+		 * priority, and lets go before anything else runs.
+		 */
+		if (slept)
+			CHECK_EQ(*hog_turns, before);
+		sleeps += slept;
 		sleep_ms(1);
 	}
-	CHECK_EQ(measured("sleeps", sleeps), 0);
+	CHECK_LE(measured("sleeps", sleeps), ROUNDS / 100);
 }
 
 struct camera {

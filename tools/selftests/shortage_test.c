@@ -510,3 +510,70 @@ TEST(a_killed_waiter_blocks_nobody)
 	drop(block);
 	TAKE(a.stream, SIZE);
 }
+
+TEST(idle_pages_that_turn_out_to_be_pinned_hide_no_others)
+{
+	const char *node = system_region(4 * MIB);
+	struct client a = client_start(node), b = client_start(node), c = client_start(node);
+	struct dmp_block pinned = TAKE(a.stream, 64 * PAGE), rest[1024];
+	size_t count;
+	int ends[2];
+
+	CHECK_SYS(pipe(ends));
+	CHECK_SYS(fcntl(ends[1], F_SETPIPE_SZ, pinned.length));
+	CHECK_EQ(vmsplice(ends[1], &(struct iovec){ pinned.cpu, pinned.length }, 1, 0),
+		 pinned.length);
+	count = take_all(c.stream, PAGE, rest, ARRAY_SIZE(rest));
+	/* Blocks stay between the two holes, of which the pinned one is the better fit. */
+	for (size_t i = count / 4; i < count / 4 * 3; i++)
+		drop(rest[i]);
+	drop(pinned);
+	TAKE(b.stream, PAGE);
+}
+
+TEST(a_batch_that_cannot_be_aligned_sleeps_until_its_deadline)
+{
+	struct client a = client_start(device_region(2 * MIB));
+	struct dmp_block halves[] = { TAKE(a.stream, MIB), TAKE(a.stream, MIB) };
+	uint64_t stream = stream_create(a.fd);
+	struct devmempool_block blocks[2];
+
+	drop(halves[0]);
+	CHECK_ERR(TRY(a.fd, ALLOC, .blocks = PTR(blocks), .count = 2, .block_size = sizeof(*blocks),
+		      .stream = stream, .length = PAGE, .alignment = MIB,
+		      .deadline = now() + SECOND / 2), ENOBUFS);
+	/* Each attempt takes one block and gives it back. A slow machine makes only fewer. */
+	CHECK_LE(figures(a.fd, stream).recycles, 10);
+}
+
+TEST(extents_that_round_up_past_a_limit_are_over_it)
+{
+	const char *node = system_region(64 * PAGE);
+	struct client a = client_start(node), b = client_start(node);
+	struct dmp_block pages[64];
+	size_t count;
+
+	TAKE(whole_client(&a), 512);
+	count = take_all(b.stream, PAGE, pages, ARRAY_SIZE(pages));
+	for (size_t i = 0; i < count; i++)
+		if (i % 9 != 4)
+			drop(pages[i]);
+	CHECK_OK(dmp_set_setting(whole_client(&a), DMP_SETTING_LIMIT, 16 * PAGE));
+	CHECK_ERR(TRY_TAKE(whole_client(&a), 15 * PAGE + 2048, DMP_SCATTER,
+			   { .deadline = now() + SECOND / 2 }), EDQUOT);
+	CHECK_LE(figures(a.fd, 0).zeroed, 256 * PAGE);
+}
+
+TEST(closing_its_own_dma_buf_frees_a_fixed_streams_block_at_once)
+{
+	struct client a = client_start(system_region(MIB));
+
+	CHECK_OK(dmp_fix(a.stream, 4 * PAGE, 0));
+	for (int i = 0; i < 20; i++) {
+		struct dmp_block block = TAKE(a.stream, 4 * PAGE, DMP_EXPORTABLE);
+		int dmabuf = CHECK_SYS(dmp_export(&block, 0));
+
+		drop(block);
+		close(dmabuf);
+	}
+}

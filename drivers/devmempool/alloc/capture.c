@@ -23,8 +23,8 @@ void dmp_capture_avoid(struct dmp_alloc_ctx *ctx)
 	if (likely(!READ_ONCE(waiters->captured.count)) || dmp_stream_is_apart(ctx->stream))
 		return;
 	dmp_waiters_captures(waiters, ctx->reclaim ? &ctx->reclaim->waiter : NULL,
-			     data_race(ctx->stream->pending.own_bytes), &ctx->firm, &ctx->captured);
-	avoid = data_race(dmp_stream_is_exempt(ctx->stream)) ? &ctx->firm : &ctx->captured;
+			     dmp_peek(ctx->stream->pending.own_bytes), &ctx->firm, &ctx->captured);
+	avoid = dmp_peek(dmp_stream_is_exempt(ctx->stream)) ? &ctx->firm : &ctx->captured;
 	ctx->fit.avoid = avoid->count ? avoid : NULL;
 }
 
@@ -208,7 +208,7 @@ static int choose_capture(struct dmp_alloc_ctx *ctx, struct dmp_waiter *model)
 {
 	struct dmp_reclaim *reclaim = ctx->reclaim;
 	const struct dmp_span *hole = dmp_layers_largest(&reclaim->holes.layers);
-	struct dmp_range capture = data_race(reclaim->waiter.capture);
+	struct dmp_range capture = dmp_peek(reclaim->waiter.capture);
 	u64 largest_hole = hole ? hole->start : 0;
 	struct dmp_fit fit = model->fit;
 	int err;
@@ -240,8 +240,8 @@ static int choose_capture(struct dmp_alloc_ctx *ctx, struct dmp_waiter *model)
 /* Says what the index must have before the request is worth trying again. */
 static void describe_need(const struct dmp_alloc_ctx *ctx, struct dmp_waiter *model)
 {
-	u64 reusable = ctx->reuse ? data_race(ctx->stream->pending.spans.count.bytes) : 0;
-	u64 fragments = data_race(dmp_l1_fragments(&ctx->client->l1));
+	u64 reusable = ctx->reuse ? dmp_peek(ctx->stream->pending.spans.count.bytes) : 0;
+	u64 fragments = dmp_peek(dmp_l1_fragments(&ctx->client->l1));
 	u64 len = ctx->total, gaps = 0;
 
 	/* The blocks of a batch are each aligned, which may leave gaps. */

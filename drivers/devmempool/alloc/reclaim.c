@@ -52,6 +52,14 @@ void dmp_reclaim_siblings(struct dmp_client *client, const struct dmp_stream *se
 	WRITE_ONCE(client->sweep_from, index);
 }
 
+static int make_clean(const struct dmp_client *self, struct dmp_client *owner, u64 start, u64 end)
+{
+	u64 bytes = 0;
+	int err = owner == self ? 0 : dmp_l1_revoke_range(&owner->l1, true, start, end, &bytes);
+
+	return err ?: dmp_l1_scrub(&owner->l1, owner != self, start, end);
+}
+
 /**
  * dmp_reclaim_range() - make clean the pages of a range that others have idle
  * @self: the client that wants them, and keeps those that it has
@@ -67,7 +75,7 @@ int dmp_reclaim_range(struct dmp_client *self, u64 start, u64 end, bool drain)
 {
 	struct dmp_range run = { .end = round_down(start, PAGE_SIZE) };
 	struct dmp_client *owner;
-	u64 bytes = 0;
+	u64 pinned;
 	int err = 0;
 
 	end = round_up(end, PAGE_SIZE);
@@ -78,9 +86,12 @@ int dmp_reclaim_range(struct dmp_client *self, u64 start, u64 end, bool drain)
 			break;
 		if (drain && (owner == self || !dmp_client_is_fixed(owner)))
 			err = dmp_client_drain(owner, owner != self);
-		if (!err && owner != self)
-			err = dmp_l1_revoke_range(&owner->l1, true, run.start, run.end, &bytes);
-		err = err ?: dmp_l1_scrub(&owner->l1, owner != self, run.start, run.end);
+		pinned = dmp_peek(owner->l1.pinned.count.bytes);
+		err = err ?: make_clean(self, owner, run.start, run.end);
+		/* Pins show only once pages are unmapped, and more of its pages may have them. */
+		if (!err && dmp_peek(owner->l1.pinned.count.bytes) > pinned)
+			err = make_clean(self, owner, 0, DMP_ADDRESS_END) ?:
+			      dmp_l1_sync(&owner->l1, owner != self, 0);
 		dmp_client_put(owner);
 	}
 	return err;
@@ -90,7 +101,7 @@ int dmp_reclaim_range(struct dmp_client *self, u64 start, u64 end, bool drain)
 int dmp_reclaim_pins(struct dmp_alloc_ctx *ctx)
 {
 	struct dmp_region *region = ctx->client->region;
-	u64 pinned = data_race(region->bytes[DEVMEMPOOL_STATE_PINNED]);
+	u64 pinned = dmp_peek(region->bytes[DEVMEMPOOL_STATE_PINNED]);
 	struct dmp_client *client;
 	int err = 0;
 
@@ -98,7 +109,7 @@ int dmp_reclaim_pins(struct dmp_alloc_ctx *ctx)
 		return -ENOSPC;
 	dmp_for_each_client(client, region)
 		err = err ?: dmp_l1_scrub_pinned(&client->l1, client != ctx->client);
-	return err ?: (data_race(region->bytes[DEVMEMPOOL_STATE_PINNED]) < pinned ? 0 : -ENOSPC);
+	return err ?: (dmp_peek(region->bytes[DEVMEMPOOL_STATE_PINNED]) < pinned ? 0 : -ENOSPC);
 }
 
 /* Makes a client's idle pages clean, if that gives room under @bound, and counts them in @freed. */
@@ -173,7 +184,7 @@ static void find_room(const struct dmp_alloc_ctx *ctx, const struct dmp_found *f
 	static const struct dmp_quota none = { .limit = U64_MAX, .room = U64_MAX };
 	const struct dmp_pool *pool = &ctx->stream->pool;
 	struct dmp_region *region = ctx->client->region;
-	u64 held = data_race(pool->held.now), spare, others;
+	u64 held = dmp_peek(pool->held.now), spare, others;
 	struct dmp_l1 *l1 = &ctx->client->l1;
 	const struct dmp_account *account;
 
@@ -237,7 +248,7 @@ int dmp_reclaim_check_limits(struct dmp_alloc_ctx *ctx)
 	int err;
 
 	for (;;) {
-		u64 reusable = ctx->reuse ? data_race(ctx->stream->pending.spans.count.bytes) : 0;
+		u64 reusable = ctx->reuse ? dmp_peek(ctx->stream->pending.spans.count.bytes) : 0;
 		bool has_page;
 
 		find_room(ctx, &(struct dmp_found){ reusable, reusable, reusable }, 0, &room);
@@ -366,10 +377,13 @@ int dmp_reclaim_explain(struct dmp_alloc_ctx *ctx, bool never_fits)
 		why->quota = room.quota;
 	bytes = unseen ? holes->found.uid : holes->bytes;
 
-	query.sources |= DMP_PENDING;
+	/* What has completed since the drain lies in a cache by now, or in a stale L1. */
+	query.sources |= DMP_PENDING | DMP_CACHED;
 	query.fit.avoid = NULL;
 	if (!plain || !RB_EMPTY_ROOT(&region->unsettled))
 		err = dmp_holes_find(holes, &query);
+	if (!err && !ctx->scope && dmp_peek(region->nr_stale))
+		err = dmp_sync_stale(region, ctx->client) ?: dmp_holes_find(holes, &query);
 	err = err ?: dmp_holes_plan(holes, &ctx->reclaim->plan);
 	if (err && err != -ENOSPC)
 		return err;
@@ -378,7 +392,7 @@ int dmp_reclaim_explain(struct dmp_alloc_ctx *ctx, bool never_fits)
 	gains = (unseen ? holes->found.uid : holes->bytes) > bytes;
 	/* Limits count whole pages, so one can be met although the bytes would fit under it. */
 	stuck = ctx->met && !gains && !dmp_stream_is_apart(ctx->stream);
-	bytes = unseen ? data_race(region->index.count.bytes) : holes->bytes;
+	bytes = unseen ? dmp_peek(region->index.count.bytes) : holes->bytes;
 
 	if (room.quota.room < need || (stuck && ctx->met != DEVMEMPOOL_BOUND_GUARANTEES)) {
 		why->quota = room.quota;

@@ -4,6 +4,8 @@
 
 /* How often to choose again when the chosen range has been taken meanwhile. */
 #define MAX_ROUNDS	32
+/* How often to make room under a limit. What it gives up may be what it has just taken. */
+#define MAX_SHEDS	3
 
 /* Borrows what is neither idle in L2 nor among the spans of @reusable, which may be NULL. */
 static int borrow_gaps(struct dmp_stream *stream, const struct dmp_spanset *reusable, u64 start,
@@ -220,7 +222,7 @@ static struct dmp_block *take_from_client(struct dmp_alloc_ctx *ctx)
 	ctx->missed = true;
 	crowded = is_crowded(ctx);
 	/* Streams that took from each other at every miss would never get warm. */
-	if (dmp_hints_roomy(ctx->fit.hints, data_race(client->l1.pool.held.now), ctx->fit.len))
+	if (dmp_hints_roomy(ctx->fit.hints, dmp_peek(client->l1.pool.held.now), ctx->fit.len))
 		block = refill(ctx, DMP_GROW, true);
 	if (!block && READ_ONCE(client->nr_streams) > (stream != client->root)) {
 		block = refill(ctx, DMP_TIGHT_FIT, false);
@@ -261,19 +263,28 @@ static int choose_and_reclaim(struct dmp_alloc_ctx *ctx, bool contended)
 	return err;
 }
 
+/* What a waiter takes and gives back must wake neither itself nor another like it. */
+static void forget_gain(struct dmp_alloc_ctx *ctx, u64 before)
+{
+	if (dmp_alloc_is_waiting(ctx))
+		ctx->stream->gain = before;
+}
+
 /* Gives the ERR_PTR() of -ENOSPC if nothing would serve. */
 static struct dmp_block *take_from_index(struct dmp_alloc_ctx *ctx)
 {
 	enum devmempool_bound met = DEVMEMPOOL_BOUND_NONE;
 	struct dmp_block *block = NULL;
-	unsigned int round;
+	unsigned int round, sheds = 0;
+	u64 gain;
 	int err;
 
 	for (round = 0; !block && round < MAX_ROUNDS; round++) {
 		dmp_stream_unlock(ctx->stream);
 		err = dmp_reclaim_start(ctx);
 		if (!err && met) {
-			err = dmp_reclaim_for_limit(ctx, met, ctx->fit.len);
+			err = sheds++ < MAX_SHEDS ? dmp_reclaim_for_limit(ctx, met, ctx->fit.len) :
+						    -ENOSPC;
 			/* It can have no more pages, but those that it has may still serve. */
 			if (err == -ENOSPC && !ctx->met) {
 				dmp_reclaim_confine(ctx, met);
@@ -282,7 +293,9 @@ static struct dmp_block *take_from_index(struct dmp_alloc_ctx *ctx)
 		}
 		err = err ?: choose_and_reclaim(ctx, round && !met);
 		dmp_stream_lock_stale(ctx->stream);
+		gain = ctx->stream->gain;
 		block = err ? ERR_PTR(err) : claim_plan(ctx, &met);
+		forget_gain(ctx, gain);
 	}
 	return block ?: ERR_PTR(-ENOSPC);
 }
@@ -297,9 +310,9 @@ static bool never_fits(const struct dmp_alloc_ctx *ctx)
 	if (pool->settings.fixed)
 		most = pool->held.now;
 	else if (dmp_client_is_fixed(ctx->client))
-		most = min(data_race(l1->owned.count.bytes), pool->settings.limit);
+		most = min(dmp_peek(l1->owned.count.bytes), pool->settings.limit);
 	else
-		most = data_race(min(min3(pool->settings.limit, l1->pool.settings.limit,
+		most = dmp_peek(min(min3(pool->settings.limit, l1->pool.settings.limit,
 					  l1->account->limit), memory->size));
 	return ctx->total > most || (!ctx->granule && ctx->longest > memory->largest_segment);
 }
@@ -317,7 +330,7 @@ static bool is_near_limit(const struct dmp_alloc_ctx *ctx)
 	    READ_ONCE(ctx->client->over_limit))
 		return true;
 	return !dmp_client_is_fixed(ctx->client) &&
-	       data_race(l1->charged.now + pages > l1->pool.settings.limit ||
+	       dmp_peek(l1->charged.now + pages > l1->pool.settings.limit ||
 			 l1->account->charged + pages > l1->account->limit);
 }
 
@@ -374,14 +387,13 @@ void dmp_alloc_discard(struct dmp_stream *stream, struct list_head *built)
 	INIT_LIST_HEAD(built);
 }
 
-/* Gives back what an attempt took. A waiter's must wake neither itself nor another like it. */
+/* Gives back what an attempt took. */
 static void undo(struct dmp_alloc_ctx *ctx, struct list_head *built)
 {
 	u64 gain = ctx->stream->gain;
 
 	dmp_alloc_discard(ctx->stream, built);
-	if (dmp_alloc_is_waiting(ctx))
-		ctx->stream->gain = gain;
+	forget_gain(ctx, gain);
 }
 
 static int explain(struct dmp_alloc_ctx *ctx, bool never)

@@ -71,7 +71,7 @@ int dmp_block_spread(struct dmp_block *block, u32 more)
 	return 0;
 }
 
-struct devmempool_extent dmp_block_extent(const struct dmp_block *block,
+static struct devmempool_extent dmp_block_extent(const struct dmp_block *block,
 					  const struct dmp_memory *memory, u32 index)
 {
 	const struct dmp_span *span;

@@ -470,8 +470,6 @@ static inline void dmp_block_describe(const struct dmp_block *block,
 struct dmp_block_ext *dmp_block_get_ext(struct dmp_block *block);
 void dmp_block_ext_free(struct dmp_block_ext *ext);
 int dmp_block_spread(struct dmp_block *block, u32 more);
-struct devmempool_extent dmp_block_extent(const struct dmp_block *block,
-					  const struct dmp_memory *memory, u32 index);
 int dmp_block_add_use(struct dmp_block *block, struct dmp_timeline *timeline, u64 stream);
 int dmp_block_prepare(const struct dmp_block *block, struct dmp_memory *memory, bool zero);
 

@@ -128,7 +128,7 @@ void dmp_block_unexport(struct dmp_stream *stream, struct dmp_block *block);
 u64 dmp_stream_free_blocks(struct dmp_stream *stream, bool spare_imports);
 void dmp_block_transfer(struct dmp_block *block, struct dmp_stream *from, struct dmp_stream *to);
 
-bool dmp_stream_may_go_on(struct dmp_stream *stream, const struct dmp_block *block, u32 *steps);
+bool dmp_stream_may_go_on(struct dmp_stream *stream, u32 spans, u32 *steps);
 void dmp_pending_retire(struct dmp_stream *stream);
 void dmp_pending_catch_up(struct dmp_stream *stream);
 void dmp_pending_retire_shared(struct dmp_stream *stream);

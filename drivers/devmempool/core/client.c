@@ -143,7 +143,7 @@ struct dmp_stream *dmp_client_lock_settled(struct dmp_client *client, u64 id)
 }
 
 /* For dmp_for_each_stream(). */
-struct dmp_stream *dmp_client_step_stream(struct dmp_client *client, struct dmp_stream *prev)
+static struct dmp_stream *dmp_client_step_stream(struct dmp_client *client, struct dmp_stream *prev)
 {
 	unsigned long index, start = 0;
 	struct dmp_stream *stream;
@@ -157,6 +157,10 @@ struct dmp_stream *dmp_client_step_stream(struct dmp_client *client, struct dmp_
 			return stream;
 	return NULL;
 }
+
+/* Visits one's own live streams, each locked and refreshed. Unlock one to break out. */
+#define dmp_for_each_stream(stream, client) \
+	for ((stream) = NULL; ((stream) = dmp_client_step_stream(client, stream));)
 
 /**
  * dmp_client_owning() - look in the owner map
@@ -227,6 +231,7 @@ static void expire_idle(struct work_struct *work)
 	struct dmp_client *client = container_of(work, struct dmp_client, l1.expiry.work);
 	struct dmp_stream *stream;
 	unsigned long index;
+	u64 owned;
 
 	xa_for_each(&client->streams, index, stream) {
 		if (dmp_stream_is_apart(stream) || !dmp_stream_needs_drain(stream))
@@ -240,11 +245,12 @@ static void expire_idle(struct work_struct *work)
 		dmp_stream_leave(stream);
 		cond_resched();
 	}
-	dmp_l1_expire(&client->l1);
-	/* A peak that it no longer has the pages for is past. */
-	if (atomic64_read(&client->l1.hints.peak) > data_race(client->l1.charged.now))
-		dmp_hints_set_peak(&client->l1.hints, &client->region->crowd,
-				   data_race(client->l1.charged.now));
+	if (!dmp_l1_expire(&client->l1))
+		return;
+	/* A peak whose pages have gone unused is past. One whose pages others took may not be. */
+	owned = dmp_peek(client->l1.owned.count.bytes);
+	if (atomic64_read(&client->l1.hints.peak) > owned)
+		dmp_hints_set_peak(&client->l1.hints, &client->region->crowd, owned);
 }
 
 /*
@@ -559,6 +565,7 @@ static void stop_work(struct dmp_client *client)
 		xa_for_each(&client->streams, index, stream) {
 			any |= cancel_work_sync(&stream->timeline.signalled);
 			any |= cancel_delayed_work_sync(&stream->unmute);
+			any |= cancel_delayed_work_sync(&stream->poll);
 			cond_resched();
 		}
 	} while (any || delayed_work_pending(&client->l1.work));

@@ -61,6 +61,8 @@ enum dmp_stream_state {
  * @in_region: its place among the region's streams, from when it first has memory
  * @unsettled: its place among the region's unsettled ones; both under the region's lock
  * @unmute: arms it again, some time after it has stopped reporting its frees
+ * @poll: then reports for it, if it has gone quiet
+ * @unmuted_seq: @seq when it was armed again
  * @armed: a waiter wants to hear of its frees; set with no lock
  * @lock: guards what follows
  * @seq: odd while it is locked, for those who read a fixed stream without the lock
@@ -94,6 +96,8 @@ struct dmp_stream {
 	struct list_head in_region;
 	struct rb_node unsettled;
 	struct delayed_work unmute;
+	struct delayed_work poll;
+	unsigned int unmuted_seq;
 	bool armed;
 
 	struct rt_mutex lock;
@@ -175,7 +179,8 @@ static inline void dmp_stream_unlock(struct dmp_stream *stream)
 
 static inline bool dmp_stream_is_exempt(const struct dmp_stream *stream)
 {
-	return stream->exempt && stream->exempt_seq == READ_ONCE(stream->region->waiters.seq);
+	return READ_ONCE(stream->exempt) &&
+	       stream->exempt_seq == READ_ONCE(stream->region->waiters.seq);
 }
 
 /* Whether a waiter has captured part of @span, so that the stream should look elsewhere first. */
@@ -390,7 +395,6 @@ struct dmp_client *dmp_client_find(struct dmp_region *region, const struct dmp_v
 				   u64 id);
 u64 dmp_client_last_id(void);
 struct dmp_client *dmp_client_step(struct dmp_region *region, struct dmp_client *prev, u64 last);
-struct dmp_stream *dmp_client_step_stream(struct dmp_client *client, struct dmp_stream *prev);
 struct dmp_client *dmp_client_owning(struct dmp_region *region, struct dmp_range *range);
 int dmp_client_drain(struct dmp_client *client, bool visitor);
 int dmp_client_recycle(struct dmp_client *client, bool visitor, u64 keep, u64 *bytes);
@@ -414,10 +418,6 @@ static inline void dmp_client_wake(struct dmp_client *client)
 #define dmp_for_each_client(client, region)					\
 	for (u64 last_ = ((client) = NULL, dmp_client_last_id());		\
 	     ((client) = dmp_client_step(region, client, last_));)
-
-/* Visits one's own live streams, each locked and refreshed. Unlock one to break out. */
-#define dmp_for_each_stream(stream, client) \
-	for ((stream) = NULL; ((stream) = dmp_client_step_stream(client, stream));)
 
 extern unsigned int dmp_grace_ms;
 void dmp_client_end(struct dmp_client *client);

@@ -111,8 +111,8 @@ static void yield_unless_visited(const struct dmp_stream *stream)
 		cond_resched();
 }
 
-/* Counts @block in a walk. A visitor stops after a few spans, and leaves the rest overdue. */
-bool dmp_stream_may_go_on(struct dmp_stream *stream, const struct dmp_block *block, u32 *steps)
+/* Counts a block in a walk. A visitor stops after a few spans, and leaves the rest overdue. */
+bool dmp_stream_may_go_on(struct dmp_stream *stream, u32 spans, u32 *steps)
 {
 	yield_unless_visited(stream);
 	if (likely(!stream->visited))
@@ -121,7 +121,7 @@ bool dmp_stream_may_go_on(struct dmp_stream *stream, const struct dmp_block *blo
 		stream->pending.overdue = true;
 		return false;
 	}
-	*steps += max(dmp_block_nr_spans(block), 1U);
+	*steps += max(spans, 1U);
 	return true;
 }
 
@@ -319,7 +319,7 @@ void dmp_pending_retire(struct dmp_stream *stream)
 
 	lockdep_assert_held(&stream->lock);
 	while ((block = pending_tree_due(&stream->pending.own, completed)) &&
-	       dmp_stream_may_go_on(stream, block, &steps)) {
+	       dmp_stream_may_go_on(stream, dmp_block_nr_spans(block), &steps)) {
 		dequeue(&stream->pending, block);
 		make_idle(stream, block);
 	}
@@ -348,11 +348,12 @@ static u64 retire_shared_from(struct dmp_stream *stream, u64 id, unsigned int bu
 
 	lockdep_assert_held(&stream->lock);
 	while ((block = first_shared(&stream->pending, id))) {
+		bool over = use_is_over(awaited_use(block));
 		u64 stamp;
 
-		if (!dmp_stream_may_go_on(stream, block, &steps))
+		if (!dmp_stream_may_go_on(stream, over ? dmp_block_nr_spans(block) : 0, &steps))
 			return id;
-		if (!use_is_over(awaited_use(block))) {
+		if (!over) {
 			if (!busy--)
 				return id;
 			id = awaited_use(block)->stream + 1;

@@ -188,11 +188,11 @@ static unsigned int spans_to_copy(const struct dmp_holes *holes, const struct dm
 	u64 spans = 0;
 
 	if (READ_ONCE(l1->quarantine))
-		return stream->index ? 0 : min_t(u64, data_race(l1->owned.count.spans), MAX_COPIED);
+		return stream->index ? 0 : min_t(u64, dmp_peek(l1->owned.count.spans), MAX_COPIED);
 	if (holes->query.sources & DMP_CACHED)
-		spans += data_race(stream->pool.idle.count.spans);
+		spans += dmp_peek(stream->pool.idle.count.spans);
 	if (holes->query.sources & (DMP_MOVING | DMP_PENDING))
-		spans += data_race(stream->pending.nr_spans);
+		spans += dmp_peek(stream->pending.nr_spans);
 	return min_t(u64, spans, MAX_COPIED);
 }
 
@@ -383,9 +383,9 @@ static void add_near_misses(struct dmp_holes *holes)
 	u64 want = holes->query.fit.len, runs, left, len;
 	struct dmp_range at = {};
 
-	if (!pages || !holes->l1 || !data_race(dmp_l1_fragments(holes->l1)))
+	if (!pages || !holes->l1 || !dmp_peek(dmp_l1_fragments(holes->l1)))
 		return;
-	runs = data_race(holes->l1->owned.count.spans);
+	runs = dmp_peek(holes->l1->owned.count.spans);
 	len = add_next_longest(holes, pages, &at);
 	left = len + 2 * PAGE_SIZE > want ? runs : min_t(u64, runs, MAX_NEAR_TIES);
 	want = min(want, len);

@@ -204,7 +204,7 @@ void dmp_stream_delist(struct dmp_stream *stream)
 
 static bool has_unread_frees(const struct dmp_stream *stream)
 {
-	return READ_ONCE(stream->timeline.page->tail) != data_race(stream->head);
+	return READ_ONCE(stream->timeline.page->tail) != dmp_peek(stream->head);
 }
 
 /* What a glance shows of most streams. Every instruction here is paid once for each of them. */
@@ -224,11 +224,11 @@ bool dmp_stream_needs_drain(const struct dmp_stream *stream)
 
 	if (dmp_stream_is_fixed(stream) || is_settled(stream))
 		return false;
-	if (READ_ONCE(stream->state) == DMP_STREAM_DIRTY || data_race(pending->shared_bytes))
+	if (READ_ONCE(stream->state) == DMP_STREAM_DIRTY || dmp_peek(pending->shared_bytes))
 		return true;
 	if (READ_ONCE(timeline->detached))
-		return data_race(timeline->nr_fences);
-	return has_unread_frees(stream) || data_race(timeline->nr_fences) ||
+		return dmp_peek(timeline->nr_fences);
+	return has_unread_frees(stream) || dmp_peek(timeline->nr_fences) ||
 	       dmp_shared_read(&timeline->page->completed) > dmp_timeline_completed(timeline);
 }
 

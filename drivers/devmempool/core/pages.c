@@ -349,8 +349,8 @@ static void mark_young(struct dmp_l1 *l1, u64 start, u64 end)
 	bitmap_set(l1->freed_in[0], first, ((offset + (end - start) - 1) >> shift) - first + 1);
 }
 
-/* Revokes the idle pages of the zones in which nothing has become idle for two periods. */
-void dmp_l1_expire(struct dmp_l1 *l1)
+/* Revokes the idle pages of zones that have gained none for two periods. Returns their bytes. */
+u64 dmp_l1_expire(struct dmp_l1 *l1)
 {
 	const struct dmp_memory *memory = &l1->region->memory;
 	unsigned int shift = zone_shift(memory), first, end;
@@ -372,6 +372,7 @@ void dmp_l1_expire(struct dmp_l1 *l1)
 		dmp_l1_revoke_range(l1, false, dmp_memory_address(memory, (u64)first << shift),
 				    dmp_memory_address(memory, last) + 1, &bytes);
 	}
+	return bytes;
 }
 
 /* The whole pages of an idle span that [start, end), which is part of it, has a byte of. */
@@ -697,13 +698,13 @@ int dmp_l1_scrub(struct dmp_l1 *l1, bool visitor, u64 start, u64 end)
 /* Likewise for the pages whose pins have ended. Nothing tells of that, so we look. */
 int dmp_l1_scrub_pinned(struct dmp_l1 *l1, bool visitor)
 {
-	u64 before = data_race(l1->pinned.count.bytes), gain;
+	u64 before = dmp_peek(l1->pinned.count.bytes), gain;
 	int err;
 
 	if (!before)
 		return 0;
 	err = scrub_set(l1, visitor, &l1->pinned, 0, U64_MAX);
-	gain = dmp_room(before, data_race(l1->pinned.count.bytes));
+	gain = dmp_room(before, dmp_peek(l1->pinned.count.bytes));
 	if (gain) {
 		dmp_waiters_wake_own(&l1->region->waiters, l1->client, l1->account);
 		dmp_l1_sync(l1, visitor, gain);

@@ -173,7 +173,7 @@ int dmp_l1_restock(struct dmp_l1 *l1);
 int dmp_l1_revoke_range(struct dmp_l1 *l1, bool visitor, u64 start, u64 end, u64 *bytes);
 int dmp_l1_scrub(struct dmp_l1 *l1, bool visitor, u64 start, u64 end);
 int dmp_l1_scrub_pinned(struct dmp_l1 *l1, bool visitor);
-void dmp_l1_expire(struct dmp_l1 *l1);
+u64 dmp_l1_expire(struct dmp_l1 *l1);
 void dmp_l1_set_quarantine(struct dmp_l1 *l1, enum devmempool_state state);
 enum devmempool_bound dmp_l1_over_limit(struct dmp_l1 *l1, bool *flag);
 

@@ -12,6 +12,8 @@
 #define DRAIN_STEPS	(DMP_MAX_BLOCKS / DRAIN_SPANS)
 /* How often a fixed stream is read before a torn result is taken. */
 #define READ_TRIES	100
+/* A stream that makes no call for this many jiffies after it is unmuted is polled. */
+#define QUIET_FOR	2
 
 static void lock_l1(struct dmp_stream *stream)
 {
@@ -233,9 +235,10 @@ void dmp_ring_read(struct dmp_stream *stream, u32 tail)
 			dmp_block_retire(stream, block, max(block->stamp, point));
 			run = extend_run(stream, run, block->span);
 			dmp_block_delete(stream, block);
-		} else if (unlikely(!block->span) && !dmp_stream_may_go_on(stream, block, &steps)) {
-			break;
 		} else {
+			if (unlikely(!block->span) &&
+			    !dmp_stream_may_go_on(stream, dmp_block_nr_spans(block), &steps))
+				break;
 			dmp_block_put(stream, block,
 				      min(point, dmp_timeline_submitted(&stream->timeline)));
 		}
@@ -281,7 +284,7 @@ static bool strike(struct dmp_stream *stream)
 {
 	struct dmp_waiters *waiters = &stream->region->waiters;
 	unsigned int epoch = READ_ONCE(waiters->epoch);
-	unsigned long delay;
+	unsigned long delay, until;
 
 	if (stream->epoch != epoch) {
 		stream->epoch = epoch;
@@ -291,9 +294,10 @@ static bool strike(struct dmp_stream *stream)
 	delay = min_t(unsigned long, 2UL << stream->strikes, HZ);
 	if (queue_delayed_work(dmp_workqueue, &stream->unmute, delay)) {
 		stream->strikes += delay < HZ;
-		if (time_after(jiffies + delay + 1, READ_ONCE(waiters->muted_until)) ||
+		until = jiffies + delay + QUIET_FOR + 1;
+		if (time_after(until, READ_ONCE(waiters->muted_until)) ||
 		    time_before(jiffies + 2 * HZ, READ_ONCE(waiters->muted_until)))
-			WRITE_ONCE(waiters->muted_until, jiffies + delay + 1);
+			WRITE_ONCE(waiters->muted_until, until);
 	}
 	return true;
 }
@@ -302,7 +306,7 @@ static bool strike(struct dmp_stream *stream)
 void dmp_stream_intruded(struct dmp_stream *stream)
 {
 	lockdep_assert_held(&stream->lock);
-	stream->exempt = strike(stream);
+	WRITE_ONCE(stream->exempt, strike(stream));
 	stream->exempt_seq = READ_ONCE(stream->region->waiters.seq);
 }
 
@@ -310,13 +314,30 @@ static void on_unmute(struct work_struct *work)
 {
 	struct dmp_stream *stream = container_of(work, struct dmp_stream, unmute.work);
 
+	WRITE_ONCE(stream->exempt, false);
 	dmp_stream_rearm(stream);
 	/* Pairs with userspace's barrier between writing the page and reading its listeners. */
 	smp_mb();
-	if (dmp_stream_is_fixed(stream))
+	if (!READ_ONCE(stream->armed))
+		return;
+	if (!dmp_stream_is_fixed(stream)) {
+		WRITE_ONCE(stream->unmuted_seq, raw_read_seqcount(&stream->seq));
+		queue_delayed_work(dmp_workqueue, &stream->poll, QUIET_FOR);
+	} else if (READ_ONCE(stream->timeline.awaited)) {
+		/* What it has completed meanwhile may have freed other streams' blocks. */
+		dmp_waiters_wake_all(&stream->region->waiters);
+	}
+}
+
+/* A stream in use has reported by itself what it freed while muted, and must not wait for us. */
+static void on_poll(struct work_struct *work)
+{
+	struct dmp_stream *stream = container_of(work, struct dmp_stream, poll.work);
+
+	if (raw_read_seqcount(&stream->seq) != READ_ONCE(stream->unmuted_seq) ||
+	    dmp_stream_is_fixed(stream))
 		return;
 	dmp_stream_lock(stream);
-	stream->exempt = false;
 	dmp_stream_unlock(stream);
 }
 
@@ -394,6 +415,7 @@ struct dmp_stream *dmp_stream_new(struct dmp_client *client)
 	INIT_LIST_HEAD(&stream->in_region);
 	RB_CLEAR_NODE(&stream->unsettled);
 	INIT_DELAYED_WORK(&stream->unmute, on_unmute);
+	INIT_DELAYED_WORK(&stream->poll, on_poll);
 	rt_mutex_init(&stream->lock);
 	seqcount_init(&stream->seq);
 	INIT_LIST_HEAD(&stream->blocks);
@@ -478,8 +500,8 @@ bool dmp_stream_lock_live(struct dmp_stream *stream)
 	return true;
 }
 
-/* Like dmp_stream_lock_live(), for any client. A visitor may have to leave some blocks overdue. */
-void dmp_stream_visit(struct dmp_stream *stream, bool visitor)
+/* With @again, goes on from where the caller's last visit had to stop. */
+static void visit(struct dmp_stream *stream, bool visitor, bool again)
 {
 	bool resumes;
 
@@ -488,9 +510,17 @@ void dmp_stream_visit(struct dmp_stream *stream, bool visitor)
 	if (dmp_stream_id(stream) == DMP_NO_STREAM)
 		return;
 	resumes = stream->pending.overdue;
+	if (resumes && !again)
+		stream->pending.next_awaited = 0;
 	dmp_stream_refresh(stream);
 	if (!resumes && !stream->pending.overdue)
 		dmp_pending_retire_shared(stream);
+}
+
+/* Like dmp_stream_lock_live(), for any client. A visitor may have to leave some blocks overdue. */
+void dmp_stream_visit(struct dmp_stream *stream, bool visitor)
+{
+	visit(stream, visitor, false);
 }
 
 /* Unlocks, and notes what the stream has, so that a poll can pass over it without its lock. */
@@ -523,7 +553,7 @@ int dmp_stream_drain(struct dmp_stream *stream, bool visitor)
 	for (steps = 0; steps < DRAIN_STEPS && !err; steps++) {
 		bool done;
 
-		dmp_stream_visit(stream, visitor);
+		visit(stream, visitor, steps);
 		if (dmp_pool_surplus(pool, 0)) {
 			dmp_l2_sample(stream);
 			lock_l1(stream);
@@ -547,7 +577,7 @@ static bool read_locked(struct dmp_reader *reader)
 	unsigned int steps = DRAIN_STEPS;
 
 	for (;;) {
-		dmp_stream_visit(stream, reader->visitor);
+		visit(stream, reader->visitor, steps < DRAIN_STEPS);
 		if (!stream->pending.overdue || !--steps || fatal_signal_pending(current))
 			break;
 		dmp_stream_leave(stream);

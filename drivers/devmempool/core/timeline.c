@@ -190,7 +190,7 @@ u64 dmp_timeline_stalled_ms(const struct dmp_timeline *timeline)
 /* Whether it has completed a point lately, so that its pending memory is worth waiting for. */
 bool dmp_timeline_is_moving(const struct dmp_timeline *timeline)
 {
-	return timeline->progress_at > get_jiffies_64() - MOVING_FOR;
+	return time_before64(get_jiffies_64(), timeline->progress_at + MOVING_FOR);
 }
 
 u64 dmp_timeline_peek_submitted(const struct dmp_timeline *timeline)

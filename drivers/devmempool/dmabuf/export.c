@@ -21,6 +21,7 @@ struct dmp_export {
 	u32 count;
 	u64 len;
 	bool read_only;
+	pid_t exporter;
 	/* Guards mappings. */
 	struct mutex lock;
 	struct list_head mappings;
@@ -346,7 +347,7 @@ static void export_release(struct dma_buf *dmabuf)
 
 	/* A fixed stream must not wait for an importer that is short of CPU. */
 	if (dmp_stream_is_fixed(READ_ONCE(export->block->stream)) &&
-	    task_tgid(current) != export->client->who.pid)
+	    task_tgid_nr(current) != export->exporter)
 		queue_work(dmp_workqueue, &export->end);
 	else
 		end_export(&export->end);
@@ -416,6 +417,7 @@ static struct dmp_export *start_export(struct dmp_client *client, u64 handle, bo
 	export->client = client;
 	export->memory = &client->region->memory;
 	export->read_only = read_only;
+	export->exporter = task_tgid_nr(current);
 	mutex_init(&export->lock);
 	INIT_WORK(&export->end, end_export);
 	INIT_LIST_HEAD(&export->mappings);

@@ -163,7 +163,7 @@ static u64 idle_at(const struct dmp_spanset *region, u64 address)
 #define set_hint(hint, value) do {			\
 	typeof(hint) value_ = (value);			\
 							\
-	if (data_race(hint) != value_)			\
+	if (dmp_peek(hint) != value_)			\
 		WRITE_ONCE(hint, value_);		\
 } while (0)
 

@@ -235,7 +235,7 @@ static inline bool dmp_avoid_overlaps(const struct dmp_avoid *avoid, u64 start, 
 	unsigned int i = READ_ONCE(avoid->count);
 
 	while (unlikely(i--))
-		if (data_race(avoid->at[i].start < end && start < avoid->at[i].end))
+		if (dmp_peek(avoid->at[i].start < end && start < avoid->at[i].end))
 			return true;
 	return false;
 }

@@ -11,6 +11,9 @@
 /* Addresses stay below this, so that rounding one up to any power of two cannot wrap. */
 #define DMP_ADDRESS_END	(1ULL << 63)
 
+/* Reads without the lock. The result may be stale or torn, so it must only guide or be reported. */
+#define dmp_peek(expr)	data_race(expr)
+
 /**
  * struct dmp_span - a run of addresses
  * @start: its first address

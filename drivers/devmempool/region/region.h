@@ -181,6 +181,7 @@ struct dmp_waiter {
 	enum devmempool_bound bound;
 	bool sleeps;
 	bool woken;
+
 	struct_group(need,
 		u64 total;
 		struct dmp_fit fit;

@@ -131,7 +131,7 @@ static void set_capture(struct dmp_waiters *waiters, struct dmp_waiter *waiter,
 
 /* Captures idle pages for a waiter, so that they are still there once it gets a CPU. */
 static bool hand_off(struct dmp_waiters *waiters, struct dmp_waiter *waiter,
-		     const struct dmp_spanset *index)
+		     const struct dmp_spanset *index, u64 gain)
 {
 	struct dmp_fit fit = waiter->fit;
 	struct dmp_avoid ready, all;
@@ -140,8 +140,9 @@ static bool hand_off(struct dmp_waiters *waiters, struct dmp_waiter *waiter,
 	list_captures(waiters, waiter, false, &ready, &all);
 	fit.avoid = &all;
 	if (!dmp_place_find(index, &fit, &hole)) {
+		/* It may yet be refused a place in another's capture, so only a free is cause. */
 		fit.avoid = &ready;
-		if (!dmp_place_find(index, &fit, &hole))
+		if (!gain || !dmp_place_find(index, &fit, &hole))
 			return false;
 	}
 	hole.start = dmp_place_within(hole.start, hole.end, &fit);
@@ -179,7 +180,7 @@ void dmp_waiters_offer(struct dmp_waiters *waiters, const struct dmp_spanset *in
 		if (!served && searches && waiter->fit.len &&
 		    waiter->fit.len <= min(largest, bytes)) {
 			searches--;
-			served = hand_off(waiters, waiter, index);
+			served = hand_off(waiters, waiter, index, gain);
 		}
 		if (served || (gain && bytes >= waiter->min_bytes && largest >= waiter->min_span)) {
 			bytes = dmp_room(bytes, waiter->total);

@@ -129,7 +129,7 @@ static bool find_block(struct dmp_client *client, const struct dmp_client *self,
 		const struct dmp_block *page = xa_load(&client->handles.pages, index);
 		u64 seen = 0;
 
-		for (slot = 0; slot < DMP_PAGE_BLOCKS; slot++) {
+		for (slot = 0; page && slot < DMP_PAGE_BLOCKS; slot++) {
 			struct dmp_stream *stream = READ_ONCE(page[slot].stream);
 
 			/* Of another client's fixed stream, the report has only its range. */
@@ -232,13 +232,14 @@ static void search_side(struct dmp_failures *failures, u64 serial, bool after,
 static void search_on(struct work_struct *work)
 {
 	struct dmp_failures *failures = container_of(work, struct dmp_failures, search.work);
+	const struct dmp_hole_query query = { .pages = &failures->region->index };
 	struct dmp_holes *holes = kmalloc(sizeof(*holes), GFP_KERNEL);
-	u64 serial = data_race(failures->to_search);
+	u64 serial = dmp_peek(failures->to_search);
 
 	if (!holes)
 		return;
 	dmp_holes_init(holes, failures->region);
-	if (!dmp_holes_find(holes, &(struct dmp_hole_query){ .pages = &failures->region->index })) {
+	if (!dmp_holes_find(holes, &query)) {
 		search_side(failures, serial, false, holes);
 		search_side(failures, serial, true, holes);
 	}
@@ -257,7 +258,7 @@ static void note_laggard(struct failure *failure, const struct dmp_stream *strea
 		.stream = dmp_stream_id(stream),
 		.submitted = dmp_timeline_submitted(&stream->timeline),
 		.completed = dmp_timeline_completed(&stream->timeline),
-		.stalled_ms = data_race(dmp_timeline_stalled_ms(&stream->timeline)),
+		.stalled_ms = dmp_peek(dmp_timeline_stalled_ms(&stream->timeline)),
 		.pending = pending,
 	};
 	dmp_identity_copy(&failure->laggards[LAST], &stream->client->who);
@@ -270,12 +271,12 @@ static void note_laggard(struct failure *failure, const struct dmp_stream *strea
 /* Adds what a stream has beside live blocks to @bytes, and returns how much is pending. */
 static u64 add_stream(const struct dmp_stream *stream, u64 *bytes)
 {
-	u64 pending = data_race(stream->pending.own_bytes + stream->pending.shared_bytes);
+	u64 pending = dmp_peek(stream->pending.own_bytes + stream->pending.shared_bytes);
 
 	bytes[DEVMEMPOOL_STATE_PENDING] += pending;
-	bytes[DEVMEMPOOL_STATE_EXPORTED] += data_race(stream->pending.exported_bytes);
+	bytes[DEVMEMPOOL_STATE_EXPORTED] += dmp_peek(stream->pending.exported_bytes);
 	bytes[dmp_stream_is_fixed(stream) ? DEVMEMPOOL_STATE_FIXED : DEVMEMPOOL_STATE_CACHED] +=
-		data_race(dmp_pool_idle(&stream->pool));
+		dmp_peek(dmp_pool_idle(&stream->pool));
 	return pending;
 }
 

@@ -70,7 +70,7 @@ bool dmp_block_range(const struct dmp_reader *reader, const struct dmp_block *li
 
 	if (READ_ONCE(live->stream) != stream)
 		return false;
-	block = data_race(*live);
+	block = dmp_peek(*live);
 	if (block.state == DMP_BLOCK_BUILDING || (block.ext && !follow(reader, &ext, block.ext)) ||
 	    (ext.member.session && !follow(reader, &session, &ext.member.session->id)) ||
 	    !find_extent(reader, &block, &ext, index, &extent) || !dmp_reader_valid(reader))

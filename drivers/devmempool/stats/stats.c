@@ -18,12 +18,12 @@ static void add_idle(struct devmempool_figures *stats, const struct dmp_pool *po
 /* The mean of the longest layer, which is exact if that has one span, and follows no pointer. */
 static u64 guess_largest(const struct dmp_layers *layers)
 {
-	u64 filled = data_race(layers->filled);
+	u64 filled = dmp_peek(layers->filled);
 	struct dmp_count top;
 
 	if (!filled)
 		return 0;
-	top = data_race(layers->layer[fls64(filled) - 1].count);
+	top = dmp_peek(layers->layer[fls64(filled) - 1].count);
 	return top.spans ? div64_u64(top.bytes, top.spans) : 0;
 }
 
@@ -73,7 +73,7 @@ static void add_part(struct devmempool_figures *sum, const struct devmempool_fig
  * only if memory moved between two pools while they were counted in turn, and
  * what moves is idle.
  */
-void dmp_stats_reconcile(u64 bytes[DEVMEMPOOL_STATES], u64 held)
+static void dmp_stats_reconcile(u64 bytes[DEVMEMPOOL_STATES], u64 held)
 {
 	unsigned int i;
 

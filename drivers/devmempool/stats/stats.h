@@ -16,7 +16,6 @@ void dmp_region_count(struct dmp_region *region, const struct dmp_client *self,
 		      struct devmempool_figures *stats);
 int dmp_region_stats(struct dmp_region *region, const struct dmp_client *self,
 		     struct devmempool_figures *stats);
-void dmp_stats_reconcile(u64 bytes[DEVMEMPOOL_STATES], u64 held);
 
 bool dmp_block_range(const struct dmp_reader *reader, const struct dmp_block *live, u32 index,
 		     struct devmempool_range_entry *entry);
