@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* An allocation that follows one free on the shared page, and may take over its block. */
+/* An allocation that follows one free on the shared page, and may get its memory. */
 #include "support/rig.h"
 
 static int set_up(struct kunit *test)

@@ -9,6 +9,7 @@
 #include <linux/mm.h>
 #include <linux/module.h>
 #include <linux/rculist.h>
+#include <linux/string.h>
 #include <linux/swiotlb.h>
 
 #ifdef CONFIG_X86
@@ -43,6 +44,16 @@ static inline void vm_flags_mod(struct vm_area_struct *vma, unsigned long set, u
 #define dma_buf_map_attachment_unlocked		dma_buf_map_attachment
 #define dma_buf_unmap_attachment_unlocked	dma_buf_unmap_attachment
 #endif
+
+/* The core exports no call for this. With no memory, the dma-buf stays nameless. */
+static inline void dmp_dma_buf_set_name(struct dma_buf *dmabuf, const char *name)
+{
+	const char *copy = kstrdup(name, GFP_KERNEL_ACCOUNT);
+
+	spin_lock(&dmabuf->name_lock);
+	dmabuf->name = copy;
+	spin_unlock(&dmabuf->name_lock);
+}
 
 /* What a platform driver's .remove returns. .remove_new would not do: it came only in 6.1.30. */
 #ifdef DMP_HAVE_VOID_PLATFORM_REMOVE

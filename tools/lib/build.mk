@@ -29,7 +29,7 @@ $(O)/lib/libdevmempool.so: $(O)/lib/$(LIBRARY_SONAME)
 	$(Q)ln -sf $(<F) $@
 
 # Each file may use only those before it.
-LIBRARY_ORDER := error mapping table stream block alloc arena pointer stats client
+LIBRARY_ORDER := error checker mapping table lease stream block alloc arena pointer stats client
 PYTHON_ORDER := _abi _errors _reports _library _lifetime _memory _client __init__
 
 .PHONY: lib-order
@@ -48,7 +48,7 @@ $(O)/man/libdevmempool.3: tools/lib/devmempool.h tools/lib/manual.awk tools/pack
 		-f tools/lib/manual.awk $<
 
 # tests/shim.c stands between the library and these functions of libc.
-LIBRARY_TEST_WRAPS := ioctl mmap64 malloc calloc aligned_alloc tsearch
+LIBRARY_TEST_WRAPS := ioctl mmap64 malloc calloc aligned_alloc tsearch pthread_mutex_lock
 
 TEST_TOOLS += $(O)/tests/libdevmempool_test
 
@@ -59,3 +59,9 @@ $(O)/tests/libdevmempool_test: private DMP_LDFLAGS += $(LIBRARY_TEST_WRAPS:%=-Wl
 $(O)/tests/libdevmempool_test: $(call objects,$(wildcard tools/lib/tests/*.c)) \
 		$(O)/obj/tools/selftests/harness.a $(LIBRARY)
 	$(LINK)
+
+# For tests/checkers.sh: one program with ASan and without, on the shared library as it is.
+$(O)/tests/checked_asan: private DMP_CFLAGS += -fsanitize=address
+$(O)/tests/checked $(O)/tests/checked_asan: tools/lib/tests/checked/main.c $(O)/lib/libdevmempool.so
+	$(call say,CC)
+	$(Q)$(CC) $(DMP_CFLAGS) -g -o $@ $^ -Wl,-rpath,'$$ORIGIN/../lib'

@@ -73,8 +73,10 @@ extern "C" {
  * DOC: Environment
  *
  * DEVMEMPOOL_REGION names the region that dmp_open() takes by default.
- * DEVMEMPOOL_NO_SHARED_PAGE=1 makes every free, submit and complete a system
- * call. A set-user-ID program ignores both.
+ * DEVMEMPOOL_NO_SHARED_PAGE=1 makes every allocation, free, submit and complete
+ * a system call. DEVMEMPOOL_LEASE=never does that for allocations alone, and
+ * DEVMEMPOOL_LEASE=always asks for a lease even where none has paid its way, for
+ * tests. A set-user-ID program ignores them all.
  */
 
 /**
@@ -159,16 +161,18 @@ const char *dmp_reason_name(unsigned int reason);
 
 /**
  * enum dmp_open_flags - flags of dmp_open_with()
- * @DMP_OPEN_NO_SHARED_PAGE: free, submit and complete by system call. The environment variable
- *	DEVMEMPOOL_NO_SHARED_PAGE=1 does the same
+ * @DMP_OPEN_NO_SHARED_PAGE: allocate, free, submit and complete by system call. The environment
+ *	variable DEVMEMPOOL_NO_SHARED_PAGE=1 does the same
  * @DMP_OPEN_NO_MAP: do not map the region, so that blocks have no CPU pointers
  * @DMP_OPEN_MAP_BLOCKS: map each block by itself, and never the whole region. This is slower, but
  *	a later mlockall(MCL_CURRENT) then counts only the live blocks against RLIMIT_MEMLOCK
+ * @DMP_OPEN_NO_LEASE: let the module place every block, with a system call for each
  */
 enum dmp_open_flags {
 	DMP_OPEN_NO_SHARED_PAGE = 1 << 0,
 	DMP_OPEN_NO_MAP = 1 << 1,
 	DMP_OPEN_MAP_BLOCKS = 1 << 2,
+	DMP_OPEN_NO_LEASE = 1 << 3,
 };
 
 /**
@@ -442,6 +446,17 @@ int dmp_set_setting(struct dmp_stream *stream, unsigned int setting, uint64_t va
 int dmp_get_setting(struct dmp_stream *stream, unsigned int setting, uint64_t *value);
 
 /**
+ * dmp_set_label() - label a stream's blocks, old and new, that have no label of their own
+ * @stream: a stream, or dmp_client_stream()
+ * @label: the label, as in struct dmp_options; NULL for none
+ *
+ * Unlike a label for each block, this costs an allocation nothing.
+ *
+ * Return: 0, or a negative errno.
+ */
+int dmp_set_label(struct dmp_stream *stream, const char *label);
+
+/**
  * dmp_fix() - take memory once, up front, and never grow, shrink or lose it
  * @stream: a stream, or dmp_client_stream() for the whole client
  * @size: the bytes to take, in one span; rounded up to pages
@@ -635,7 +650,8 @@ enum dmp_alloc_flags {
  * @deadline: wait until then for pending frees; see dmp_deadline()
  * @session: an id for dmp_session_free(), other than 0
  * @granule: an expandable block is backed in multiples of this multiple of the page size
- * @label: shown in reports; shorter than DMP_LABEL_SIZE
+ * @label: shown in reports, and the name of its dma-bufs. One that does not fit in DMP_LABEL_SIZE
+ *	loses its start, to a "~"
  * @max_extents: the most extents of an expandable or scattered block, or backing blocks of an arena
  * @reserved: must be 0
  */
@@ -656,8 +672,10 @@ struct dmp_options {
  * @flags: enum dmp_alloc_flags
  * @block: the result
  *
- * One system call, which never waits for the device. No queued work can still be
- * using the memory, unless DMP_DEVICE_ONLY allows that.
+ * It never waits for the device. No queued work can still be using the memory,
+ * unless DMP_DEVICE_ONLY allows that. A stream in steady use has a lease on some
+ * memory, and then needs no system call for a block that has no label, session,
+ * DMP_ZERO, DMP_EXPORTABLE or alignment above its unit.
  *
  * Return: 0, or a negative errno. For lack of memory that is -EAGAIN, -ENOBUFS,
  * -EDQUOT or -ENOSPC, and dmp_last_failure() has the largest span to be had.
@@ -679,7 +697,7 @@ int dmp_alloc_with(struct dmp_stream *stream, uint64_t size, unsigned int flags,
 		   const struct dmp_options *options, struct dmp_block *block);
 
 /**
- * dmp_alloc_batch() - allocate many blocks in one system call, all of them or none
+ * dmp_alloc_batch() - allocate many blocks at once, all of them or none
  * @stream: the stream that will use them
  * @sizes: the bytes of each
  * @count: how many, from 1 to the max_batch of struct dmp_info
@@ -1082,7 +1100,8 @@ int dmp_import(struct dmp_stream *stream, int dmabuf, unsigned int flags,
  * @block: its block or arena; may be NULL
  * @dev: the device address of that very byte; may be NULL
  *
- * The first call of a pool to take a pointer builds an index. From then on a
+ * A pointer that dmp_malloc() or its like returned is found with no lock. The
+ * first call of a pool to take any other pointer builds an index. From then on a
  * lookup, an allocation and a free each take the pool's lock and logarithmic time.
  *
  * Return: 0, or a negative errno: -ENOENT for a pointer from elsewhere.
@@ -1109,6 +1128,18 @@ int dmp_sync_pointer(struct dmp_pool *pool, const void *pointer, size_t length,
  * Return: the pointer; or NULL, as for dmp_alloc(), or with EOPNOTSUPP where nothing is mapped.
  */
 void *dmp_malloc(struct dmp_stream *stream, size_t size);
+
+/**
+ * dmp_malloc_with() - allocate a block with flags or options, and return only its pointer
+ * @stream: the stream that will use it
+ * @size: its bytes; 0 gives the smallest block
+ * @flags: enum dmp_alloc_flags
+ * @options: a label, a deadline and so on; or NULL
+ *
+ * Return: as dmp_malloc(), and as dmp_alloc_with().
+ */
+void *dmp_malloc_with(struct dmp_stream *stream, size_t size, unsigned int flags,
+		      const struct dmp_options *options);
 
 /**
  * dmp_calloc() - allocate a zeroed array, and return only its pointer

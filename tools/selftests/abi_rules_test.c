@@ -54,6 +54,7 @@ static const struct command commands[] = {
 	PADDED(LIMIT, OBSERVERS),
 	COMMAND(RELEASE, OBSERVERS | REPLIES),
 	COMMAND(RECLAIM, OBSERVERS | REPLIES),
+	COMMAND(LEASE, REPLIES, offsetof(struct ARG_LEASE, ranges[1].reserved)),
 	PADDED(REGION_CREATE, CONTROL),
 	COMMAND(REGION_DESTROY, CONTROL),
 };
@@ -105,6 +106,7 @@ static void set_argument(struct attempt *try, uint64_t busy, uint64_t empty)
 	     .entry_size = sizeof(*try->segments));
 	CASE(RECORD, .capacity = 16);
 	CASE(LIMIT, .uid = ALICE, .limit = SIZE);
+	CASE(LEASE, .flags = DEVMEMPOOL_LEASE_NEW, .stream = empty, .length = 512, .entries = 1);
 	CASE(REGION_CREATE, .length = PAGE, .backing = DEVMEMPOOL_BACKING_DEVICE, .name = "made");
 	CASE(REGION_DESTROY, .name = "doomed");
 	default:
@@ -176,10 +178,22 @@ static void on_every_command(void (*test)(struct attempt *try))
 	TEST(id) { on_every_command(id); }				\
 	static void id(struct attempt *try)
 
+/* The size of its argument in the release that added it. */
+static uint32_t first_size(const struct command *command)
+{
+	switch (command->number) {
+	case DEVMEMPOOL_IOC_ALLOC:
+		return DEVMEMPOOL_ALLOC_SIZE_MIN;
+	case DEVMEMPOOL_IOC_CONFIGURE:
+		return offsetof(struct ARG_CONFIGURE, label);
+	default:
+		return command->size;
+	}
+}
+
 EVERY_COMMAND(a_struct_shorter_than_any_releases_is_refused)
 {
-	bool is_alloc = try->command->number == DEVMEMPOOL_IOC_ALLOC;
-	uint32_t least = is_alloc ? DEVMEMPOOL_ALLOC_SIZE_MIN : try->command->size;
+	uint32_t least = first_size(try->command);
 
 	for (try->arg.size = 0; try->arg.size < least; try->arg.size += least - 1)
 		CHECK_REFUSED(try->client, call(try), EINVAL);

@@ -87,7 +87,7 @@
  * Every mapping must be MAP_SHARED (EINVAL otherwise). File offsets from 0 to
  * the region's size are the region, whole or in parts; a page that the client
  * does not hold gives SIGBUS. An expandable or scattered block has a file
- * offset of its own beyond that, and so does each stream's shared page.
+ * offset of its own beyond that, and so do a stream's shared page and lease table.
  * DEVMEMPOOL_REGION_PAGE_OFFSET maps struct devmempool_region_page, read-only
  * (EACCES otherwise). Without DEVMEMPOOL_CAP_CPU, mapping memory is EOPNOTSUPP.
  */
@@ -124,6 +124,7 @@
 #define DEVMEMPOOL_IOC_LIMIT		_IO(DEVMEMPOOL_IOC_TYPE, 0x1a)
 #define DEVMEMPOOL_IOC_RELEASE		_IO(DEVMEMPOOL_IOC_TYPE, 0x1b)
 #define DEVMEMPOOL_IOC_RECLAIM		_IO(DEVMEMPOOL_IOC_TYPE, 0x1c)
+#define DEVMEMPOOL_IOC_LEASE		_IO(DEVMEMPOOL_IOC_TYPE, 0x1d)
 /* On /dev/devmempool-control, with CAP_SYS_ADMIN. */
 #define DEVMEMPOOL_IOC_REGION_CREATE	_IO(DEVMEMPOOL_IOC_TYPE, 0x80)
 #define DEVMEMPOOL_IOC_REGION_DESTROY	_IO(DEVMEMPOOL_IOC_TYPE, 0x81)
@@ -690,6 +691,11 @@ struct devmempool_ring_entry {
  * @submitted: userspace raises this to submit. Submit either here or by ioctl, not both at once
  * @tail: userspace: the next entry of @ring to write, below DEVMEMPOOL_RING_ENTRIES
  * @reserved0: leave as 0; the module will read it only for a stream that asks
+ * @leased_requested: userspace, during a lease: the bytes that its live blocks asked for
+ * @leased_peak_requested: userspace raises this to that; the module lowers it to that again
+ * @leased_occupied: the bytes of its live and pending blocks. A taken block stays in both sums
+ * @leased_peak_occupied: as for @leased_peak_requested. These four only guide reports and placement
+ * @reserved3: as @reserved0
  * @completed: userspace raises this to complete
  * @reserved1: likewise
  * @module_submitted: module: the submitted point as it knows it
@@ -714,7 +720,12 @@ struct devmempool_ring_entry {
 struct devmempool_stream_page {
 	__aligned_u64 submitted;
 	__u32 tail;
-	__u32 reserved0[13];
+	__u32 reserved0[1];
+	__aligned_u64 leased_requested;
+	__aligned_u64 leased_peak_requested;
+	__aligned_u64 leased_occupied;
+	__aligned_u64 leased_peak_occupied;
+	__u32 reserved3[4];
 	__aligned_u64 completed;
 	__u32 reserved1[14];
 	__aligned_u64 module_submitted;
@@ -728,9 +739,10 @@ struct devmempool_stream_page {
 
 /**
  * struct devmempool_region_page - what a region tells all its clients
- * @listeners: nonzero while anyone waits for memory, or records
+ * @listeners: nonzero while anyone waits for memory, records or traces, and once the device is gone
  * @selective: nonzero while each stream that must call is told so on its own page. @listeners
- *	here can then be ignored, which spares the other streams a system call for each free
+ *	here can then be ignored, which spares the other streams a system call for each free.
+ *	While there are listeners and this is 0, allocate and free through the module, not in a lease
  * @reserved: written as 0
  */
 struct devmempool_region_page {
@@ -740,12 +752,148 @@ struct devmempool_region_page {
 };
 
 /**
+ * DOC: Leases
+ *
+ * A lease lets a program allocate and free plain blocks with no system call. The
+ * module lends it ranges of a stream's cache, and a table of entries. The program
+ * places blocks in those ranges, and keeps each in an entry.
+ *
+ * The module takes an entry whenever it needs to, by exchanging its state for
+ * DEVMEMPOOL_LEASE_TAKEN. A block that it finds there becomes an ordinary one,
+ * with the same handle. It takes one entry when a command other than SYNC names
+ * its block. It takes them all, and then the rest of the ranges, when it ends the
+ * lease: when memory is short, for a report, or at any other time.
+ *
+ * So the program changes a state only by a sequentially consistent
+ * compare-and-swap, having written the entry's other fields first. If that fails,
+ * the entry and its block are the module's. After a free, read the listeners as
+ * after a write to the ring. Nonsense in the table harms only this client.
+ */
+
+#define DEVMEMPOOL_LEASE_ENTRIES	16384
+#define DEVMEMPOOL_LEASE_RANGES		8
+#define DEVMEMPOOL_LEASE_STATE_BITS	2
+
+/**
+ * enum devmempool_lease_state - the low DEVMEMPOOL_LEASE_STATE_BITS of an entry's state
+ * @DEVMEMPOOL_LEASE_TAKEN: the module has it
+ * @DEVMEMPOOL_LEASE_VACANT: it has no block
+ * @DEVMEMPOOL_LEASE_LIVE: it has a live block
+ * @DEVMEMPOOL_LEASE_PENDING: its block has been freed, and waits for its stamp. Make the entry
+ *	vacant before using that memory again
+ */
+enum devmempool_lease_state {
+	DEVMEMPOOL_LEASE_TAKEN = 0,
+	DEVMEMPOOL_LEASE_VACANT = 1,
+	DEVMEMPOOL_LEASE_LIVE = 2,
+	DEVMEMPOOL_LEASE_PENDING = 3,
+};
+
+/**
+ * struct devmempool_lease_entry - an entry of a lease's table
+ * @state: enum devmempool_lease_state, and above it how many blocks the entry has had
+ * @slot: module: the slot of every handle that this entry has
+ * @handle: the block's handle: a serial number above DEVMEMPOOL_HANDLE_SLOT_BITS, and @slot
+ * @address: its device address, a multiple of the unit
+ * @length: the size asked for; the block has that, rounded up to the unit
+ * @stamp: if it is pending, the point that it waits for
+ * @reserved: leave as 0
+ */
+struct devmempool_lease_entry {
+	__u32 state;
+	__u32 slot;
+	__aligned_u64 handle;
+	__aligned_u64 address;
+	__aligned_u64 length;
+	__aligned_u64 stamp;
+	__aligned_u64 reserved[3];
+};
+
+/**
+ * enum devmempool_lease_range_flags - where a lease could grow; a hole there is best used last
+ * @DEVMEMPOOL_LEASE_OPEN_BELOW: the page before the range is unused
+ * @DEVMEMPOOL_LEASE_OPEN_ABOVE: the page after it is
+ */
+enum devmempool_lease_range_flags {
+	DEVMEMPOOL_LEASE_OPEN_BELOW = 1 << 0,
+	DEVMEMPOOL_LEASE_OPEN_ABOVE = 1 << 1,
+};
+
+/**
+ * struct devmempool_lease_range - idle memory that is lent, or given back
+ * @address: its device address
+ * @length: its bytes
+ * @out_offset: its offset in the region
+ * @out_flags: enum devmempool_lease_range_flags
+ * @reserved: must be 0
+ */
+struct devmempool_lease_range {
+	__aligned_u64 address;
+	__aligned_u64 length;
+	__aligned_u64 out_offset;
+	__u32 out_flags;
+	__u32 reserved;
+};
+
+/**
+ * enum devmempool_lease_flags - flags of LEASE
+ * @DEVMEMPOOL_LEASE_NEW: end any lease, and start one. Without it, a lease that has ended stays so
+ */
+enum devmempool_lease_flags {
+	DEVMEMPOOL_LEASE_NEW = 1 << 0,
+};
+
+/**
+ * struct devmempool_lease - DEVMEMPOOL_IOC_LEASE: start a stream's lease, or add to it
+ * @size: sizeof(struct devmempool_lease)
+ * @flags: enum devmempool_lease_flags
+ * @stream: the stream, not 0
+ * @length: lend a range with room for a block of this size; with 0, only what is cached
+ * @returned: how many of @ranges are given back first. One that is not lent is ignored
+ * @entries: how many more entries are wanted; fewer may be added
+ * @serials: how many serial numbers are wanted, up to 1048576. They outlast the lease
+ * @out_from_top: 1 if blocks are best placed at the top of their holes, 0 for the bottom
+ * @out_lent: how many of @ranges are newly lent. If all of them, there may be more
+ * @out_entries: the entries that the table has now; the new ones are vacant. With 0 there is
+ *	no lease any more, or the module will not lend at present
+ * @out_serial: the first of the serial numbers
+ * @out_table_offset: the file offset of the table, which has room for DEVMEMPOOL_LEASE_ENTRIES
+ * @out_unit: the unit, which stays the same throughout a lease
+ * @out_large: a block of this size or more is best placed on the side away from @out_middle
+ * @out_middle: a device address
+ * @ranges: what is given back, and then what is lent
+ *
+ * It never waits, takes nothing from other clients and counts no failure. On a
+ * region that is not coherent, SYNC each new block to the device, as ALLOC would.
+ * After ENOMEM, any lease has ended.
+ */
+struct devmempool_lease {
+	__u32 size;
+	__u32 flags;
+	__aligned_u64 stream;
+	__aligned_u64 length;
+	__u32 returned;
+	__u32 entries;
+	__u32 serials;
+	__u32 out_from_top;
+	__u32 out_lent;
+	__u32 out_entries;
+	__aligned_u64 out_serial;
+	__aligned_u64 out_table_offset;
+	__aligned_u64 out_unit;
+	__aligned_u64 out_large;
+	__aligned_u64 out_middle;
+	struct devmempool_lease_range ranges[DEVMEMPOOL_LEASE_RANGES];
+};
+
+/**
  * enum devmempool_setting - which fields CONFIGURE sets
  * @DEVMEMPOOL_SET_UNIT: unit
  * @DEVMEMPOOL_SET_LIMIT: limit
  * @DEVMEMPOOL_SET_KEEP_IDLE: keep_idle
  * @DEVMEMPOOL_SET_LAYER_SPANS: layer_spans
  * @DEVMEMPOOL_SET_DIRECT_FROM: direct_from
+ * @DEVMEMPOOL_SET_LABEL: label
  */
 enum devmempool_setting {
 	DEVMEMPOOL_SET_UNIT = 1 << 0,
@@ -753,6 +901,7 @@ enum devmempool_setting {
 	DEVMEMPOOL_SET_KEEP_IDLE = 1 << 2,
 	DEVMEMPOOL_SET_LAYER_SPANS = 1 << 3,
 	DEVMEMPOOL_SET_DIRECT_FROM = 1 << 4,
+	DEVMEMPOOL_SET_LABEL = 1 << 5,
 };
 
 /**
@@ -766,9 +915,10 @@ enum devmempool_setting {
  * @keep_idle: idle bytes beyond this go back to the parent
  * @layer_spans: idle spans beyond this many in a layer go back to the parent
  * @direct_from: a freed block of this size or more goes straight to the parent
+ * @label: the label of the stream's blocks, old and new, that have none of their own
  *
- * The last four start as DEVMEMPOOL_NO_LIMIT, and mean nothing to a fixed pool.
- * L1 can give back only whole pages.
+ * The four bounds start as DEVMEMPOOL_NO_LIMIT, and mean nothing to a fixed pool.
+ * L1 can give back only whole pages. A stream that has any of them gets no lease.
  */
 struct devmempool_configure {
 	__u32 size;
@@ -779,6 +929,7 @@ struct devmempool_configure {
 	__aligned_u64 keep_idle;
 	__aligned_u64 layer_spans;
 	__aligned_u64 direct_from;
+	char label[DEVMEMPOOL_LABEL_SIZE];
 };
 
 /**

@@ -54,6 +54,8 @@ void dmp_alloc_end(struct dmp_alloc_ctx *ctx)
 	struct dmp_stream *stream = ctx->stream;
 
 	stream->busy--;
+	if (unlikely(ctx->drained))
+		dmp_reclaim_undrain(ctx);
 	if (ctx->missed) {
 		stream->l2_misses++;
 		dmp_l2_sample(stream);
@@ -289,7 +291,7 @@ int dmp_block_alloc(struct dmp_client *client, struct dmp_alloc_ctx *ctx,
 
 	if (unlikely(dmp_region_gone(client->region)))
 		return -ENODEV;
-	stream = dmp_client_lock_stale(client, ctx->args.stream);
+	stream = dmp_client_lock_stream(client, ctx->args.stream);
 	if (unlikely(!stream))
 		return -ENOENT;
 	if (unlikely(!dmp_alloc_fastpath(stream, ctx, out)))
@@ -332,22 +334,20 @@ void dmp_alloc_count_failure(struct dmp_client *client, u64 stream_id)
 static bool is_alone(const struct dmp_stream *stream, u64 len)
 {
 	return !stream->pool.settings.fixed && !stream->nr_blocks && stream->busy == 1 &&
-	       stream->pool.occupied.now == len;
+	       stream->pool.occupied.now == len && !stream->lease.active;
 }
 
-static int fix_stream(struct dmp_stream *stream, struct dmp_block *block)
+static void fix_stream(struct dmp_stream *stream, struct dmp_block *block)
 {
 	struct dmp_l1 *l1 = &stream->client->l1;
 
-	stream->fixed_range = dmp_span_new(block->span->start, block->span->len);
-	if (!stream->fixed_range)
-		return -ENOMEM;
+	stream->fixed_range.start = block->span->start;
+	stream->fixed_range.len = block->span->len;
 	dmp_l2_recycle(stream, 0);
 	WRITE_ONCE(stream->pool.settings.fixed, true);
 	dmp_l1_lock(l1);
-	dmp_spanset_insert(&l1->fixed_ranges, stream->fixed_range);
+	dmp_spanset_insert(&l1->fixed_ranges, &stream->fixed_range);
 	dmp_l1_unlock(l1);
-	return 0;
 }
 
 /* The streams' caches have been emptied, so whatever is not idle in L1 is in a block. */
@@ -393,7 +393,7 @@ static int take_and_fix(struct dmp_alloc_ctx *ctx, u64 *start)
 	else if (stream == ctx->client->root)
 		err = fix_client(&stream->client->l1, len);
 	else
-		err = fix_stream(stream, block);
+		fix_stream(stream, block);
 	dmp_block_discard(stream, block);
 	return err;
 }

@@ -53,6 +53,8 @@ struct dmp_reclaim {
  * @near_limit: it might meet a limit
  * @missed: it has gone beyond the stream's cache
  * @undrained: it is to try the index before it drains anyone
+ * @for_lease: the memory is to be lent
+ * @drained: bit n is set if it has drained the scope n in this attempt
  * @reclaim: the rest, or NULL
  * @captured: the captures of earlier waiters; set only if there are any
  * @firm: those of them that it may not use even if nothing else fits
@@ -83,6 +85,8 @@ struct dmp_alloc_ctx {
 		bool near_limit;
 		bool missed;
 		bool undrained;
+		bool for_lease;
+		u8 drained;
 		struct dmp_reclaim *reclaim;
 	);
 	struct dmp_avoid captured;
@@ -144,12 +148,16 @@ int dmp_stream_fix(struct dmp_client *client, struct devmempool_fix *args);
 /* resize.c */
 int dmp_block_resize(struct dmp_client *client, struct devmempool_resize *args);
 
+/* lend.c */
+int dmp_stream_lend(struct dmp_client *client, struct devmempool_lease *args);
+
 /* fastpath.c */
 bool dmp_alloc_fastpath(struct dmp_stream *stream, const struct dmp_alloc_ctx *ctx,
 			struct devmempool_block *out);
 
 /* slowpath.c */
 int dmp_alloc_slowpath(struct dmp_alloc_ctx *ctx, struct list_head *built);
+struct dmp_block *dmp_alloc_nearby(struct dmp_alloc_ctx *ctx);
 struct dmp_block *dmp_alloc_in_place(struct dmp_alloc_ctx *ctx);
 void dmp_alloc_discard(struct dmp_stream *stream, struct list_head *built);
 
@@ -158,6 +166,8 @@ void dmp_alloc_discard(struct dmp_stream *stream, struct list_head *built);
 /* reclaim.c */
 int dmp_reclaim_start(struct dmp_alloc_ctx *ctx);
 void dmp_reclaim_end(struct dmp_alloc_ctx *ctx);
+int dmp_reclaim_drain(struct dmp_alloc_ctx *ctx, enum devmempool_bound scope);
+void dmp_reclaim_undrain(struct dmp_alloc_ctx *ctx);
 void dmp_reclaim_siblings(struct dmp_client *client, const struct dmp_stream *self);
 int dmp_reclaim_range(struct dmp_client *self, u64 start, u64 end, bool drain);
 int dmp_reclaim_plan(struct dmp_alloc_ctx *ctx);

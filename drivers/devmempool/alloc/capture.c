@@ -278,7 +278,7 @@ int dmp_capture_wait(struct dmp_alloc_ctx *ctx)
 	struct dmp_reclaim *reclaim = ctx->reclaim;
 	struct dmp_waiter *waiter = &reclaim->waiter;
 	struct dmp_waiter model = { .sleeps = true, .bound = ctx->scope };
-	bool armed;
+	bool armed, moved;
 	int err;
 
 	if (!ctx->scope && (ctx->met || reclaim->why.quota.bound))
@@ -288,12 +288,14 @@ int dmp_capture_wait(struct dmp_alloc_ctx *ctx)
 	if (err)
 		return err;
 	armed = waiter->sleeps && waiter->bound == model.bound;
+	moved = reclaim->timed_out && model.capture.start != dmp_peek(waiter->capture.start);
 	dmp_waiter_update(&region->waiters, waiter, &model);
-	if (armed) {
+	/* The new range may have been lent since the last drain, so then it tries again at once. */
+	if (armed && !moved) {
 		reclaim->look_ns = reclaim->look_ns ?: FIRST_LOOK_NS;
 		err = dmp_waiter_sleep(&region->waiters, waiter,
 				       dmp_deadline_left(ctx->deadline, reclaim->look_ns));
-	} else {
+	} else if (!armed) {
 		dmp_arm(ctx->stream, model.bound);
 	}
 	reclaim->timed_out = err == -ETIMEDOUT;

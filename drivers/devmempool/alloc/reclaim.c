@@ -32,6 +32,34 @@ void dmp_reclaim_end(struct dmp_alloc_ctx *ctx)
 	kfree(ctx->reclaim);
 }
 
+static atomic_t *shortages(const struct dmp_alloc_ctx *ctx, enum devmempool_bound scope)
+{
+	if (dmp_bound_is_shared(scope))
+		return &ctx->client->region->shortages;
+	if (scope == DEVMEMPOOL_BOUND_UID)
+		return &ctx->client->l1.account->shortages;
+	return &ctx->client->shortages;
+}
+
+/* Drains a scope. Until the attempt ends nothing is lent there, or it could hide again. */
+int dmp_reclaim_drain(struct dmp_alloc_ctx *ctx, enum devmempool_bound scope)
+{
+	if (!(ctx->drained & BIT(scope))) {
+		ctx->drained |= BIT(scope);
+		atomic_inc(shortages(ctx, scope));
+		/* Pairs with dmp_stream_locked(): we visit a stream that is lending, or it sees this. */
+		smp_mb__after_atomic();
+	}
+	return dmp_drain(ctx->stream, scope);
+}
+
+/* Ends an attempt. The stream may be locked. */
+void dmp_reclaim_undrain(struct dmp_alloc_ctx *ctx)
+{
+	for (; ctx->drained; ctx->drained &= ctx->drained - 1)
+		atomic_dec(shortages(ctx, __ffs(ctx->drained)));
+}
+
 /* Moves what is idle or complete in some of the client's other streams to L1. */
 void dmp_reclaim_siblings(struct dmp_client *client, const struct dmp_stream *self)
 {
@@ -147,7 +175,7 @@ int dmp_reclaim_for_limit(struct dmp_alloc_ctx *ctx, enum devmempool_bound bound
 
 	if (bound == DEVMEMPOOL_BOUND_STREAM)
 		return -ENOSPC;
-	err = dmp_drain(ctx->stream, bound) ?: shed(ctx, ctx->client, bound, &freed);
+	err = dmp_reclaim_drain(ctx, bound) ?: shed(ctx, ctx->client, bound, &freed);
 	if (!err && freed < bytes && bound != DEVMEMPOOL_BOUND_CLIENT)
 		dmp_for_each_client(client, ctx->client->region)
 			if (!err && freed < bytes && client != ctx->client)
@@ -262,7 +290,7 @@ int dmp_reclaim_check_limits(struct dmp_alloc_ctx *ctx)
 				return -ENOSPC;
 			break;
 		}
-		err = dmp_drain(ctx->stream, bound);
+		err = dmp_reclaim_drain(ctx, bound);
 		if (err)
 			return err;
 		drained = bound;

@@ -153,6 +153,8 @@ static struct dmp_block *take_in_place(struct dmp_alloc_ctx *ctx, enum devmempoo
 	    dmp_avoid_overlaps(ctx->max_extents ? ctx->fit.avoid : &ctx->firm, ctx->at, end))
 		return NULL;
 	ctx->missed |= !stream->pool.settings.fixed;
+	if (dmp_spanset_overlaps(&stream->lease.ranges, ctx->at, end))
+		dmp_lease_recall(stream);
 	dmp_l2_recycle(stream, 0);
 	block = claim(ctx, ctx->at, met);
 	if (block || *met || ctx->max_extents || stream->pool.settings.fixed)
@@ -197,7 +199,7 @@ static bool is_crowded(struct dmp_alloc_ctx *ctx)
 	const struct dmp_stream *stream = ctx->stream;
 	struct dmp_hints *hints = &ctx->client->l1.hints;
 	struct dmp_region *region = stream->region;
-	u64 unsampled = stream->pool.occupied.now - stream->sampled_occupied;
+	u64 unsampled = dmp_stream_occupied(stream) - stream->sampled_occupied;
 	bool tight = dmp_hints_tight(hints, atomic64_read(&region->usage.occupied.now) + unsampled);
 
 	if (ctx->scope ||
@@ -224,6 +226,8 @@ static struct dmp_block *take_from_client(struct dmp_alloc_ctx *ctx)
 	/* Streams that took from each other at every miss would never get warm. */
 	if (dmp_hints_roomy(ctx->fit.hints, dmp_peek(client->l1.pool.held.now), ctx->fit.len))
 		block = refill(ctx, DMP_GROW, true);
+	if (!block && !ctx->for_lease)
+		dmp_lease_recall(stream);
 	if (!block && READ_ONCE(client->nr_streams) > (stream != client->root)) {
 		block = refill(ctx, DMP_TIGHT_FIT, false);
 		if (block)
@@ -250,7 +254,7 @@ static int choose_and_reclaim(struct dmp_alloc_ctx *ctx, bool contended)
 		err = dmp_sync_stale(ctx->client->region, ctx->client) ?: dmp_reclaim_plan(ctx);
 	ctx->undrained = false;
 	if (err == -ENOSPC)
-		err = dmp_drain(ctx->stream, ctx->scope) ?: dmp_reclaim_plan(ctx);
+		err = dmp_reclaim_drain(ctx, ctx->scope) ?: dmp_reclaim_plan(ctx);
 	if (err == -ENOSPC)
 		err = dmp_reclaim_pins(ctx) ?: dmp_reclaim_plan(ctx);
 	if (err || ctx->scope)
@@ -369,6 +373,9 @@ static struct dmp_block *take_block(struct dmp_alloc_ctx *ctx, u32 index)
 	dmp_alloc_round_len(ctx, dmp_alloc_length(ctx, index), &ctx->fit.len);
 	if (!ctx->fit.len)
 		return dmp_block_new(ctx->stream);
+	/* What a lease has pending can be reused only once the module has it. */
+	if (ctx->reuse)
+		dmp_lease_recall(ctx->stream);
 	block = take_in_place(ctx, &met);
 	/* A waiting batch sees first that all of it is there, or each attempt would move pages. */
 	if (!block && ctx->max_extents &&
@@ -415,6 +422,7 @@ static int wait(struct dmp_alloc_ctx *ctx)
 		trace_dmp_wait(ctx->client->who.client, dmp_stream_id(ctx->stream), ctx->fit.len,
 			       why->reason, why->largest);
 	dmp_stream_leave(ctx->stream);
+	dmp_reclaim_undrain(ctx);
 	err = dmp_capture_wait(ctx);
 	dmp_stream_lock(ctx->stream);
 	return err;
@@ -424,15 +432,16 @@ static int fail(struct dmp_alloc_ctx *ctx)
 {
 	struct dmp_reclaim *reclaim = ctx->reclaim;
 	const struct dmp_fail_reason *why = &reclaim->why;
+	char label[DEVMEMPOOL_LABEL_SIZE];
 
 	trace_dmp_fail(ctx->client->who.client, dmp_stream_id(ctx->stream), ctx->fit.len,
 		       why->reason, why->largest);
 	ctx->args.out_largest = why->largest;
+	strscpy(label, ctx->label && *ctx->label ? ctx->label : ctx->stream->label, sizeof(label));
 	dmp_stream_leave(ctx->stream);
 	if (ctx->scope && ctx->scope != DEVMEMPOOL_BOUND_CLIENT)
 		dmp_poll(ctx->client->region);
-	dmp_failure_record(ctx->stream, &ctx->fit, ctx->flags, ctx->label ?: "", why,
-			   &reclaim->holes);
+	dmp_failure_record(ctx->stream, &ctx->fit, ctx->flags, label, why, &reclaim->holes);
 	dmp_stream_lock_stale(ctx->stream);
 	return -why->reason;
 }
@@ -497,6 +506,16 @@ int dmp_alloc_slowpath(struct dmp_alloc_ctx *ctx, struct list_head *built)
 	    !(ctx->reclaim && ctx->reclaim->waiter.task))
 		dmp_stream_intruded(ctx->stream);
 	return 0;
+}
+
+/* Takes one block by steps 2 and 3 alone. Gives NULL if they do not serve it, or an ERR_PTR(). */
+struct dmp_block *dmp_alloc_nearby(struct dmp_alloc_ctx *ctx)
+{
+	int err = check_limits(ctx, never_fits(ctx));
+
+	if (err)
+		return err == -ENOSPC ? NULL : ERR_PTR(err);
+	return take_from_stream(ctx) ?: take_from_client(ctx);
 }
 
 /* Grows a plain block, which never waits. Gives a block, or an ERR_PTR() as RESIZE would. */

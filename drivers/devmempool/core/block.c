@@ -231,6 +231,8 @@ static int move_to_root(struct dmp_block *block, struct dmp_stream *from, struct
 	err = dmp_block_add_use(block, &from->timeline, dmp_stream_id(from));
 	if (err)
 		return err;
+	if (!*block->ext->label)
+		memcpy(block->ext->label, from->label, sizeof(from->label));
 	block->stamp = 0;
 	from->nr_blocks--;
 	from->pool.requested.now -= block->requested;
@@ -349,7 +351,7 @@ int dmp_block_query(struct dmp_client *client, struct devmempool_query *args,
 	args->out_session = dmp_member_session(&ext->member);
 	args->out_references = block->references;
 	args->out_slots = ext->slots;
-	memcpy(args->out_label, ext->label, sizeof(args->out_label));
+	strscpy_pad(args->out_label, dmp_block_label(block), sizeof(args->out_label));
 	if (extents && args->capacity < args->out_block.extents) {
 		err = -EMSGSIZE;
 	} else if (extents) {
@@ -376,13 +378,15 @@ static int sync_import(struct dmp_block *block, enum devmempool_direction direct
 	return dmp_import_errno(err);
 }
 
-/* Syncs the start of what is left, and moves *offset past it. */
-static int sync_step(const struct dmp_block *block, struct dmp_memory *memory, u64 *offset, u64 end,
-		     enum devmempool_direction direction)
+/* Syncs the start of what is left, and moves *offset past it. @span is the only one, or NULL. */
+static int sync_step(const struct dmp_block *block, const struct dmp_span *span, u64 *offset,
+		     u64 end, enum devmempool_direction direction)
 {
-	const struct dmp_span *span = block->span;
+	struct dmp_memory *memory = &block->stream->region->memory;
 	u64 skip = *offset, len;
 
+	if (end > (span ? span->len : dmp_block_len(block)))
+		return -ERANGE;
 	if (*offset == end || dmp_memory_can(memory, DEVMEMPOOL_CAP_COHERENT)) {
 		*offset = end;
 		return 0;
@@ -398,6 +402,29 @@ static int sync_step(const struct dmp_block *block, struct dmp_memory *memory, u
 	return dmp_memory_sync(memory, span->start + skip, len, direction);
 }
 
+/* A leased block stays in its lease, since on some regions every block is synced. */
+static int lock_and_sync(struct dmp_client *client, const struct devmempool_sync_range *range,
+			 u64 *offset, u64 end)
+{
+	struct dmp_block *block = dmp_block_lock_as_is(client, range->handle);
+	struct dmp_leased leased;
+	int err = -ENOENT;
+
+	if (!block)
+		return err;
+	if (dmp_lease_find(block, range->handle, &leased)) {
+		err = sync_step(block, &leased.span, offset, end, range->direction);
+	} else if (dmp_block_is_live_on(block, block->stream, range->handle)) {
+		if (block->kind == DEVMEMPOOL_KIND_IMPORTED && end <= block->ext->import->len) {
+			*offset = end;
+			return sync_import(block, range->direction);
+		}
+		err = sync_step(block, block->span, offset, end, range->direction);
+	}
+	dmp_stream_unlock(block->stream);
+	return err;
+}
+
 int dmp_block_sync(struct dmp_client *client, const struct devmempool_sync_range *range)
 {
 	u64 offset = range->offset, end;
@@ -411,21 +438,7 @@ int dmp_block_sync(struct dmp_client *client, const struct devmempool_sync_range
 	if (check_add_overflow(offset, range->length, &end))
 		return -ERANGE;
 	do {
-		struct dmp_block *block = dmp_block_lock(client, range->handle);
-		const struct dmp_import *import;
-
-		if (!block)
-			return -ENOENT;
-		import = block->ext ? block->ext->import : NULL;
-		if (import && end <= import->len) {
-			err = sync_import(block, range->direction);
-			offset = end;
-		} else {
-			err = end > dmp_block_len(block) ? -ERANGE :
-			      sync_step(block, &client->region->memory, &offset, end,
-					range->direction);
-			dmp_stream_unlock(block->stream);
-		}
+		err = lock_and_sync(client, range, &offset, end);
 		if (fatal_signal_pending(current))
 			return -EINTR;
 		cond_resched();

@@ -92,6 +92,11 @@ static inline u64 dmp_shared_read(const __u64 *counter)
 	return atomic64_read_acquire((const atomic64_t *)counter);
 }
 
+static inline void dmp_shared_write(__u64 *counter, u64 value)
+{
+	atomic64_set_release((atomic64_t *)counter, value);
+}
+
 /* Each has a byte of the page's listeners, since they change under different locks. */
 enum dmp_listener {
 	DMP_LISTEN_POINT,
@@ -281,6 +286,7 @@ struct dmp_stream;
 /**
  * enum dmp_block_state - where a block is in its life
  * @DMP_BLOCK_UNUSED: the struct is free
+ * @DMP_BLOCK_LENT: it stands behind an entry of a lease, whose block it may become
  * @DMP_BLOCK_BUILDING: one thread is getting its memory; no handle finds it
  * @DMP_BLOCK_LIVE: its handle is valid
  * @DMP_BLOCK_EXPORTED: freed, and waiting for its dma-bufs
@@ -289,6 +295,7 @@ struct dmp_stream;
  */
 enum dmp_block_state {
 	DMP_BLOCK_UNUSED,
+	DMP_BLOCK_LENT,
 	DMP_BLOCK_BUILDING,
 	DMP_BLOCK_LIVE,
 	DMP_BLOCK_EXPORTED,
@@ -351,6 +358,7 @@ struct dmp_block_ext {
  * @node: its place in a list, unless it is unused, shared or pending
  * @stamp: the point of its stream that its memory must wait for, so far
  * @requested: the size that was asked for
+ * @entry: while it is lent, its entry
  * @waiting: while it is shared or pending, its place among such blocks
  * @due: while it is pending, its stamp
  * @earliest: while it is pending, the least stamp in its subtree
@@ -369,7 +377,10 @@ struct dmp_block {
 		struct {
 			struct list_head node;
 			u64 stamp;
-			u64 requested;
+			union {
+				u64 requested;
+				struct devmempool_lease_entry *entry;
+			};
 		};
 		struct {
 			struct rb_node waiting;
@@ -437,11 +448,6 @@ static inline bool dmp_block_is_exported(const struct dmp_block *block)
 	return block->ext && block->ext->exports;
 }
 
-static inline const char *dmp_block_label(const struct dmp_block *block)
-{
-	return block->ext ? block->ext->label : "";
-}
-
 void dmp_block_describe_extents(const struct dmp_block *block, const struct dmp_memory *memory,
 				struct devmempool_block *out);
 
@@ -489,6 +495,8 @@ int dmp_block_prepare(const struct dmp_block *block, struct dmp_memory *memory, 
 #define DMP_MAX_BLOCKS		(DMP_MAX_HANDLE_PAGES * DMP_PAGE_BLOCKS)
 /* The most unused blocks that a stream keeps. */
 #define DMP_CACHED_HANDLES	256
+/* The most serial numbers that are dealt at once. */
+#define DMP_MAX_SERIALS		(1U << 20)
 
 /**
  * struct dmp_handles - a client's blocks
@@ -571,6 +579,7 @@ static inline struct dmp_block *dmp_handle_cache_find(struct dmp_handle_cache *c
 
 void dmp_handles_init(struct dmp_handles *handles);
 void dmp_handles_fini(struct dmp_handles *handles);
+u64 dmp_serials_take(unsigned int run);
 void dmp_handle_cache_renew(struct dmp_handle_cache *cache);
 int dmp_handle_cache_fill(struct dmp_handle_cache *cache, struct dmp_handles *handles);
 void dmp_handle_cache_drain(struct dmp_handle_cache *cache, struct dmp_handles *handles,
@@ -586,21 +595,15 @@ static inline bool dmp_handle_cache_has(struct dmp_handle_cache *cache, u32 coun
 	return true;
 }
 
-/* Gives a block a new handle. The cache has a serial number. */
-static inline void dmp_handle_cache_rename(struct dmp_handle_cache *cache, struct dmp_block *block)
-{
-	cache->serials--;
-	block->handle = ++cache->serial << DEVMEMPOOL_HANDLE_SLOT_BITS |
-			DEVMEMPOOL_HANDLE_SLOT(block->handle);
-}
-
 /* An unused block with a new handle. */
 static inline struct dmp_block *dmp_handle_cache_pop(struct dmp_handle_cache *cache)
 {
 	struct dmp_block *block = dmp_unused_pop(&cache->unused);
 
 	cache->nr_unused--;
-	dmp_handle_cache_rename(cache, block);
+	cache->serials--;
+	block->handle = ++cache->serial << DEVMEMPOOL_HANDLE_SLOT_BITS |
+			DEVMEMPOOL_HANDLE_SLOT(block->handle);
 	return block;
 }
 

@@ -5,7 +5,7 @@
 
 #include <trace/events/devmempool.h>
 
-#include "core/core.h"
+#include "core/lease.h"
 
 /* The most idle spans that a stream keeps, so that draining it is bounded work. */
 #define DMP_L2_MAX_SPANS	512
@@ -76,8 +76,19 @@ static inline void dmp_block_delete(struct dmp_stream *stream, struct dmp_block 
 void dmp_block_event(struct dmp_stream *stream, const struct dmp_block *block,
 		     enum devmempool_event_type type);
 
+/* Makes live a block that has its memory, and is on no list. Every block begins here. */
+static __always_inline void dmp_block_begin(struct dmp_stream *stream, struct dmp_block *block)
+{
+	block->state = DMP_BLOCK_LIVE;
+	block->references = 1;
+	list_add_tail(&block->node, &stream->blocks);
+	stream->nr_blocks++;
+	stream->pool.allocations++;
+	dmp_watermark_add(&stream->pool.requested, block->requested);
+}
+
 /**
- * dmp_block_publish() - make a block live; every block begins here
+ * dmp_block_publish() - begin a block that the module has placed, and tell of it
  * @stream: its stream
  * @block: the block, with its memory, and on no list
  * @out: takes its description
@@ -89,37 +100,12 @@ static __always_inline void dmp_block_publish(struct dmp_stream *stream, struct 
 	if (unlikely(block->ext))
 		dmp_session_update(&stream->client->sessions, &block->ext->member, block->handle,
 				   out->length);
-	block->state = DMP_BLOCK_LIVE;
-	block->references = 1;
-	list_add_tail(&block->node, &stream->blocks);
-	stream->nr_blocks++;
-	stream->pool.allocations++;
-	dmp_watermark_add(&stream->pool.requested, block->requested);
+	dmp_block_begin(stream, block);
 	if (unlikely(dmp_recorders_any(&stream->region->recorders)))
 		dmp_block_event(stream, block, DEVMEMPOOL_EVENT_ALLOC);
 	if (trace_dmp_alloc_enabled())
 		trace_dmp_alloc(stream->client->who.client, dmp_stream_id(stream), block->handle,
 				out->address, out->length);
-}
-
-/**
- * dmp_block_retire() - end a block that has lost its last reference; every block ends here
- * @stream: its stream
- * @block: the block, whose memory the caller passes on
- * @stamp: the point that its memory waits for
- */
-static __always_inline void dmp_block_retire(struct dmp_stream *stream, struct dmp_block *block,
-					     u64 stamp)
-{
-	if (trace_dmp_free_enabled())
-		trace_dmp_free(stream->client->who.client, dmp_stream_id(stream), block->handle,
-			       block->requested, stamp);
-	if (unlikely(dmp_recorders_any(&stream->region->recorders)))
-		dmp_block_event(stream, block, DEVMEMPOOL_EVENT_FREE);
-	__list_del_entry(&block->node);
-	stream->nr_blocks--;
-	stream->pool.frees++;
-	stream->pool.requested.now -= block->requested;
 }
 
 void dmp_block_put(struct dmp_stream *stream, struct dmp_block *block, u64 stamp);
@@ -135,43 +121,5 @@ void dmp_pending_retire_shared(struct dmp_stream *stream);
 void dmp_pending_transfer(struct dmp_stream *from, struct dmp_stream *to);
 int dmp_pending_split(struct dmp_stream *stream, u64 address);
 u64 dmp_pending_take(struct dmp_stream *stream, struct dmp_span *span);
-
-void dmp_ring_read(struct dmp_stream *stream, u32 tail);
-
-/* Refreshes all but the ring, and returns the tail up to which the caller must read that. */
-static __always_inline u32 dmp_ring_look(struct dmp_stream *stream)
-{
-	/* Pairs with userspace's release. First, so that we know every point that an entry names. */
-	u32 tail = smp_load_acquire(&stream->timeline.page->tail);
-
-	lockdep_assert_held(&stream->lock);
-	if (dmp_timeline_refresh(&stream->timeline))
-		dmp_stream_progress(stream);
-	if (unlikely(stream->pending.overdue || !RB_EMPTY_ROOT(&stream->pending.shared)))
-		dmp_pending_catch_up(stream);
-	return tail;
-}
-
-static inline u32 dmp_ring_next(u32 index)
-{
-	return index + 1 == DEVMEMPOOL_RING_ENTRIES ? 0 : index + 1;
-}
-
-/* Says that the entries before @head have been read. */
-static inline void dmp_ring_advance(struct dmp_stream *stream, u32 head)
-{
-	/* Pairs with is_settled(). */
-	smp_store_release(&stream->head, head);
-	/* Pairs with userspace's acquire: it writes over an entry only after we have read it. */
-	smp_store_release(&stream->timeline.page->head, head);
-}
-
-/* Whether dmp_block_put() would do no more than end the block and make its span idle. */
-static inline bool dmp_block_is_idle_at_once(const struct dmp_stream *stream,
-					     const struct dmp_block *block, u64 point)
-{
-	return !block->ext && block->references == 1 &&
-	       max(block->stamp, point) <= dmp_timeline_completed(&stream->timeline);
-}
 
 #endif /* _DEVMEMPOOL_CACHE_H */

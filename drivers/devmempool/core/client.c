@@ -137,8 +137,10 @@ struct dmp_stream *dmp_client_lock_settled(struct dmp_client *client, u64 id)
 {
 	struct dmp_stream *stream = dmp_client_lock_stream(client, id);
 
-	if (stream)
+	if (stream) {
+		dmp_lease_recall(stream);
 		dmp_pending_retire_shared(stream);
+	}
 	return stream;
 }
 
@@ -197,6 +199,13 @@ int dmp_client_drain(struct dmp_client *client, bool visitor)
 		if (!err && dmp_stream_needs_drain(stream))
 			err = dmp_stream_drain(stream, visitor);
 	return err ?: dmp_l1_sync(&client->l1, visitor, 0);
+}
+
+/* Follows a change of limits, with no lock held. A client that is over one loses its leases. */
+void dmp_client_apply_limits(struct dmp_client *client, bool visitor)
+{
+	if (dmp_client_review_limits(client))
+		dmp_client_drain(client, visitor);
 }
 
 /**

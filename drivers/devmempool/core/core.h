@@ -41,6 +41,43 @@ struct dmp_pending {
 };
 
 /**
+ * struct dmp_leased_sum - what userspace adds up about the blocks of a lease
+ * @now: the sum when it was last read, within bounds
+ * @taken: the part of userspace's sum that is in blocks which the module has taken
+ */
+struct dmp_leased_sum {
+	u64 now;
+	u64 taken;
+};
+
+/**
+ * struct dmp_lease - the part of a stream's L2 in which userspace places blocks
+ * @active: there is a lease
+ * @ending: a visitor has begun to recall it
+ * @entries: how many entries it has been given
+ * @nr_lent: how many of those have not been taken
+ * @lent: the blocks that stand behind them
+ * @serials: how many serial numbers it has been dealt
+ * @requested: the bytes that its live blocks asked for
+ * @occupied: the bytes of its live and pending blocks
+ * @ranges: its memory, which the pool holds as neither idle nor occupied. It has spare nodes
+ *	for taking every entry
+ * @table: the pages of its table, which last as long as the stream's struct
+ */
+struct dmp_lease {
+	bool active;
+	bool ending;
+	u32 entries;
+	u32 nr_lent;
+	struct list_head lent;
+	u64 serials;
+	struct dmp_leased_sum requested;
+	struct dmp_leased_sum occupied;
+	struct dmp_spanset ranges;
+	struct xarray table;
+};
+
+/**
  * enum dmp_stream_state - what a stream may have that another could want, beside its ring
  * @DMP_STREAM_SETTLED: nothing: it has only live blocks
  * @DMP_STREAM_PENDING: freed blocks that wait for something
@@ -83,6 +120,8 @@ enum dmp_stream_state {
  * @sampled_requested: what it has added to its client's and region's usage
  * @sampled_occupied: likewise
  * @fixed_range: while its pool is fixed, its entry among the fixed ranges of L1
+ * @label: the label of its blocks that have none; its last byte is always NUL
+ * @lease: its lease
  * @handle_cache: unused blocks and serial numbers
  * @timeline: its timeline, with its id
  * @pool: its L2; freed blocks stay occupied until they can be reused
@@ -118,7 +157,9 @@ struct dmp_stream {
 	u64 l2_misses;
 	u64 sampled_requested;
 	u64 sampled_occupied;
-	struct dmp_span *fixed_range;
+	struct dmp_span fixed_range;
+	char label[DEVMEMPOOL_LABEL_SIZE];
+	struct dmp_lease lease;
 	struct dmp_handle_cache handle_cache;
 	struct dmp_timeline timeline;
 	struct dmp_pool pool;
@@ -133,6 +174,17 @@ static inline u64 dmp_stream_id(const struct dmp_stream *stream)
 static inline bool dmp_stream_is_fixed(const struct dmp_stream *stream)
 {
 	return READ_ONCE(stream->pool.settings.fixed);
+}
+
+/* The bytes in its blocks, leased ones too. */
+static inline u64 dmp_stream_occupied(const struct dmp_stream *stream)
+{
+	return stream->pool.occupied.now + stream->lease.occupied.now;
+}
+
+static inline const char *dmp_block_label(const struct dmp_block *block)
+{
+	return block->ext && *block->ext->label ? block->ext->label : block->stream->label;
 }
 
 void dmp_stream_notify(struct dmp_stream *stream);
@@ -249,6 +301,7 @@ void dmp_stream_rearm(struct dmp_stream *stream);
 void dmp_stream_intruded(struct dmp_stream *stream);
 int dmp_stream_drain(struct dmp_stream *stream, bool visitor);
 struct dmp_stream *dmp_block_lock_stream(struct dmp_block *block);
+struct dmp_block *dmp_block_lock_as_is(struct dmp_client *client, u64 handle);
 struct dmp_block *dmp_block_lock(struct dmp_client *client, u64 handle);
 
 /*
@@ -288,6 +341,8 @@ enum dmp_client_state {
  * @by_id: its place in the region
  * @kref: keeps this struct; the region has one reference until the client leaves
  * @sweep_from: the index of the stream whose cache is to be emptied next
+ * @table_bytes: the bytes of its streams' lease tables
+ * @shortages: requests that have drained its streams, and are not yet served or asleep
  * @hold: it is to be held if it ends with work in flight
  * @unused_streams: destroyed streams; under the client's lock
  * @nr_streams: live streams beside @root; under the client's lock
@@ -315,6 +370,8 @@ struct dmp_client {
 	struct rb_node by_id;
 	struct kref kref;
 	u32 sweep_from;
+	atomic_t table_bytes;
+	atomic_t shortages;
 	bool hold;
 	struct list_head unused_streams;
 	u32 nr_streams;
@@ -363,8 +420,8 @@ static inline struct dmp_stream *dmp_client_peek_stream(struct dmp_client *clien
 	return xa_load(&client->streams, index);
 }
 
-/* The stream @id, locked, for the caller to refresh; or NULL. */
-static inline struct dmp_stream *dmp_client_lock_stale(struct dmp_client *client, u64 id)
+/* The stream @id, locked and refreshed; or NULL. */
+static inline struct dmp_stream *dmp_client_lock_stream(struct dmp_client *client, u64 id)
 {
 	struct dmp_stream *stream = dmp_client_peek_stream(client, id);
 
@@ -375,16 +432,7 @@ static inline struct dmp_stream *dmp_client_lock_stale(struct dmp_client *client
 		dmp_stream_unlock(stream);
 		return NULL;
 	}
-	return stream;
-}
-
-/* The stream @id, locked and refreshed; or NULL. */
-static inline struct dmp_stream *dmp_client_lock_stream(struct dmp_client *client, u64 id)
-{
-	struct dmp_stream *stream = dmp_client_lock_stale(client, id);
-
-	if (stream)
-		dmp_stream_refresh(stream);
+	dmp_stream_refresh(stream);
 	return stream;
 }
 
@@ -405,6 +453,8 @@ static inline enum devmempool_bound dmp_client_review_limits(struct dmp_client *
 {
 	return dmp_l1_over_limit(&client->l1, &client->over_limit);
 }
+
+void dmp_client_apply_limits(struct dmp_client *client, bool visitor);
 
 /* For a change of its own limits. */
 static inline void dmp_client_wake(struct dmp_client *client)

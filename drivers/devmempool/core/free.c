@@ -263,6 +263,20 @@ void dmp_block_event(struct dmp_stream *stream, const struct dmp_block *block,
 		dmp_recorders_tell(&stream->region->recorders, &stream->client->who, &event);
 }
 
+/* Ends a block that has lost its last reference. Every block that the module knows ends here. */
+static void retire(struct dmp_stream *stream, struct dmp_block *block)
+{
+	if (trace_dmp_free_enabled())
+		trace_dmp_free(stream->client->who.client, dmp_stream_id(stream), block->handle,
+			       block->requested, block->stamp);
+	if (unlikely(dmp_recorders_any(&stream->region->recorders)))
+		dmp_block_event(stream, block, DEVMEMPOOL_EVENT_FREE);
+	__list_del_entry(&block->node);
+	stream->nr_blocks--;
+	stream->pool.frees++;
+	stream->pool.requested.now -= block->requested;
+}
+
 /* Drops a reference to a live block. @stamp has been submitted. */
 void dmp_block_put(struct dmp_stream *stream, struct dmp_block *block, u64 stamp)
 {
@@ -270,7 +284,7 @@ void dmp_block_put(struct dmp_stream *stream, struct dmp_block *block, u64 stamp
 	block->stamp = max(block->stamp, stamp);
 	if (--block->references)
 		return;
-	dmp_block_retire(stream, block, block->stamp);
+	retire(stream, block);
 	if (unlikely(block->ext))
 		close_ext(stream, block->ext);
 	advance(stream, block, block->stamp);

@@ -6,7 +6,6 @@
 
 /* A busy stream takes longer and longer runs, so that it seldom touches the shared counter. */
 #define FIRST_RUN	1024U
-#define LONGEST_RUN	(1U << 20)
 #define SERIAL_BITS	(64 - DEVMEMPOOL_HANDLE_SLOT_BITS)
 
 /* Shared by all clients, so that one's handle means nothing to another. */
@@ -54,16 +53,24 @@ static int add_page(struct dmp_handles *handles)
 	return 0;
 }
 
+/* Deals out the @run serial numbers that follow the result. */
+u64 dmp_serials_take(unsigned int run)
+{
+	u64 serial = atomic64_fetch_add(run, &next_serial);
+
+	/* No handle may be 0, so a run in which they wrap goes unused. */
+	if ((serial ^ (serial + run)) >> SERIAL_BITS)
+		serial = atomic64_fetch_add(run, &next_serial);
+	return serial;
+}
+
 /* Takes a new run of serial numbers, enough for every block that the cache can hold. */
 void dmp_handle_cache_renew(struct dmp_handle_cache *cache)
 {
-	unsigned int run = clamp(2 * cache->last_run, FIRST_RUN, LONGEST_RUN);
+	unsigned int run = clamp(2 * cache->last_run, FIRST_RUN, DMP_MAX_SERIALS);
 
 	static_assert(FIRST_RUN >= DMP_CACHED_HANDLES);
-	cache->serial = atomic64_fetch_add(run, &next_serial);
-	/* No handle may be 0, so a run in which they wrap goes unused. */
-	if ((cache->serial ^ (cache->serial + run)) >> SERIAL_BITS)
-		cache->serial = atomic64_fetch_add(run, &next_serial);
+	cache->serial = dmp_serials_take(run);
 	cache->serials = run;
 	cache->last_run = run;
 }

@@ -50,18 +50,6 @@ static void unlock_sets(struct dmp_holes *holes)
 		dmp_l1_unlock(holes->l1);
 }
 
-static bool extend(const struct dmp_spanset *set, struct dmp_range *range)
-{
-	const struct dmp_span *below = range->start ? dmp_spanset_at(set, range->start - 1) : NULL;
-	const struct dmp_span *above = dmp_spanset_at(set, range->end);
-
-	if (below)
-		range->start = below->start;
-	if (above)
-		range->end = dmp_span_end(above);
-	return below || above;
-}
-
 /* Lists the hole that @range, which may be empty, lies in. The sets are locked; this unlocks them. */
 static void add_and_unlock(struct dmp_holes *holes, struct dmp_range range)
 {
@@ -71,8 +59,9 @@ static void add_and_unlock(struct dmp_holes *holes, struct dmp_range range)
 
 	do {
 		if (pages)
-			extend(pages, &range);
-	} while (holes->l1 && extend(&holes->l1->pool.idle, &range) && pages && --turns);
+			dmp_spanset_extend(pages, &range);
+	} while (holes->l1 && dmp_spanset_extend(&holes->l1->pool.idle, &range) && pages &&
+		 --turns);
 	unlock_sets(holes);
 	dmp_for_each_piece(&piece, holes->query.fit.avoid, range.start, range.end)
 		holes->err = holes->err ?:
@@ -113,7 +102,7 @@ static bool copy_span(struct dmp_holes *holes, const struct dmp_stream *stream,
 	}
 	/* Its first and last pages count if their owner has the rest of them idle. */
 	if (!IS_ALIGNED(range.start | range.end, PAGE_SIZE)) {
-		extend(&stream->client->l1.pool.idle, &range);
+		dmp_spanset_extend(&stream->client->l1.pool.idle, &range);
 		range.start = max(range.start, round_down(span->start, PAGE_SIZE));
 		range.end = min(range.end, round_up(dmp_span_end(span), PAGE_SIZE));
 	}

@@ -210,7 +210,7 @@ static bool has_unread_frees(const struct dmp_stream *stream)
 /* What a glance shows of most streams. Every instruction here is paid once for each of them. */
 static __always_inline bool is_settled(const struct dmp_stream *stream)
 {
-	/* Pairs with dmp_ring_advance(): a ring that was read meanwhile shows in the state. */
+	/* Pairs with read_ring(): a ring that was read meanwhile shows in the state. */
 	bool read = READ_ONCE(stream->timeline.page->tail) == smp_load_acquire(&stream->head);
 
 	return likely(read && READ_ONCE(stream->state) == DMP_STREAM_SETTLED);

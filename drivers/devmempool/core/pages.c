@@ -580,6 +580,29 @@ struct dmp_span *dmp_l1_take_at(struct dmp_l1 *l1, u64 start, u64 len, enum devm
 	}
 }
 
+/* Of the clean pages at @address, how many bytes to take ahead of need: fewer as they run out. */
+static u64 clean_step(const struct dmp_region *region, u64 address, u64 step)
+{
+	const struct dmp_span *clean = dmp_spanset_at(&region->pool.idle, address);
+
+	return clean ? round_down(min(step, clean->len / 32), PAGE_SIZE) : 0;
+}
+
+/* Widens @range by the idle spans that touch it, and then by up to @step bytes of clean pages. */
+struct dmp_range dmp_l1_widen(struct dmp_l1 *l1, struct dmp_range range, u64 step)
+{
+	dmp_l1_lock(l1);
+	dmp_spanset_extend(&l1->pool.idle, &range);
+	if (step >= PAGE_SIZE && !l1->pool.settings.fixed) {
+		dmp_region_lock(l1->region);
+		range.start -= clean_step(l1->region, range.start - 1, step);
+		range.end += clean_step(l1->region, range.end, step);
+		dmp_region_unlock(l1->region);
+	}
+	dmp_l1_unlock(l1);
+	return range;
+}
+
 /*
  * The last steps from one client to the next: revoked pages that are free of
  * pins are zeroed, and go back to the region. A worker does this in the

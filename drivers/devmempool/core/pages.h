@@ -169,6 +169,7 @@ void dmp_l1_trim_unlock(struct dmp_l1 *l1);
 void dmp_l1_add_states(const struct dmp_l1 *l1, u64 *bytes);
 
 /* These are called with no lock held. */
+struct dmp_range dmp_l1_widen(struct dmp_l1 *l1, struct dmp_range range, u64 step);
 int dmp_l1_restock(struct dmp_l1 *l1);
 int dmp_l1_revoke_range(struct dmp_l1 *l1, bool visitor, u64 start, u64 end, u64 *bytes);
 int dmp_l1_scrub(struct dmp_l1 *l1, bool visitor, u64 start, u64 end);
@@ -189,13 +190,15 @@ int dmp_l1_sync_some(struct dmp_l1 *l1, u64 gain);
 int dmp_l1_sync(struct dmp_l1 *l1, bool visitor, u64 gain);
 
 /*
- * A client's file offsets. The region comes first, then the shared pages, then
- * the mmap ranges, each of which shows one block's extents side by side. All
- * stay below 2^44, which a 32-bit mmap() can still name.
+ * A client's file offsets. The region comes first, then the shared pages, the
+ * lease tables and the mmap ranges, each of which shows one block's extents side
+ * by side. All stay below 2^44, which a 32-bit mmap() can still name.
  */
 
 #define DMP_MMAP_RANGES_END		(1ULL << 44)
 #define DMP_MMAP_RANGES_START	(DMP_MMAP_RANGES_END - DMP_MAX_RESERVE)
+#define DMP_TABLES_START	(DEVMEMPOOL_REGION_PAGE_OFFSET + (1ULL << 41))
+#define DMP_TABLE_BYTES		(DEVMEMPOOL_LEASE_ENTRIES * sizeof(struct devmempool_lease_entry))
 
 /* Index 0, which is stream 0's, gives the region's page. */
 static inline u64 dmp_shared_page_offset(unsigned int stream_index)

@@ -24,8 +24,9 @@ static void lock_l1(struct dmp_stream *stream)
 /* Brings the client's and the region's usage up to date with this stream's. */
 void dmp_l2_sample(struct dmp_stream *stream)
 {
-	s64 requested = stream->pool.requested.now - stream->sampled_requested;
-	s64 occupied = stream->pool.occupied.now - stream->sampled_occupied;
+	s64 requested = stream->pool.requested.now + stream->lease.requested.now -
+			stream->sampled_requested;
+	s64 occupied = dmp_stream_occupied(stream) - stream->sampled_occupied;
 
 	if (!requested && !occupied)
 		return;
@@ -179,76 +180,45 @@ void dmp_l2_unfix(struct dmp_stream *stream)
 		return;
 	WRITE_ONCE(stream->pool.settings.fixed, false);
 	lock_l1(stream);
-	dmp_spanset_remove(&l1->fixed_ranges, stream->fixed_range);
+	dmp_spanset_remove(&l1->fixed_ranges, &stream->fixed_range);
 	dmp_l1_unlock(l1);
-	dmp_span_delete(stream->fixed_range);
 	/* No waiter has armed it while it was fixed. */
 	dmp_stream_rearm(stream);
 }
 
-static void end_run(struct dmp_stream *stream, struct dmp_span *run)
+static u32 ring_next(u32 index)
 {
-	stream->gain += run->len;
-	dmp_spanset_add(&stream->pool.idle, run);
-}
-
-/* Blocks are often freed in address order. Joining those that touch saves a tree search each. */
-static struct dmp_span *extend_run(struct dmp_stream *stream, struct dmp_span *run,
-				   struct dmp_span *span)
-{
-	dmp_pool_vacate(&stream->pool, span->len);
-	if (!run)
-		return span;
-	if (dmp_span_end(run) != span->start) {
-		if (dmp_span_end(span) != run->start) {
-			end_run(stream, run);
-			return span;
-		}
-		run->start = span->start;
-	}
-	run->len += span->len;
-	dmp_spanset_keep_node(&stream->pool.idle, span);
-	return run;
+	return index + 1 == DEVMEMPOOL_RING_ENTRIES ? 0 : index + 1;
 }
 
 /* Frees the blocks of the entries before @tail. */
-void dmp_ring_read(struct dmp_stream *stream, u32 tail)
+static void read_ring(struct dmp_stream *stream, u32 tail)
 {
 	struct devmempool_stream_page *page = stream->timeline.page;
-	bool keeps_all = dmp_l2_keeps_all(stream);
-	struct dmp_span *run = NULL;
 	u32 head = stream->head, steps = 0;
 
-	lockdep_assert_held(&stream->lock);
 	if (tail >= DEVMEMPOOL_RING_ENTRIES || stream->timeline.detached)
 		return;
-	for (; head != tail; head = dmp_ring_next(head)) {
+	for (; head != tail; head = ring_next(head)) {
 		u64 handle = READ_ONCE(page->ring[head].handle);
 		u64 point = READ_ONCE(page->ring[head].point);
 		struct dmp_block *block;
 
 		block = dmp_handle_cache_find(&stream->handle_cache, &stream->client->handles,
 					      handle);
-		if (unlikely(!dmp_block_is_live_on(block, stream, handle))) {
+		if (unlikely(!dmp_block_resolve(block, stream, handle))) {
 			WRITE_ONCE(page->rejected, ++stream->rejected);
-		} else if (likely(keeps_all && dmp_block_is_idle_at_once(stream, block, point))) {
-			dmp_block_retire(stream, block, max(block->stamp, point));
-			run = extend_run(stream, run, block->span);
-			dmp_block_delete(stream, block);
-		} else {
-			if (unlikely(!block->span) &&
-			    !dmp_stream_may_go_on(stream, dmp_block_nr_spans(block), &steps))
-				break;
-			dmp_block_put(stream, block,
-				      min(point, dmp_timeline_submitted(&stream->timeline)));
+			continue;
 		}
+		if (unlikely(!block->span) &&
+		    !dmp_stream_may_go_on(stream, dmp_block_nr_spans(block), &steps))
+			break;
+		dmp_block_put(stream, block, min(point, dmp_timeline_submitted(&stream->timeline)));
 	}
-	if (run)
-		end_run(stream, run);
-	dmp_ring_advance(stream, head);
-	/* A visitor drains the cache a little at a time, or leaves it to the next call. */
-	if (unlikely(stream->pool.idle.count.spans > DMP_L2_MAX_SPANS) && !stream->visited)
-		dmp_l2_trim(stream);
+	/* Pairs with is_settled(). */
+	smp_store_release(&stream->head, head);
+	/* Pairs with userspace's acquire: it writes over an entry only after we have read it. */
+	smp_store_release(&page->head, head);
 }
 
 /*
@@ -366,10 +336,13 @@ void dmp_stream_notify(struct dmp_stream *stream)
 	struct dmp_waiters *waiters = &stream->region->waiters;
 	unsigned int epoch = READ_ONCE(waiters->epoch), interest;
 	struct dmp_client *client = stream->client;
-	u64 gain = stream->gain;
 	bool helped = false;
+	u64 gain;
 
 	lockdep_assert_held(&stream->lock);
+	if (READ_ONCE(waiters->sleepers))
+		dmp_lease_recall(stream);
+	gain = stream->gain;
 	if (!gain && READ_ONCE(waiters->sleepers))
 		return;
 	stream->gain = 0;
@@ -421,6 +394,7 @@ struct dmp_stream *dmp_stream_new(struct dmp_client *client)
 	INIT_LIST_HEAD(&stream->blocks);
 	INIT_LIST_HEAD(&stream->pending.exported);
 	dmp_spanset_init(&stream->pending.spans, &stream->pending.layers);
+	dmp_lease_init(&stream->lease);
 	return stream;
 }
 
@@ -431,6 +405,7 @@ void dmp_stream_start(struct dmp_stream *stream, u64 id, u64 unit)
 	stream->head = 0;
 	stream->rejected = 0;
 	stream->l2_misses = 0;
+	memset(stream->label, 0, sizeof(stream->label));
 	dmp_pool_fini(&stream->pool);
 	dmp_pool_init(&stream->pool, unit);
 	dmp_timeline_start(&stream->timeline, id);
@@ -443,6 +418,7 @@ void dmp_stream_start(struct dmp_stream *stream, u64 id, u64 unit)
 void dmp_stream_delete(struct dmp_stream *stream)
 {
 	WARN_ON_ONCE(stream->pool.held.now || stream->nr_blocks);
+	dmp_lease_fini(&stream->lease);
 	dmp_timeline_fini(&stream->timeline);
 	dmp_spanset_clear(&stream->pending.spans);
 	dmp_pool_fini(&stream->pool);
@@ -462,10 +438,18 @@ void dmp_stream_progress(struct dmp_stream *stream)
 /* Takes in all that has been submitted, completed and freed without a call. */
 void dmp_stream_refresh(struct dmp_stream *stream)
 {
-	u32 tail = dmp_ring_look(stream);
+	/* Pairs with userspace's release. First, so that we know every point that an entry names. */
+	u32 tail = smp_load_acquire(&stream->timeline.page->tail);
 
+	lockdep_assert_held(&stream->lock);
+	if (unlikely(stream->lease.active))
+		dmp_lease_sample(stream);
+	if (dmp_timeline_refresh(&stream->timeline))
+		dmp_stream_progress(stream);
+	if (unlikely(stream->pending.overdue || !RB_EMPTY_ROOT(&stream->pending.shared)))
+		dmp_pending_catch_up(stream);
 	if (tail != stream->head)
-		dmp_ring_read(stream, tail);
+		read_ring(stream, tail);
 }
 
 /* @point has been submitted. */
@@ -496,6 +480,7 @@ bool dmp_stream_lock_live(struct dmp_stream *stream)
 		dmp_stream_unlock(stream);
 		return false;
 	}
+	dmp_lease_recall(stream);
 	dmp_pending_retire_shared(stream);
 	return true;
 }
@@ -515,6 +500,7 @@ static void visit(struct dmp_stream *stream, bool visitor, bool again)
 	dmp_stream_refresh(stream);
 	if (!resumes && !stream->pending.overdue)
 		dmp_pending_retire_shared(stream);
+	dmp_lease_recall(stream);
 }
 
 /* Like dmp_stream_lock_live(), for any client. A visitor may have to leave some blocks overdue. */
@@ -531,7 +517,7 @@ void dmp_stream_leave(struct dmp_stream *stream)
 
 	if (READ_ONCE(stream->armed))
 		dmp_stream_notify(stream);
-	if (stream->pool.idle.count.spans || pending->overdue)
+	if (stream->pool.idle.count.spans || pending->overdue || stream->lease.active)
 		state = DMP_STREAM_DIRTY;
 	else if (pending->nr_spans || pending->exported_bytes ||
 		 (!stream->index && READ_ONCE(stream->client->l1.quarantine)))
@@ -626,8 +612,8 @@ struct dmp_stream *dmp_block_lock_stream(struct dmp_block *block)
 	return NULL;
 }
 
-/* The live block that @handle names, with its stream locked; or NULL. */
-struct dmp_block *dmp_block_lock(struct dmp_client *client, u64 handle)
+/* The block in the slot of @handle, in any state, with its stream locked and refreshed; or NULL. */
+struct dmp_block *dmp_block_lock_as_is(struct dmp_client *client, u64 handle)
 {
 	struct dmp_block *block = dmp_handles_find(&client->handles, handle);
 	struct dmp_stream *stream = block ? dmp_block_lock_stream(block) : NULL;
@@ -635,7 +621,19 @@ struct dmp_block *dmp_block_lock(struct dmp_client *client, u64 handle)
 	if (!stream)
 		return NULL;
 	dmp_stream_refresh(stream);
-	if (dmp_block_is_live_on(block, stream, handle))
+	if (READ_ONCE(block->stream) == stream)
+		return block;
+	dmp_stream_unlock(stream);
+	return NULL;
+}
+
+/* The live block that @handle names, with its stream locked; or NULL. */
+struct dmp_block *dmp_block_lock(struct dmp_client *client, u64 handle)
+{
+	struct dmp_block *block = dmp_block_lock_as_is(client, handle);
+	struct dmp_stream *stream = block ? block->stream : NULL;
+
+	if (!block || dmp_block_resolve(block, stream, handle))
 		return block;
 	dmp_stream_unlock(stream);
 	return NULL;
@@ -772,22 +770,28 @@ int dmp_stream_configure(struct dmp_client *client, struct devmempool_configure 
 	    (args->unit & (args->unit - 1) || args->unit < client->region->min_unit ||
 	     args->unit > DMP_MAX_UNIT))
 		return -EINVAL;
+	if (args->flags & DEVMEMPOOL_SET_LABEL && !memchr(args->label, 0, sizeof(args->label)))
+		return -EINVAL;
 	stream = dmp_client_lock_settled(client, args->stream);
 	if (!stream)
 		return -ENOENT;
+	if (args->flags & DEVMEMPOOL_SET_LABEL)
+		strscpy_pad(stream->label, args->label, sizeof(stream->label));
+	memcpy(args->label, stream->label, sizeof(args->label));
 	if (stream == client->root) {
 		dmp_l1_lock(l1);
 		exchange_settings(&l1->pool.settings, args);
 		dmp_l1_trim_unlock(l1);
-		dmp_client_review_limits(client);
 		WRITE_ONCE(stream->pool.settings.unit, args->unit);
 	} else {
 		exchange_settings(&stream->pool.settings, args);
 		dmp_l2_trim(stream);
 	}
 	dmp_stream_unlock(stream);
-	if (args->flags)
+	if (args->flags) {
+		dmp_client_apply_limits(client, false);
 		dmp_client_wake(client);
+	}
 	return 0;
 }
 

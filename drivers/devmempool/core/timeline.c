@@ -19,11 +19,6 @@ struct fenced_point {
 	struct dmp_timeline *timeline;
 };
 
-static void shared_write(__u64 *counter, u64 value)
-{
-	atomic64_set_release((atomic64_t *)counter, value);
-}
-
 int dmp_timeline_init(struct dmp_timeline *timeline, wait_queue_head_t *pollers,
 		      work_func_t signalled)
 {
@@ -80,7 +75,7 @@ static void raise_submitted(struct dmp_timeline *timeline, u64 point)
 	if (dmp_timeline_drained(timeline))
 		timeline->busy_since = get_jiffies_64();
 	atomic64_set(&timeline->submitted, point);
-	shared_write(&timeline->page->module_submitted, point);
+	dmp_shared_write(&timeline->page->module_submitted, point);
 }
 
 static int dmp_timeline_submit(struct dmp_timeline *timeline)
@@ -115,7 +110,7 @@ bool dmp_timeline_complete(struct dmp_timeline *timeline, u64 point)
 	if (point <= before)
 		return false;
 	atomic64_set_release(&timeline->completed, point);
-	shared_write(&timeline->page->module_completed, point);
+	dmp_shared_write(&timeline->page->module_completed, point);
 	timeline->progress_at = get_jiffies_64();
 	timeline->busy_since = timeline->progress_at;
 	drop_fences(timeline, point);

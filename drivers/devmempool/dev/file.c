@@ -82,7 +82,7 @@ static int file_release(struct inode *node, struct file *filp)
 
 	if (file->recorder) {
 		dmp_recorder_stop(file->recorder);
-		dmp_waiters_count_recorder(&file->region->waiters, -1);
+		dmp_waiters_count_watcher(&file->region->waiters, -1);
 	}
 	if (file->client) {
 		dmp_client_end(file->client);

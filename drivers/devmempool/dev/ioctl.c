@@ -100,6 +100,7 @@ PASS_ON(watch, dmp_point_watch, point)
 PASS_ON(configure, dmp_stream_configure, configure)
 PASS_ON(fix, dmp_stream_fix, fix)
 PASS_ON(recycle, dmp_stream_recycle, recycle)
+PASS_ON(lease, dmp_stream_lend, lease)
 
 static int ioctl_ref(struct dmp_call *call)
 {
@@ -165,7 +166,8 @@ static int ioctl_hold(struct dmp_call *call)
 }
 
 #define ALL_SETTINGS	(DEVMEMPOOL_SET_UNIT | DEVMEMPOOL_SET_LIMIT | DEVMEMPOOL_SET_KEEP_IDLE | \
-			 DEVMEMPOOL_SET_LAYER_SPANS | DEVMEMPOOL_SET_DIRECT_FROM)
+			 DEVMEMPOOL_SET_LAYER_SPANS | DEVMEMPOOL_SET_DIRECT_FROM | \
+			 DEVMEMPOOL_SET_LABEL)
 #define REPORTS		(DMP_REPLIES | DMP_OBSERVERS)
 #define COMMAND(name, ...) \
 	[_IOC_NR(DEVMEMPOOL_IOC_##name)] = DMP_COMMAND(__VA_ARGS__)
@@ -205,6 +207,8 @@ static const struct dmp_command commands[] = {
 		DMP_OBSERVERS | DMP_ADMIN | DMP_NEW_WORK),
 	COMMAND(RELEASE, dmp_ioctl_release, clients, out_bytes, 0, REPORTS),
 	COMMAND(RECLAIM, dmp_ioctl_reclaim, clients, out_bytes, 0, REPORTS),
+	COMMAND(LEASE, ioctl_lease, lease, ranges, DEVMEMPOOL_LEASE_NEW,
+		DMP_REPLIES | DMP_NEW_WORK),
 };
 
 long dmp_ioctl(struct file *filp, unsigned int cmd, unsigned long arg)

@@ -33,6 +33,7 @@ union dmp_args {
 	struct devmempool_fix fix;
 	struct devmempool_recycle recycle;
 	struct devmempool_hold hold;
+	struct devmempool_lease lease;
 	struct devmempool_stats stats;
 	struct devmempool_list list;
 	struct devmempool_record record;

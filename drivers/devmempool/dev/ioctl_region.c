@@ -173,7 +173,7 @@ int dmp_ioctl_record(struct dmp_call *call)
 		dmp_recorder_stop(recorder);
 		return -EBUSY;
 	}
-	dmp_waiters_count_recorder(&file->region->waiters, 1);
+	dmp_waiters_count_watcher(&file->region->waiters, 1);
 	return 0;
 }
 
@@ -191,7 +191,7 @@ int dmp_ioctl_limit(struct dmp_call *call)
 	err = dmp_region_limit(call->file->region, uid, args->limit, args->guarantee);
 	if (!err)
 		dmp_for_each_client(client, call->file->region)
-			dmp_client_review_limits(client);
+			dmp_client_apply_limits(client, true);
 	return err;
 }
 

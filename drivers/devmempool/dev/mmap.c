@@ -100,6 +100,12 @@ static void *shared_page(struct dmp_client *client, u64 offset)
 	unsigned long index = (offset - DEVMEMPOOL_REGION_PAGE_OFFSET) >> PAGE_SHIFT;
 	struct dmp_stream *stream;
 
+	if (offset >= DMP_TABLES_START) {
+		offset -= DMP_TABLES_START;
+		stream = xa_load(&client->streams, offset / DMP_TABLE_BYTES);
+		index = PFN_DOWN(offset % DMP_TABLE_BYTES);
+		return stream ? xa_load(&stream->lease.table, index) : NULL;
+	}
 	if (!index)
 		return client->region->page;
 	stream = xa_load(&client->streams, index);
@@ -110,6 +116,8 @@ static vm_fault_t shared_page_fault(struct vm_fault *vmf)
 {
 	void *page = shared_page(client_of(vmf->vma), (u64)vmf->pgoff << PAGE_SHIFT);
 
+	if (!page)
+		return VM_FAULT_SIGBUS;
 	return insert_page(vmf->vma, vmf->address & PAGE_MASK, virt_to_page(page));
 }
 
@@ -124,7 +132,11 @@ static int map_shared_page(struct dmp_client *client, struct vm_area_struct *vma
 {
 	bool read_only = offset == DEVMEMPOOL_REGION_PAGE_OFFSET;
 
-	if (vma_pages(vma) != 1 || !shared_page(client, offset))
+	/* A table gains its pages as its lease grows. */
+	if (offset >= DMP_TABLES_START ?
+	    vma_pages(vma) > PFN_DOWN(DMP_TABLE_BYTES - offset % DMP_TABLE_BYTES) ||
+	    !shared_page(client, round_down(offset, DMP_TABLE_BYTES)) :
+	    vma_pages(vma) != 1 || !shared_page(client, offset))
 		return -EINVAL;
 	if (read_only && vma->vm_flags & VM_WRITE)
 		return -EACCES;
@@ -162,9 +174,9 @@ int dmp_mmap(struct file *filp, struct vm_area_struct *vma)
 		return -EOPNOTSUPP;
 	if (len > dmp_room(memory->size, offset) && !is_in_mmap_range(&client->l1, offset, len))
 		return -EINVAL;
-	/* Only pages that are mapped as such can be pinned. */
+	/* Only pages that are mapped as such can be pinned, or put in a core dump on request. */
 	if (dmp_memory_can(memory, DEVMEMPOOL_CAP_PINNABLE))
-		vm_flags_mod(vma, VM_MIXEDMAP | VM_DONTEXPAND | VM_DONTDUMP, 0);
+		vm_flags_mod(vma, VM_MIXEDMAP | VM_DONTEXPAND, 0);
 	else
 		vm_flags_mod(vma, VM_PFNMAP | VM_IO | VM_DONTEXPAND | VM_DONTDUMP, 0);
 	vma->vm_page_prot = dmp_memory_prot(memory, vma->vm_page_prot);

@@ -20,6 +20,7 @@ struct dmp_export {
 	struct devmempool_extent *extents;
 	u32 count;
 	u64 len;
+	char label[DEVMEMPOOL_LABEL_SIZE];
 	bool read_only;
 	pid_t exporter;
 	/* Guards mappings. */
@@ -391,6 +392,7 @@ static int hold_block(struct dmp_export *export, struct dmp_block *block)
 	if (!export->extents)
 		return -ENOMEM;
 	export->count = dmp_block_nr_spans(block);
+	strscpy(export->label, dmp_block_label(block), sizeof(export->label));
 	export->block = block;
 	block->ext->exports++;
 	return 0;
@@ -452,5 +454,7 @@ struct dma_buf *dmp_block_export(struct dmp_client *client, u64 handle, bool rea
 	dmabuf = dma_buf_export(&info);
 	if (IS_ERR(dmabuf))
 		end_export(&export->end);
+	else if (*export->label)
+		dmp_dma_buf_set_name(dmabuf, export->label);
 	return dmabuf;
 }

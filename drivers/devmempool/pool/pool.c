@@ -231,6 +231,14 @@ bool dmp_hints_crowded(struct dmp_hints *hints, struct dmp_crowd *crowd, u64 occ
 	return crowded;
 }
 
+/* The length from which a block goes to the side of its hole that is nearer to an end. */
+u64 dmp_hints_large(const struct dmp_hints *hints)
+{
+	if (READ_ONCE(hints->crowded))
+		return 0;
+	return READ_ONCE(hints->alone) ? hints->region_size >> LARGE_BLOCK_SHIFT : U64_MAX;
+}
+
 /* Where in [start, end), which has room, the request goes. */
 u64 dmp_place_within(u64 start, u64 end, const struct dmp_fit *fit)
 {
@@ -238,8 +246,7 @@ u64 dmp_place_within(u64 start, u64 end, const struct dmp_fit *fit)
 	bool at_top = READ_ONCE(hints->from_top);
 
 	/* Twice the middle of the span, against twice the middle of the region. */
-	if (READ_ONCE(hints->crowded) ||
-	    (READ_ONCE(hints->alone) && fit->len >= hints->region_size >> LARGE_BLOCK_SHIFT))
+	if (fit->len >= dmp_hints_large(hints))
 		at_top = start + end > hints->start + hints->end;
 	return at_top ? round_down(end - fit->len, fit->align) : round_up(start, fit->align);
 }

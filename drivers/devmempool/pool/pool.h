@@ -276,6 +276,7 @@ static inline bool dmp_hints_tight(const struct dmp_hints *hints, u64 occupied)
 	return occupied > hints->region_size / 16 * 9;
 }
 
+u64 dmp_hints_large(const struct dmp_hints *hints);
 u64 dmp_place_within(u64 start, u64 end, const struct dmp_fit *fit);
 int dmp_place_search(const struct dmp_spanset *set, const struct dmp_fit *fit, u64 *len, u64 *start,
 		     struct dmp_range *hole);

@@ -411,6 +411,19 @@ struct dmp_span *dmp_spanset_at(const struct dmp_spanset *set, u64 address)
 	return span && span->start <= address ? span : NULL;
 }
 
+/* Extends @range over the spans that touch its ends. Returns whether there were any. */
+bool dmp_spanset_extend(const struct dmp_spanset *set, struct dmp_range *range)
+{
+	const struct dmp_span *below = range->start ? dmp_spanset_at(set, range->start - 1) : NULL;
+	const struct dmp_span *above = dmp_spanset_at(set, range->end);
+
+	if (below)
+		range->start = below->start;
+	if (above)
+		range->end = dmp_span_end(above);
+	return below || above;
+}
+
 /* Goes on from @span, which is long enough but badly aligned. */
 static noinline struct dmp_span *fit_aligned(const struct dmp_spanset *set, struct dmp_span *span,
 					     u64 len, u64 align)

@@ -245,6 +245,7 @@ struct dmp_span *dmp_spanset_cut(struct dmp_spanset *set, struct dmp_span *span,
 
 struct dmp_span *dmp_spanset_from(const struct dmp_spanset *set, u64 address);
 struct dmp_span *dmp_spanset_at(const struct dmp_spanset *set, u64 address);
+bool dmp_spanset_extend(const struct dmp_spanset *set, struct dmp_range *range);
 struct dmp_span *dmp_spanset_fit(const struct dmp_spanset *set, u64 len, u64 align);
 struct dmp_span *dmp_spanset_fit_any(const struct dmp_spanset *set, u64 len, u64 align);
 u64 dmp_spanset_largest(const struct dmp_spanset *set);
@@ -265,15 +266,11 @@ static inline struct dmp_span *dmp_spanset_pop_spare(struct dmp_spanset *set)
 	return span;
 }
 
-/* Whether dmp_spanset_add() would merge @span with another. */
-static inline bool dmp_spanset_touches(const struct dmp_spanset *set, const struct dmp_span *span)
+static inline bool dmp_spanset_overlaps(const struct dmp_spanset *set, u64 start, u64 end)
 {
-	const struct dmp_span *other;
+	const struct dmp_span *span = dmp_spanset_from(set, start);
 
-	if (!set->count.spans)
-		return false;
-	other = dmp_spanset_from(set, span->start - !!span->start);
-	return other && other->start <= dmp_span_end(span);
+	return span && span->start < end;
 }
 
 /* Takes over a node that is no longer needed. */

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Each recorder is a queue of events that says where it overflowed. */
+/* Those who watch every block: recorders, each a queue that says where it overflowed, and tracers. */
 #include <linux/kfifo.h>
 #include <linux/log2.h>
 #include <linux/pid.h>
 #include <linux/slab.h>
+#include <trace/events/devmempool.h>
 
 #include "region/region.h"
 
@@ -141,4 +142,47 @@ u32 dmp_recorder_take(struct dmp_recorder *recorder, struct devmempool_event *ev
 	count += kfifo_out(&recorder->queue, events + count, room - count);
 	spin_unlock(&recorder->recorders->lock);
 	return count;
+}
+
+/* Guards the two below; outside the waiters' lock. */
+static DEFINE_SPINLOCK(tracing_lock);
+static LIST_HEAD(regions);
+static int tracers;
+
+void dmp_trace_add_region(struct dmp_region *region)
+{
+	spin_lock(&tracing_lock);
+	list_add(&region->traced, &regions);
+	dmp_waiters_count_watcher(&region->waiters, tracers);
+	spin_unlock(&tracing_lock);
+}
+
+void dmp_trace_remove_region(struct dmp_region *region)
+{
+	spin_lock(&tracing_lock);
+	list_del(&region->traced);
+	spin_unlock(&tracing_lock);
+}
+
+static void count_tracer(int delta)
+{
+	struct dmp_region *region;
+
+	spin_lock(&tracing_lock);
+	tracers += delta;
+	list_for_each_entry(region, &regions, traced)
+		dmp_waiters_count_watcher(&region->waiters, delta);
+	spin_unlock(&tracing_lock);
+}
+
+/* A tracepoint on blocks has been turned on. It would miss those that are placed in a lease. */
+int dmp_trace_start(void)
+{
+	count_tracer(1);
+	return 0;
+}
+
+void dmp_trace_stop(void)
+{
+	count_tracer(-1);
 }

@@ -5,6 +5,13 @@
 
 #include "region/region.h"
 
+/* Sends waiters, and those who allocate in a lease, to the module for their ENODEV. */
+static void announce_gone(struct dmp_region *region)
+{
+	dmp_waiters_count_watcher(&region->waiters, 1);
+	dmp_waiters_wake_all(&region->waiters);
+}
+
 static int on_bus_event(struct notifier_block *notifier, unsigned long action, void *dev)
 {
 	struct dmp_region *region = container_of(notifier, struct dmp_region, memory.dma.notifier);
@@ -12,7 +19,7 @@ static int on_bus_event(struct notifier_block *notifier, unsigned long action, v
 	if (dev == region->memory.dma.bound && dmp_dma_hear(&region->memory, action)) {
 		pr_notice("region %s has lost its device %s: destroy it and create it again\n",
 			  region->name, region->memory.dma.name);
-		dmp_waiters_wake_all(&region->waiters);
+		announce_gone(region);
 	}
 	return NOTIFY_DONE;
 }
@@ -60,6 +67,7 @@ static struct dmp_region *new_region(const struct devmempool_region_create *args
 	dmp_waiters_init(&region->waiters, region->page);
 	dmp_recorders_init(&region->recorders);
 	dmp_pool_init(&region->pool, PAGE_SIZE);
+	dmp_trace_add_region(region);
 	return region;
 }
 
@@ -103,7 +111,7 @@ int dmp_region_remove(struct dmp_region *region, bool force)
 
 	if (force) {
 		dmp_dma_cut_off(&region->memory);
-		dmp_waiters_wake_all(&region->waiters);
+		announce_gone(region);
 	}
 	dmp_region_lock(region);
 	in_use = region->nr_clients;
@@ -118,6 +126,7 @@ static void free_region(struct kref *kref)
 {
 	struct dmp_region *region = container_of(kref, struct dmp_region, kref);
 
+	dmp_trace_remove_region(region);
 	if (region->failures)
 		region->free_failures(region->failures);
 	dmp_accounts_fini(&region->accounts);

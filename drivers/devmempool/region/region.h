@@ -78,6 +78,7 @@ static inline void dmp_usage_add_peaks(const struct dmp_usage *usage,
  * @reclaimable: the part of that which is in the index, as their last syncs left it
  * @limit: the most that they may hold
  * @guarantee: the bytes that others must leave for it
+ * @shortages: requests that have drained its clients, and are not yet served or asleep
  */
 struct dmp_account {
 	kuid_t uid;
@@ -86,6 +87,7 @@ struct dmp_account {
 	u64 reclaimable;
 	u64 limit;
 	u64 guarantee;
+	atomic_t shortages;
 };
 
 /**
@@ -203,7 +205,7 @@ struct dmp_waiter {
  * @lock: guards the queue, its waiters and the listeners; innermost
  * @queue: the waiters, oldest first
  * @sleepers: waiters that may sleep
- * @recorders: descriptors that record
+ * @watchers: reasons for which every allocation and free must go through the module
  * @page: the page that tells clients of those two
  */
 struct dmp_waiters {
@@ -215,7 +217,7 @@ struct dmp_waiters {
 	spinlock_t lock;
 	struct list_head queue;
 	unsigned int sleepers;
-	unsigned int recorders;
+	unsigned int watchers;
 	struct devmempool_region_page *page;
 };
 
@@ -243,7 +245,7 @@ static inline bool dmp_waiters_any(const struct dmp_waiters *waiters)
 }
 
 void dmp_waiters_init(struct dmp_waiters *waiters, struct devmempool_region_page *page);
-void dmp_waiters_count_recorder(struct dmp_waiters *waiters, int delta);
+void dmp_waiters_count_watcher(struct dmp_waiters *waiters, int delta);
 void dmp_waiters_wake_all(struct dmp_waiters *waiters);
 unsigned int dmp_waiters_wake_own(struct dmp_waiters *waiters, u64 client,
 				  const struct dmp_account *account);
@@ -297,6 +299,8 @@ struct dmp_failures;
  * @heap: its name as a dma-buf heap, or empty
  * @unloading: the module is going, so memory need be neither zeroed nor free of pins
  * @kref: keeps this struct, not the memory
+ * @traced: its place among the regions that the tracepoints watch
+ * @shortages: requests that have drained every client, and are not yet served or asleep
  * @usage: of all its streams
  * @crowd: what placement knows of its clients; the count of holders changes under @lock
  * @lock: guards what follows
@@ -334,6 +338,8 @@ struct dmp_region {
 	bool unloading;
 
 	struct kref kref ____cacheline_aligned_in_smp;
+	struct list_head traced;
+	atomic_t shortages;
 	struct dmp_usage usage;
 	struct dmp_crowd crowd;
 
@@ -396,6 +402,9 @@ static inline struct dmp_region *dmp_region_get(struct dmp_region *region)
 	kref_get(&region->kref);
 	return region;
 }
+
+void dmp_trace_add_region(struct dmp_region *region);
+void dmp_trace_remove_region(struct dmp_region *region);
 
 struct dmp_region *dmp_region_create(struct dmp_config *config);
 int dmp_region_remove(struct dmp_region *region, bool force);

@@ -24,17 +24,17 @@ void dmp_waiters_init(struct dmp_waiters *waiters, struct devmempool_region_page
 static void tell_clients(struct dmp_waiters *waiters)
 {
 	lockdep_assert_held(&waiters->lock);
-	WRITE_ONCE(waiters->page->selective, waiters->sleepers && !waiters->recorders);
-	WRITE_ONCE(waiters->page->listeners, waiters->sleepers || waiters->recorders);
+	WRITE_ONCE(waiters->page->selective, waiters->sleepers && !waiters->watchers);
+	WRITE_ONCE(waiters->page->listeners, waiters->sleepers || waiters->watchers);
 	/* Pairs with userspace's barrier between writing a stream's page and reading this one. */
 	smp_mb();
 }
 
-/* Counts in or out a recorder, which must hear of every free and completion. */
-void dmp_waiters_count_recorder(struct dmp_waiters *waiters, int delta)
+/* Counts in or out someone who must hear of every allocation, free and completion. */
+void dmp_waiters_count_watcher(struct dmp_waiters *waiters, int delta)
 {
 	spin_lock(&waiters->lock);
-	waiters->recorders += delta;
+	WRITE_ONCE(waiters->watchers, waiters->watchers + delta);
 	tell_clients(waiters);
 	spin_unlock(&waiters->lock);
 }

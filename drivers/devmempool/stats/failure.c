@@ -276,7 +276,7 @@ static u64 add_stream(const struct dmp_stream *stream, u64 *bytes)
 	bytes[DEVMEMPOOL_STATE_PENDING] += pending;
 	bytes[DEVMEMPOOL_STATE_EXPORTED] += dmp_peek(stream->pending.exported_bytes);
 	bytes[dmp_stream_is_fixed(stream) ? DEVMEMPOOL_STATE_FIXED : DEVMEMPOOL_STATE_CACHED] +=
-		dmp_peek(dmp_pool_idle(&stream->pool));
+		dmp_peek(dmp_pool_idle(&stream->pool)) + dmp_lease_idle(stream);
 	return pending;
 }
 

@@ -50,6 +50,18 @@ static bool find_extent(const struct dmp_reader *reader, const struct dmp_block 
 	return true;
 }
 
+/* Makes a copy of a lent block look like the block that its entry has, if that has one. */
+static bool find_leased(const struct dmp_reader *reader, struct dmp_block *block,
+			struct dmp_leased *leased)
+{
+	if (!dmp_reader_valid(reader) || !dmp_lease_peek(reader->stream, block, leased))
+		return false;
+	block->handle = leased->handle;
+	block->span = &leased->span;
+	block->state = leased->live ? DMP_BLOCK_LIVE : DMP_BLOCK_PENDING;
+	return true;
+}
+
 /**
  * dmp_block_range() - describe one extent of a block; call within dmp_read_stream()
  * @reader: its stream
@@ -65,12 +77,15 @@ bool dmp_block_range(const struct dmp_reader *reader, const struct dmp_block *li
 	const struct dmp_stream *stream = reader->stream;
 	struct dmp_block_ext ext = {};
 	struct devmempool_extent extent;
+	struct dmp_leased leased;
 	struct dmp_block block;
 	u64 session = 0;
 
 	if (READ_ONCE(live->stream) != stream)
 		return false;
 	block = dmp_peek(*live);
+	if (block.state == DMP_BLOCK_LENT && !find_leased(reader, &block, &leased))
+		return false;
 	if (block.state == DMP_BLOCK_BUILDING || (block.ext && !follow(reader, &ext, block.ext)) ||
 	    (ext.member.session && !follow(reader, &session, &ext.member.session->id)) ||
 	    !find_extent(reader, &block, &ext, index, &extent) || !dmp_reader_valid(reader))
@@ -85,7 +100,7 @@ bool dmp_block_range(const struct dmp_reader *reader, const struct dmp_block *li
 		.stream = dmp_stream_id(stream),
 		.session = session,
 	};
-	strscpy(entry->label, ext.label, sizeof(entry->label));
+	strscpy(entry->label, *ext.label ? ext.label : stream->label, sizeof(entry->label));
 	return true;
 }
 

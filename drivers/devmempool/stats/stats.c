@@ -55,6 +55,8 @@ void dmp_stream_stats(const struct dmp_reader *reader, struct devmempool_figures
 	add_idle(stats, pool, fixed ? DEVMEMPOOL_STATE_FIXED : DEVMEMPOOL_STATE_CACHED);
 	for (i = 0; i < DMP_LAYERS; i++)
 		stats->occupied_spans += pool->occupied_layers[i].spans;
+	if (!reader->locked)
+		dmp_lease_add_figures(stream, stats);
 }
 
 static void add_part(struct devmempool_figures *sum, const struct devmempool_figures *part)

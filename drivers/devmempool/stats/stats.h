@@ -7,6 +7,7 @@
 #include <linux/minmax.h>
 
 #include "core/index.h"
+#include "core/lease.h"
 
 /* In all of these, @self is the client that asks, or NULL for an observer. */
 void dmp_stream_stats(const struct dmp_reader *reader, struct devmempool_figures *stats);

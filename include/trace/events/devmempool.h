@@ -8,7 +8,10 @@
 
 #include <linux/tracepoint.h>
 
-TRACE_EVENT(dmp_alloc,
+int dmp_trace_start(void);
+void dmp_trace_stop(void);
+
+TRACE_EVENT_FN(dmp_alloc,
 	TP_PROTO(u64 client, u64 stream, u64 handle, u64 address, u64 length),
 	TP_ARGS(client, stream, handle, address, length),
 	TP_STRUCT__entry(__field(u64, client) __field(u64, stream) __field(u64, handle)
@@ -18,10 +21,11 @@ TRACE_EVENT(dmp_alloc,
 		       __entry->length = length;),
 	TP_printk("client=%llu stream=%llu handle=0x%llx address=0x%llx length=%llu",
 		  __entry->client, __entry->stream, __entry->handle, __entry->address,
-		  __entry->length)
+		  __entry->length),
+	dmp_trace_start, dmp_trace_stop
 );
 
-TRACE_EVENT(dmp_free,
+TRACE_EVENT_FN(dmp_free,
 	TP_PROTO(u64 client, u64 stream, u64 handle, u64 length, u64 stamp),
 	TP_ARGS(client, stream, handle, length, stamp),
 	TP_STRUCT__entry(__field(u64, client) __field(u64, stream) __field(u64, handle)
@@ -31,7 +35,8 @@ TRACE_EVENT(dmp_free,
 		       __entry->stamp = stamp;),
 	TP_printk("client=%llu stream=%llu handle=0x%llx length=%llu stamp=%llu",
 		  __entry->client, __entry->stream, __entry->handle, __entry->length,
-		  __entry->stamp)
+		  __entry->stamp),
+	dmp_trace_start, dmp_trace_stop
 );
 
 DECLARE_EVENT_CLASS(dmp_move,

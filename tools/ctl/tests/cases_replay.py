@@ -51,8 +51,10 @@ def test_replay_lag_keeps_memory_pending():
 def test_replay_counts_system_calls_and_faults():
     stage("16M", "--backing", "system")
     trace = saved(CHURN)
-    shared, plain = (report("replay", trace, env={**os.environ, "DEVMEMPOOL_NO_SHARED_PAGE": flag})
+    unleased = {**os.environ, "DEVMEMPOOL_LEASE": "never"}
+    shared, plain = (report("replay", trace, env={**unleased, "DEVMEMPOOL_NO_SHARED_PAGE": flag})
                      for flag in "01")
+    assert 0 < report("replay", trace)["system_calls"] < 25
     assert 50 <= shared["system_calls"] < 60 and plain["system_calls"] >= 100, (shared, plain)
     assert report("replay", "--batch", saved(FILL.replace("1M", "4K")))["system_calls"] < 4
     result = report("replay", "--touch", "--repeat", 3, saved(CHURN))

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: MIT
 /*
- * Allocating and freeing. To allocate, ask the module, then publish the block in
- * the table. To free, retire it from the table, then tell the module, through the
- * ring in the stream's shared page or by ioctl. Freeing comes first in this file,
- * because an allocation that fails halfway must free what it has.
+ * Allocating and freeing. To allocate, ask the stream's lease or else the module,
+ * then publish the block in the table. To free, retire it from the table, then tell
+ * the lease; or the module, through the ring in the stream's shared page or by ioctl.
+ * Freeing comes first, because an allocation that fails halfway must free what it has.
  */
 #include "table.h"
 
@@ -22,6 +22,7 @@ SAME(DMP_EXPORTABLE, DEVMEMPOOL_ALLOC_EXPORTABLE);
 SAME(DMP_READ_ONLY, DEVMEMPOOL_DMABUF_READ_ONLY);
 
 #define MODULE_FLAGS	(DMP_ZERO | DMP_DEVICE_ONLY | DMP_SCATTER | DMP_EXPORTABLE)
+#define LEASE_FLAGS	(DMP_DEVICE_ONLY | DMP_SCATTER)
 
 /* A batch of frees goes to the module this many at a time. */
 #define RUN_LENGTH	64
@@ -85,6 +86,25 @@ static inline FORCED int send_frees(struct dmp_stream *stream, const uint64_t *h
 	return call_free(stream->pool, handles, count, point);
 }
 
+/* Frees a block that has been retired, if it lies in a lease. @slot may be NULL. */
+static inline FORCED bool free_leased(struct dmp_stream *stream, struct lease_slot *slot,
+				      uint64_t handle, uint64_t point)
+{
+	if (unlikely(!slot || !dmpi_lease_free(stream, slot, handle, point)))
+		return false;
+	wake_listeners(stream);
+	return true;
+}
+
+/* Frees a block that has just been retired, and was never tracked. */
+static inline FORCED int send_free(struct dmp_stream *stream, struct table_entry *entry,
+				   const uint64_t *handle, uint64_t point)
+{
+	if (likely(free_leased(stream, entry->slot, *handle, point)))
+		return 0;
+	return send_frees(stream, handle, 1, point);
+}
+
 /* Frees a block that the module has made, and that the caller will never see. */
 static void discard(struct dmp_pool *pool, uint64_t handle)
 {
@@ -100,20 +120,20 @@ static void discard(struct dmp_pool *pool, uint64_t handle)
  * NULL, having done nothing, if the block is tracked, stale or not on @stream.
  */
 static inline FORCED struct dmp_stream *retire_fast(struct dmp_stream *stream,
-						    const struct dmp_block *block)
+						    const struct dmp_block *block,
+						    struct table_entry **entry)
 {
 	struct dmp_pool *pool = block->pool;
 	uint64_t handle = block->handle;
 	struct dmp_stream *own;
-	struct table_entry *entry;
 
 	if (unlikely(!pool || pool->inherited))
 		return NULL;
-	entry = entry_at(pool, handle);
-	own = untracked_stream(entry, handle);
+	*entry = entry_at(pool, handle);
+	own = untracked_stream(*entry, handle);
 	if (unlikely(!own || (own != stream && stream)))
 		return NULL;
-	return likely(retire_untracked(entry, handle)) ? own : NULL;
+	return likely(retire_untracked(*entry, handle)) ? own : NULL;
 }
 
 static int free_tracked(struct tracked *tracked, uint64_t point)
@@ -125,8 +145,12 @@ static int free_tracked(struct tracked *tracked, uint64_t point)
 	 * may have more work for the free to wait for, and an import would stay mapped.
 	 */
 	bool at_once = tracked->used_by_others || tracked->block.kind == DMP_KIND_IMPORTED;
+	struct lease_slot *slot = tracked->slot;
 
 	dmpi_drop_reference(tracked);
+	/* If it has had another reference or user, the module has taken it from the lease. */
+	if (free_leased(stream, slot, handle, point))
+		return 0;
 	if (at_once)
 		return call_free(stream->pool, &handle, 1, point);
 	return send_frees(stream, &handle, 1, point);
@@ -174,10 +198,10 @@ static NOINLINE int free_slow(struct dmp_stream *stream, const struct dmp_block 
 		stamp = *point;
 	if (tracked)
 		err = free_tracked(tracked, stamp);
-	else if (retire_untracked(entry, handle))
-		err = call_free(pool, &handle, 1, stamp);
-	else
+	else if (!retire_untracked(entry, handle))
 		err = dmpi_fail_stale(handle);
+	else if (!free_leased(own, entry->slot, handle, stamp))
+		err = call_free(pool, &handle, 1, stamp);
 unlock:
 	pthread_mutex_unlock(&pool->lock);
 	return err;
@@ -185,32 +209,35 @@ unlock:
 
 int dmp_free(struct dmp_stream *stream, const struct dmp_block *block)
 {
-	struct dmp_stream *own = likely(block) ? retire_fast(stream, block) : NULL;
+	struct table_entry *entry;
+	struct dmp_stream *own = likely(block) ? retire_fast(stream, block, &entry) : NULL;
 
 	if (unlikely(!own))
 		return free_slow(stream, block, NULL);
-	return send_frees(own, &block->handle, 1, load_acquire(own->submitted));
+	return send_free(own, entry, &block->handle, load_acquire(own->submitted));
 }
 
 int dmp_free_at(struct dmp_stream *stream, const struct dmp_block *block, uint64_t point)
 {
 	struct dmp_stream *own = stream;
+	struct table_entry *entry;
 
 	if (!own && block && block->pool)
 		own = untracked_stream(entry_at(block->pool, block->handle), block->handle);
 	if (unlikely(!own || !block || point > load_acquire(own->submitted) ||
-		     !retire_fast(own, block)))
+		     !retire_fast(own, block, &entry)))
 		return free_slow(stream, block, &point);
-	return send_frees(own, &block->handle, 1, point);
+	return send_free(own, entry, &block->handle, point);
 }
 
 /* Frees at least the first block, and with it any untracked ones of the same stream that follow. */
 static int free_run(struct dmp_stream *stream, const struct dmp_block *blocks, size_t count,
 		    size_t *freed)
 {
-	struct dmp_stream *own = retire_fast(stream, blocks);
-	uint64_t handles[RUN_LENGTH];
-	uint32_t taken = 0;
+	struct table_entry *entry;
+	struct dmp_stream *own = retire_fast(stream, blocks, &entry);
+	uint64_t handles[RUN_LENGTH], point;
+	uint32_t taken = 0, unsent = 0;
 	int err;
 
 	if (!own) {
@@ -220,11 +247,13 @@ static int free_run(struct dmp_stream *stream, const struct dmp_block *blocks, s
 	}
 	if (count > RUN_LENGTH)
 		count = RUN_LENGTH;
+	point = load_acquire(own->submitted);
 	do {
-		handles[taken] = blocks[taken].handle;
-	} while (++taken < count && retire_fast(own, &blocks[taken]));
+		if (!free_leased(own, entry->slot, blocks[taken].handle, point))
+			handles[unsent++] = blocks[taken].handle;
+	} while (++taken < count && retire_fast(own, &blocks[taken], &entry));
 	*freed += taken;
-	return send_frees(own, handles, taken, load_acquire(own->submitted));
+	return unsent ? send_frees(own, handles, unsent, point) : 0;
 }
 
 int dmp_free_batch(struct dmp_stream *stream, const struct dmp_block *blocks, size_t count,
@@ -248,15 +277,12 @@ static inline FORCED bool publish_plain(struct dmp_stream *stream, struct dmp_po
 {
 	struct table_entry *entry;
 
-	if (unlikely(block->kind != DMP_KIND_PLAIN || pool->maps_blocks))
+	if (unlikely(block->kind != DMP_KIND_PLAIN || pool->tracks_all))
 		return false;
 	entry = entry_for(pool, block->handle);
 	if (unlikely(!entry))
 		return false;
-	block->cpu = likely(pool->base) ? pool->base + block->offset : NULL;
-	entry_publish(entry, stream, block, TAG_LIVE);
-	if (unlikely(load_ordered(&pool->indexing)))
-		dmpi_index_new_block(pool, block->handle);
+	publish_untracked(entry, stream, block, NULL);
 	return true;
 }
 
@@ -320,7 +346,10 @@ int dmpi_alloc_begin(struct alloc_ctx *ctx, struct dmp_stream *stream, uint64_t 
 	if (options) {
 		request->alignment = options->alignment;
 		request->deadline = options->deadline;
-		request->label = address_of(options->label);
+		if (options->label) {
+			dmpi_copy_label(ctx->label, options->label);
+			request->label = address_of(ctx->label);
+		}
 		request->session = options->session;
 		request->granule = options->granule;
 		request->max_extents = options->max_extents;
@@ -332,11 +361,48 @@ int dmpi_alloc_begin(struct alloc_ctx *ctx, struct dmp_stream *stream, uint64_t 
 	return 0;
 }
 
+/* Asks for plain blocks with a redzone each, unless that would keep them from being exported. */
+static bool send_with_redzones(struct dmp_pool *pool, struct devmempool_alloc request)
+{
+	const uint64_t *sizes = (const uint64_t *)(uintptr_t)request.lengths;
+	uint64_t *lengths = calloc(request.count, sizeof(*lengths));
+	bool served = lengths && request.kind == DMP_KIND_PLAIN &&
+		      !(request.flags & DMP_EXPORTABLE) && request.alignment < pool->info.out_page_size;
+
+	for (uint32_t i = 0; served && i < request.count; i++) {
+		uint64_t size = sizes ? sizes[i] : request.length;
+
+		served = size && !__builtin_add_overflow(size, REDZONE, &lengths[i]);
+	}
+	request.length = 0;
+	request.lengths = address_of(lengths);
+	request.deadline = 0;
+	served = served && !call(pool, DEVMEMPOOL_IOC_ALLOC, &request);
+	free(lengths);
+	return served;
+}
+
 int dmpi_alloc_send(struct dmp_pool *pool, struct alloc_ctx *ctx)
 {
-	int err = call_until(pool, DEVMEMPOOL_IOC_ALLOC, &ctx->request, ctx->request.deadline);
+	struct devmempool_alloc *request = &ctx->request;
+	int err = 0;
 
-	return err ? dmpi_fail_alloc(pool, &ctx->request, err) : 0;
+	if (likely(!dmpi_checked) || !has_pointers(pool) || !send_with_redzones(pool, *request))
+		err = call_until(pool, DEVMEMPOOL_IOC_ALLOC, request, request->deadline);
+	if (err)
+		return dmpi_fail_alloc(pool, request, err);
+	dmpi_mark_written((void *)(uintptr_t)request->blocks, request->count * request->block_size);
+	return 0;
+}
+
+/* Whether a request that has passed dmpi_alloc_begin() may be served from a lease. */
+static bool suits_lease(struct dmp_stream *stream, const struct alloc_ctx *ctx)
+{
+	const struct devmempool_alloc *request = &ctx->request;
+
+	return !((request->flags & ~LEASE_FLAGS) | request->label | request->session |
+		 request->granule | request->max_extents | ctx->prefault |
+		 (request->alignment & (request->alignment - 1))) && wants_lease(stream);
 }
 
 static int allocate_one(struct dmp_stream *stream, struct alloc_ctx *ctx, struct dmp_block *block)
@@ -356,21 +422,24 @@ int dmp_alloc_with(struct dmp_stream *stream, uint64_t size, unsigned int flags,
 		   const struct dmp_options *options, struct dmp_block *block)
 {
 	struct alloc_ctx ctx;
+	int err = dmpi_alloc_begin(&ctx, stream, size, flags, options, block);
 
-	return dmpi_alloc_begin(&ctx, stream, size, flags, options, block) ?:
-	       allocate_one(stream, &ctx, block);
+	if (err || (suits_lease(stream, &ctx) &&
+		    dmpi_lease_alloc(stream, size, flags, ctx.request.alignment, block)))
+		return err;
+	return allocate_one(stream, &ctx, block);
 }
 
-/* The fast path. It sends the shortest request that the module accepts, which is less to copy. */
-int dmp_alloc(struct dmp_stream *stream, uint64_t size, unsigned int flags, struct dmp_block *block)
+/* Sends the shortest request that the module accepts, which is less to copy. */
+static NOINLINE int call_alloc(struct dmp_stream *stream, uint64_t size, unsigned int flags,
+			       struct dmp_block *block)
 {
+	struct dmp_pool *pool = stream->pool;
 	struct devmempool_alloc request;
-	struct dmp_pool *pool;
 	int err;
 
-	if (unlikely(!stream || !block || flags & ~MODULE_FLAGS || stream->pool->inherited))
+	if (unlikely(flags & ~MODULE_FLAGS || dmpi_checked))
 		return dmp_alloc_with(stream, size, flags, NULL, block);
-	pool = stream->pool;
 	request.size = DEVMEMPOOL_ALLOC_SIZE_MIN;
 	request.flags = flags;
 	request.stream = stream->id;
@@ -385,6 +454,32 @@ int dmp_alloc(struct dmp_stream *stream, uint64_t size, unsigned int flags, stru
 	fill_block(pool, block, size);
 	return publish_plain(stream, pool, block) ? 0 :
 	       dmpi_publish_or_discard(stream, block, NULL);
+}
+
+int dmp_alloc(struct dmp_stream *stream, uint64_t size, unsigned int flags, struct dmp_block *block)
+{
+	if (unlikely(!stream || !block || stream->pool->inherited))
+		return dmp_alloc_with(stream, size, flags, NULL, block);
+	if (likely(!(flags & ~LEASE_FLAGS) && wants_lease(stream) &&
+		   dmpi_lease_alloc(stream, size, flags, 0, block)))
+		return 0;
+	return call_alloc(stream, size, flags, block);
+}
+
+/* Returns whether the stream's lease has served all of a batch; otherwise it has served none. */
+static bool lease_batch(struct dmp_stream *stream, const struct alloc_ctx *ctx,
+			const uint64_t *sizes, size_t count, struct dmp_block *blocks)
+{
+	size_t served;
+
+	if (ctx->request.alignment || !suits_lease(stream, ctx))
+		return false;
+	served = dmpi_lease_alloc_batch(stream, sizes, count, ctx->request.flags, blocks);
+	if (likely(served == count))
+		return true;
+	while (served--)
+		dmp_free_at(NULL, &blocks[served], 0);
+	return false;
 }
 
 int dmp_alloc_batch(struct dmp_stream *stream, const uint64_t *sizes, size_t count,
@@ -405,6 +500,8 @@ int dmp_alloc_batch(struct dmp_stream *stream, const uint64_t *sizes, size_t cou
 	if (!count || count > pool->info.out_max_batch)
 		return dmpi_fail(count ? EMFILE : EINVAL, "a batch has 1 to %u blocks, not %zu",
 				 pool->info.out_max_batch, count);
+	if (lease_batch(stream, &ctx, sizes, count, blocks))
+		return 0;
 	ctx.request.lengths = address_of(sizes);
 	ctx.request.blocks = address_of(packed);
 	ctx.request.count = count;

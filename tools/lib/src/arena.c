@@ -196,6 +196,7 @@ static int add_backing(struct tracked *tracked, struct backing *backing,
 	uint64_t length = now->length - arena->figures.held;
 	int err = dmpi_map_range(pool, range, now->offset, length);
 
+	dmpi_mark_usable(range->start, range->length, range->length);
 	range->dev = now->address;
 	range->block_offset = arena->figures.held;
 	range->owner = tracked;

@@ -64,8 +64,13 @@ int dmp_promote(const struct dmp_block *block)
 	if (err)
 		return err;
 	err = call_handle(block, DEVMEMPOOL_IOC_PROMOTE);
-	if (!err)
+	if (!err) {
+		/* The module has taken it from the lease, so this only makes that forget it. */
+		if (tracked->slot)
+			dmpi_lease_free(tracked->stream, tracked->slot, block->handle, 0);
+		tracked->slot = NULL;
 		dmpi_move_tracked(tracked, &block->pool->client_stream);
+	}
 	pthread_mutex_unlock(&block->pool->lock);
 	if (err == -EBUSY)
 		return dmpi_fail(EBUSY, "cannot promote a block: a fixed stream keeps its memory");
@@ -110,6 +115,7 @@ int dmp_get_extents(const struct dmp_block *block, struct dmp_extent *extents, s
 	if (err)
 		return dmpi_fail_call(err, "cannot list a block's extents");
 	for (uint32_t i = 0; extents && i < arg.out_block.extents; i++) {
+		dmpi_mark_written(&extents[i], sizeof(*extents));
 		extents[i].offset = offset;
 		extents[i].reserved = 0;
 		offset += extents[i].length;
@@ -189,6 +195,9 @@ static void apply_resize(struct tracked *tracked, const struct devmempool_block 
 {
 	struct dmp_block *block = &tracked->block;
 
+	/* What is given up counts as freed, unless its mapping will go with the block. */
+	dmpi_mark_usable(block->cpu, tracked->range.mapping ? block->length : 0, block->length);
+	dmpi_mark_usable(block->cpu, size, now->length);
 	block->dev = now->address;
 	block->extents = now->extents;
 	block->size = size;

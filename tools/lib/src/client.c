@@ -14,6 +14,7 @@
 
 /* Later versions only add to the interface, so there is no newest. */
 #define OLDEST_ABI_VERSION	1
+#define LEASE_ABI_VERSION	2
 
 static bool is_our_name(const char *path)
 {
@@ -155,16 +156,16 @@ static void after_fork_in_child(void)
 	after_fork();
 }
 
-static void install_handlers(void)
+static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+static void set_up(void)
 {
+	dmpi_find_checker();
 	handlers_error = pthread_atfork(before_fork, after_fork, after_fork_in_child);
 }
 
 static int add_pool(struct dmp_pool *pool)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-	pthread_once(&once, install_handlers);
 	if (handlers_error)
 		return -handlers_error;
 
@@ -198,6 +199,16 @@ static bool wants_shared_pages(unsigned int flags)
 	       (!refusal || !*refusal || !strcmp(refusal, "0"));
 }
 
+static void choose_leases(struct dmp_pool *pool, unsigned int flags)
+{
+	const char *wish = secure_getenv("DEVMEMPOOL_LEASE") ?: "";
+
+	pool->tracks_all = pool->maps_blocks || (dmpi_checked && pool->base);
+	pool->leases = !(flags & DMP_OPEN_NO_LEASE) && strcmp(wish, "never") && !pool->tracks_all &&
+		       pool->info.out_abi_version >= LEASE_ABI_VERSION;
+	pool->leases_eagerly = !strcmp(wish, "always");
+}
+
 static int map_region(struct dmp_pool *pool, unsigned int flags)
 {
 	uint64_t size = pool->info.out_region_size;
@@ -213,7 +224,8 @@ static int map_region(struct dmp_pool *pool, unsigned int flags)
 	if (wants_shared_pages(flags))
 		pool->page = dmpi_mmap(pool, DEVMEMPOOL_REGION_PAGE_OFFSET, sizeof(*pool->page),
 				       PROT_READ);
-	return 0;
+	choose_leases(pool, flags);
+	return pool->base ? dmpi_starts_init(pool) : 0;
 }
 
 static void delete_pool(struct dmp_pool *pool)
@@ -227,8 +239,10 @@ static void delete_pool(struct dmp_pool *pool)
 		free(stream);
 	}
 	dmpi_free_handle_pages(pool);
+	dmpi_starts_fini(pool);
 	if (pool->page)
 		munmap(pool->page, sizeof(*pool->page));
+	dmpi_mark_usable(pool->base, pool->info.out_region_size, pool->info.out_region_size);
 	if (pool->base)
 		munmap(pool->base, pool->info.out_region_size);
 	close(pool->fd);
@@ -242,7 +256,9 @@ struct dmp_pool *dmp_open_with(const char *region, unsigned int flags)
 	struct dmp_pool *pool;
 	int fd, err;
 
-	if (check_flags(flags, DMP_OPEN_NO_SHARED_PAGE | DMP_OPEN_NO_MAP | DMP_OPEN_MAP_BLOCKS))
+	pthread_once(&once, set_up);
+	if (check_flags(flags, DMP_OPEN_NO_SHARED_PAGE | DMP_OPEN_NO_MAP | DMP_OPEN_MAP_BLOCKS |
+			DMP_OPEN_NO_LEASE))
 		return NULL;
 	if (flags & DMP_OPEN_NO_MAP && flags & DMP_OPEN_MAP_BLOCKS) {
 		dmpi_fail(EINVAL, "a pool can map each block or map nothing, but not both");

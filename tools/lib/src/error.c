@@ -189,14 +189,11 @@ const char *dmp_reason_name(unsigned int reason)
 static const char *invalid_part(struct dmp_pool *pool, const struct devmempool_alloc *request)
 {
 	const uint64_t *lengths = (const uint64_t *)(uintptr_t)request->lengths;
-	const char *label = (const char *)(uintptr_t)request->label;
 	bool expandable = request->kind == DMP_KIND_EXPANDABLE;
 	bool may_be_empty = expandable || request->kind == DMP_KIND_ARENA;
 
 	if (request->alignment & (request->alignment - 1))
 		return "the alignment is not a power of two";
-	if (label && strnlen(label, DMP_LABEL_SIZE) == DMP_LABEL_SIZE)
-		return "the label is longer than 31 bytes";
 	for (uint32_t i = 0; !may_be_empty && i < request->count; i++)
 		if (!(lengths ? lengths[i] : request->length))
 			return "a block's size must be at least 1";

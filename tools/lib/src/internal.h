@@ -4,8 +4,10 @@
  * only those above it in this list, which `make lib-order` checks:
  *
  *   error.c    each thread's last error
+ *   checker.c  what ASan and valgrind are told
  *   mapping.c  CPU addresses
  *   table.c    the live blocks, by handle, session and pointer
+ *   lease.c    placing blocks with no system call
  *   stream.c   streams, with their timelines and settings
  *   block.c    the calls on a live block
  *   alloc.c    allocating and freeing
@@ -53,10 +55,13 @@
 #define ENTRIES_PER_PAGE	(1U << HANDLE_PAGE_BITS)
 #define HANDLE_PAGES		(1U << (DEVMEMPOOL_HANDLE_SLOT_BITS - HANDLE_PAGE_BITS))
 
+#define NEVER_LEASE		UINT32_MAX
 #define DESTROYED_STREAM	UINT64_MAX
 #define NS_PER_SECOND		1000000000
 
 struct arena;
+struct lease;
+struct lease_slot;
 struct table_entry;
 struct session;
 
@@ -68,6 +73,9 @@ struct dmp_stream {
 	__u64 *submitted;			/* in the page, or own_submitted */
 	__aligned_u64 own_submitted;
 	bool ring_taken;			/* a thread is writing frees to the page */
+	bool lease_taken;			/* a thread is using the lease */
+	uint32_t lease_pause;			/* allocations to go without, or NEVER_LEASE */
+	struct lease *lease;			/* NULL until it is first wanted */
 
 	/* How many threads are inside dmp_complete(); see await_completers(). */
 	unsigned int completing OWN_CACHE_LINE;
@@ -83,10 +91,13 @@ struct dmp_pool {
 	int fd;
 	bool inherited;				/* this process is a child of fork */
 	bool maps_blocks;			/* each block has a mapping of its own */
+	bool tracks_all;			/* for that, or for a memory checker */
+	bool leases, leases_eagerly;
 	bool indexing;				/* new blocks must join the index */
 	char *base;				/* the whole region, or NULL */
 	struct devmempool_region_page *page;	/* NULL: streams get no shared page */
 	struct devmempool_info info;
+	uint32_t **starts;			/* see table.c; NULL if base is */
 	struct table_entry *handle_pages[HANDLE_PAGES];
 
 	pthread_mutex_t lock OWN_CACHE_LINE;
@@ -118,6 +129,7 @@ struct cpu_range {
 struct tracked {
 	struct dmp_block block;
 	struct dmp_stream *stream;
+	struct lease_slot *slot;		/* if it was placed in a lease */
 	struct tracked *next, **link;
 	struct session *session;
 	struct tracked *session_next, **session_link;
@@ -144,6 +156,7 @@ struct alloc_ctx {
 	struct devmempool_alloc request;
 	struct block_extras extras;
 	bool prefault;
+	char label[DMP_LABEL_SIZE];
 };
 
 /* error.c. Each sets errno and the thread's last error, and returns the negative errno. */
@@ -171,6 +184,22 @@ struct size_text {
 struct size_text dmpi_size_text(uint64_t bytes);
 #define SIZE_TEXT(bytes)	(dmpi_size_text(bytes).text)
 
+/* checker.c. With no checker, each but the first does nothing. */
+extern bool dmpi_checked;
+
+/* NULL in a program without AddressSanitizer. */
+#define FROM_ASAN	__attribute__((__weak__, __visibility__("default")))
+FROM_ASAN void __asan_poison_memory_region(const volatile void *start, size_t length);
+FROM_ASAN void __asan_unpoison_memory_region(const volatile void *start, size_t length);
+
+void dmpi_find_checker(void);
+void dmpi_mark_usable(void *start, size_t usable, size_t length);
+void dmpi_mark_written(void *start, size_t length);
+void dmpi_mute_checker(bool mute);
+
+/* What a block gains under a checker, so that the byte after its end is nobody's. */
+#define REDZONE	16
+
 /* mapping.c */
 void *dmpi_mmap(struct dmp_pool *pool, uint64_t offset, uint64_t length, int protection);
 int dmpi_check_room(struct dmp_pool *pool, uint64_t length);
@@ -183,7 +212,44 @@ int dmpi_fault_in(struct dmp_pool *pool, char *start, size_t length);
 
 /* table.c has table.h. */
 
+/* lease.c. Each returns false, with no text, to leave the job to the module. */
+bool dmpi_lease_alloc(struct dmp_stream *stream, uint64_t size, unsigned int flags,
+		      uint64_t alignment, struct dmp_block *block);
+size_t dmpi_lease_alloc_batch(struct dmp_stream *stream, const uint64_t *sizes, size_t count,
+			      unsigned int flags, struct dmp_block *blocks);
+bool dmpi_lease_free(struct dmp_stream *stream, struct lease_slot *slot, uint64_t handle,
+		     uint64_t point);
+void dmpi_lease_begin(struct dmp_stream *stream);
+void dmpi_lease_end(struct dmp_stream *stream);
+void dmpi_lease_close(struct dmp_stream *stream);
+
+/* Counts an allocation off the stream's pause, if it has one. A count that is lost does no harm. */
+static inline FORCED bool wants_lease(struct dmp_stream *stream)
+{
+	uint32_t pause = load_relaxed(&stream->lease_pause);
+
+	if (unlikely(pause) && pause != NEVER_LEASE)
+		store_relaxed(&stream->lease_pause, pause - 1);
+	return !pause;
+}
+
+/* Whether someone must hear of every allocation and free. */
+static inline FORCED bool is_watched(const struct dmp_pool *pool)
+{
+	return unlikely(load_ordered(&pool->page->listeners)) &&
+	       !load_ordered(&pool->page->selective);
+}
+
+static inline FORCED uint64_t page_completed(struct devmempool_stream_page *page)
+{
+	uint64_t ours = load_acquire(&page->completed);
+	uint64_t modules = load_acquire(&page->module_completed);
+
+	return ours > modules ? ours : modules;
+}
+
 /* stream.c */
+void dmpi_copy_label(char to[DMP_LABEL_SIZE], const char *label);
 void dmpi_stream_init(struct dmp_stream *stream, struct dmp_pool *pool);
 void dmpi_stream_close(struct dmp_stream *stream);
 void dmpi_wake_listeners(struct dmp_stream *stream);
@@ -195,10 +261,7 @@ void dmpi_wake_listeners(struct dmp_stream *stream);
  */
 static inline FORCED void wake_listeners(struct dmp_stream *stream)
 {
-	const struct devmempool_region_page *region = stream->pool->page;
-
-	if (unlikely(load_ordered(&stream->page->listeners) ||
-		     (load_ordered(&region->listeners) && !load_ordered(&region->selective))))
+	if (unlikely(load_ordered(&stream->page->listeners) || is_watched(stream->pool)))
 		dmpi_wake_listeners(stream);
 }
 

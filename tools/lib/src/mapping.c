@@ -158,6 +158,7 @@ int dmpi_map_block(struct tracked *tracked)
 	range->in_use = block->length;
 	range->dev = block->dev;
 	block->cpu = range->start;
+	dmpi_mark_usable(range->start, block->slots ? block->length : block->size, block->length);
 	return err;
 }
 
@@ -187,8 +188,13 @@ bool dmpi_extend_mapping(struct tracked *tracked, uint64_t length)
 
 void dmpi_unmap_range(struct cpu_range *range)
 {
-	if (range->mapping)
-		munmap(range->mapping, range->mapped);
+	if (!range->mapping) {
+		dmpi_mark_usable(range->start, 0, range->length);
+		return;
+	}
+	/* ASan would keep its marks for whatever is mapped there next. */
+	dmpi_mark_usable(range->start, range->in_use, range->in_use);
+	munmap(range->mapping, range->mapped);
 }
 
 /* Changes no byte, since the device may be writing them. 0 or a negative errno, with no text. */
@@ -207,7 +213,9 @@ int dmpi_fault_in(struct dmp_pool *pool, char *start, size_t length)
 			return -errno;
 	}
 	/* madvise() refuses a mapping by PFN, and a small kernel may lack it. */
+	dmpi_mute_checker(true);
 	for (; start < end; start += page_size)
 		(void)*(volatile char *)start;
+	dmpi_mute_checker(false);
 	return 0;
 }

@@ -62,14 +62,45 @@ static int device_address(struct cpu_range *range, uint64_t offset, uint64_t *de
 	return dmpi_fail(ENOENT, "the pointer lies in a part of its block that has been given up");
 }
 
+/* Finds, with no lock, an untracked block that @handle and @pointer name. */
+static bool locate_untracked(struct dmp_pool *pool, struct dmp_stream *stream, const void *pointer,
+			     uint64_t handle, struct location *where)
+{
+	struct table_entry *entry = entry_at(pool, handle);
+	struct dmp_stream *own = untracked_stream(entry, handle);
+
+	if (!own)
+		return false;
+	*where = (struct location){
+		.block = {
+			.cpu = (void *)pointer, .pool = pool, .handle = handle,
+			.offset = load_relaxed(&entry->offset), .dev = load_relaxed(&entry->dev),
+			.length = load_relaxed(&entry->length), .size = load_relaxed(&entry->size),
+			.kind = DMP_KIND_PLAIN, .extents = 1,
+		},
+		.on_stream = own == stream,
+	};
+	return true;
+}
+
 static int locate(struct dmp_pool *pool, struct dmp_stream *stream, const void *pointer,
 		  struct location *where, uint64_t *dev)
 {
+	uint64_t handle = handle_by_start(pool, pointer);
+	struct table_entry *entry = entry_at(pool, handle);
 	struct cpu_range *range;
-	int err;
+	int err = 0;
 
+	if (handle && locate_untracked(pool, stream, pointer, handle, where)) {
+		if (dev)
+			*dev = where->block.dev;
+		return 0;
+	}
 	pthread_mutex_lock(&pool->lock);
-	err = dmpi_index_find(pool, pointer, &range);
+	if (handle && is_tracked(entry, handle) && entry->tracked->range.start == pointer)
+		range = &entry->tracked->range;
+	else
+		err = dmpi_index_find(pool, pointer, &range);
 	if (!err) {
 		size_t offset = (const char *)pointer - range->start;
 
@@ -117,8 +148,8 @@ int dmp_sync_pointer(struct dmp_pool *pool, const void *pointer, size_t length,
 	       dmp_sync(&where.block, where.offset, length, direction);
 }
 
-static int allocate(struct dmp_stream *stream, size_t size, unsigned int flags,
-		    const struct dmp_options *options, struct dmp_block *block)
+static inline FORCED int allocate(struct dmp_stream *stream, size_t size, unsigned int flags,
+				  const struct dmp_options *options, struct dmp_block *block)
 {
 	int err = check_stream(stream);
 
@@ -128,8 +159,12 @@ static int allocate(struct dmp_stream *stream, size_t size, unsigned int flags,
 		return failed(dmpi_fail(EOPNOTSUPP, "this pool's blocks have no CPU pointers: %s",
 					"use dmp_alloc(), which gives a device address"));
 	if (options)
-		return dmp_alloc_with(stream, size ?: 1, flags, options, block);
-	return dmp_alloc(stream, size ?: 1, flags, block);
+		err = dmp_alloc_with(stream, size ?: 1, flags, options, block);
+	else
+		err = dmp_alloc(stream, size ?: 1, flags, block);
+	if (likely(!err && block->kind == DMP_KIND_PLAIN && stream->pool->base))
+		note_start(stream->pool, block);
+	return err;
 }
 
 void *dmp_malloc(struct dmp_stream *stream, size_t size)
@@ -139,9 +174,16 @@ void *dmp_malloc(struct dmp_stream *stream, size_t size)
 	return allocate(stream, size, 0, NULL, &block) ? NULL : block.cpu;
 }
 
-void *dmp_calloc(struct dmp_stream *stream, size_t count, size_t size)
+void *dmp_malloc_with(struct dmp_stream *stream, size_t size, unsigned int flags,
+		      const struct dmp_options *options)
 {
 	struct dmp_block block;
+
+	return allocate(stream, size, flags, options, &block) ? NULL : block.cpu;
+}
+
+void *dmp_calloc(struct dmp_stream *stream, size_t count, size_t size)
+{
 	size_t total;
 
 	if (__builtin_mul_overflow(count, size, &total)) {
@@ -149,15 +191,12 @@ void *dmp_calloc(struct dmp_stream *stream, size_t count, size_t size)
 			       SIZE_TEXT(size));
 		return NULL;
 	}
-	return allocate(stream, total, DMP_ZERO, NULL, &block) ? NULL : block.cpu;
+	return dmp_malloc_with(stream, total, DMP_ZERO, NULL);
 }
 
 void *dmp_aligned_alloc(struct dmp_stream *stream, size_t alignment, size_t size)
 {
-	struct dmp_options options = { .alignment = alignment };
-	struct dmp_block block;
-
-	return allocate(stream, size, 0, &options, &block) ? NULL : block.cpu;
+	return dmp_malloc_with(stream, size, 0, &(struct dmp_options){ .alignment = alignment });
 }
 
 /* dmp_realloc() copies if this fails, so the thread's last error is put back. */
@@ -165,6 +204,9 @@ static bool resize_in_place(struct dmp_stream *stream, struct location *where, s
 {
 	struct error_state before = *dmpi_error_state();
 
+	/* Under a checker it moves, so that it has a redzone and the old pointer is caught. */
+	if (dmpi_checked && where->block.kind == DMP_KIND_PLAIN)
+		return false;
 	if ((where->on_stream || !dmp_use(stream, &where->block)) &&
 	    !dmp_resize(&where->block, size ?: 1, 0, 0))
 		return true;
@@ -215,5 +257,13 @@ int dmp_free_pointer(struct dmp_stream *stream, void *pointer)
 
 	if (!pointer)
 		return 0;
+	if (likely(stream)) {
+		/* dmp_free() reads no more of a block than this. */
+		where.block.pool = stream->pool;
+		where.block.handle = handle_by_start(stream->pool, pointer);
+		if (likely(untracked_stream(entry_at(stream->pool, where.block.handle),
+					    where.block.handle)))
+			return dmp_free(stream, &where.block);
+	}
 	return locate_start(stream, pointer, &where) ?: dmp_free(stream, &where.block);
 }

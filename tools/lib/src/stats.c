@@ -72,6 +72,7 @@ int dmp_get_segments(struct dmp_pool *pool, struct dmp_extent *segments, size_t 
 		err = call(pool, DEVMEMPOOL_IOC_LIST, &arg);
 		if (err)
 			return dmpi_fail_call(err, "cannot list the region's segments");
+		dmpi_mark_written(segments + listed, arg.out_count * sizeof(*segments));
 		for (uint32_t i = 0; i < arg.out_count; i++)
 			segments[listed++].reserved = 0;
 	} while (arg.out_more && listed < count);

@@ -13,6 +13,7 @@ void dmpi_stream_init(struct dmp_stream *stream, struct dmp_pool *pool)
 	memset(stream, 0, sizeof(*stream));
 	stream->pool = pool;
 	stream->submitted = &stream->own_submitted;
+	stream->lease_pause = NEVER_LEASE;
 	pthread_mutex_init(&stream->arena_lock, NULL);
 	pthread_condattr_init(&monotonic);
 	pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
@@ -46,6 +47,7 @@ void dmpi_stream_close(struct dmp_stream *stream)
 {
 	await_completers(stream);
 	end_stream(stream);
+	dmpi_lease_close(stream);
 	/* In a child of fork, a thread of the parent may have left these locked. */
 	if (!stream->pool->inherited) {
 		pthread_cond_destroy(&stream->arena_changed);
@@ -91,8 +93,10 @@ struct dmp_stream *dmp_stream_create(struct dmp_pool *pool)
 	if (pool->page)
 		stream->page = dmpi_mmap(pool, arg.out_page_offset, sizeof(*stream->page),
 					 PROT_READ | PROT_WRITE);
-	if (stream->page)
+	if (stream->page) {
 		stream->submitted = &stream->page->submitted;
+		dmpi_lease_begin(stream);
+	}
 	pthread_mutex_unlock(&pool->lock);
 	return stream;
 }
@@ -120,6 +124,7 @@ int dmp_stream_destroy(struct dmp_stream *stream)
 	if (!err) {
 		await_completers(stream);
 		end_stream(stream);
+		dmpi_lease_end(stream);
 		stream->next_spare = pool->spare_streams;
 		pool->spare_streams = stream;
 	}
@@ -168,14 +173,6 @@ static bool raise_counter(__u64 *counter, uint64_t point)
 						__ATOMIC_RELAXED))
 			return true;
 	return false;
-}
-
-static uint64_t page_completed(struct devmempool_stream_page *page)
-{
-	uint64_t ours = load_acquire(&page->completed);
-	uint64_t modules = load_acquire(&page->module_completed);
-
-	return ours > modules ? ours : modules;
 }
 
 static int check_point(struct dmp_stream *stream, uint64_t point)
@@ -357,6 +354,36 @@ int dmp_get_setting(struct dmp_stream *stream, unsigned int setting, uint64_t *v
 {
 	return check_stream(stream) ?: check_given(value, "result") ?:
 	       configure(stream, setting, false, value);
+}
+
+/* Names such as model.layers.10.mlp.weight differ at their ends, so a long one keeps that. */
+void dmpi_copy_label(char to[DMP_LABEL_SIZE], const char *label)
+{
+	size_t length = strlen(label);
+
+	if (length >= DMP_LABEL_SIZE) {
+		*to++ = '~';
+		label += length - (DMP_LABEL_SIZE - 2);
+		/* Not from the middle of a UTF-8 character. */
+		while ((*label & 0xc0) == 0x80)
+			label++;
+	}
+	strcpy(to, label);
+}
+
+int dmp_set_label(struct dmp_stream *stream, const char *label)
+{
+	struct devmempool_configure arg = { .size = sizeof(arg), .flags = DEVMEMPOOL_SET_LABEL };
+	int err = check_stream(stream);
+
+	if (err)
+		return err;
+	arg.stream = stream->id;
+	dmpi_copy_label(arg.label, label ?: "");
+	err = call(stream->pool, DEVMEMPOOL_IOC_CONFIGURE, &arg);
+	if (err == -E2BIG || err == -EOPNOTSUPP)
+		return dmpi_fail(EOPNOTSUPP, "the module is too old to label a stream: update it");
+	return err ? dmpi_fail_call(err, "cannot label a stream") : 0;
 }
 
 int dmp_fix(struct dmp_stream *stream, uint64_t size, uint64_t deadline)

@@ -19,18 +19,21 @@
 /* Entries come in handle pages, which are mapped so that only the part in use costs memory. */
 #define HANDLE_PAGE_BYTES	(ENTRIES_PER_PAGE * sizeof(struct table_entry))
 
-struct table_entry *dmpi_add_handle_page(struct dmp_pool *pool, uint64_t handle)
+static void add_page(void **at, size_t bytes)
 {
-	uint32_t number = DEVMEMPOOL_HANDLE_SLOT(handle) >> HANDLE_PAGE_BITS;
-	struct table_entry *page, *none = NULL;
+	void *page = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	void *none = NULL;
 
-	page = mmap(NULL, HANDLE_PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
-		    -1, 0);
 	/* Another thread may have added the same page meanwhile. */
 	if (page != MAP_FAILED &&
-	    !__atomic_compare_exchange_n(&pool->handle_pages[number], &none, page, false,
-					 __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
-		munmap(page, HANDLE_PAGE_BYTES);
+	    !__atomic_compare_exchange_n(at, &none, page, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
+		munmap(page, bytes);
+}
+
+struct table_entry *dmpi_add_handle_page(struct dmp_pool *pool, uint64_t handle)
+{
+	add_page((void **)&pool->handle_pages[DEVMEMPOOL_HANDLE_SLOT(handle) >> HANDLE_PAGE_BITS],
+		 HANDLE_PAGE_BYTES);
 	return entry_at(pool, handle);
 }
 
@@ -39,6 +42,38 @@ void dmpi_free_handle_pages(struct dmp_pool *pool)
 	for (unsigned int i = 0; i < HANDLE_PAGES; i++)
 		if (pool->handle_pages[i])
 			munmap(pool->handle_pages[i], HANDLE_PAGE_BYTES);
+}
+
+/*
+ * Where the blocks of dmp_malloc() start: the slot that was last given each offset,
+ * as in a page map. Nothing is erased, since the slot's entry says whether it is so.
+ */
+#define START_PAGE_BYTES	(STARTS_PER_PAGE * sizeof(uint32_t))
+
+static size_t start_pages(const struct dmp_pool *pool)
+{
+	return (pool->info.out_region_size >> (START_SHIFT + START_PAGE_BITS)) + 1;
+}
+
+int dmpi_starts_init(struct dmp_pool *pool)
+{
+	pool->starts = calloc(start_pages(pool), sizeof(*pool->starts));
+	return pool->starts ? 0 : -ENOMEM;
+}
+
+uint32_t *dmpi_add_start_page(struct dmp_pool *pool, uint64_t offset)
+{
+	add_page((void **)&pool->starts[offset >> (START_SHIFT + START_PAGE_BITS)],
+		 START_PAGE_BYTES);
+	return start_at(pool, offset);
+}
+
+void dmpi_starts_fini(struct dmp_pool *pool)
+{
+	for (size_t i = 0; pool->starts && i < start_pages(pool); i++)
+		if (pool->starts[i])
+			munmap(pool->starts[i], START_PAGE_BYTES);
+	free(pool->starts);
 }
 
 /* Sessions. The library lists their blocks too, since it must retire and unmap them. */
@@ -261,6 +296,7 @@ int dmpi_track(struct dmp_pool *pool, uint64_t handle, struct tracked **result)
 	};
 	/* Cannot fail: a block that needs a mapping of its own is tracked from the start. */
 	dmpi_map_block(tracked);
+	tracked->slot = entry->slot;
 	link_tracked(tracked, stream);
 	dmpi_index_add(pool, &tracked->range);
 	entry->tracked = tracked;
@@ -487,7 +523,7 @@ int64_t dmp_session_free_all(struct dmp_pool *pool)
 int dmp_get_session_figures(struct dmp_pool *pool, uint64_t session,
 			    struct dmp_session_figures *figures)
 {
-	struct devmempool_session_entry entry;
+	struct devmempool_session_entry entry = { 0 };
 	struct devmempool_list arg = {
 		.size = sizeof(arg),
 		.cursor = session,

@@ -21,16 +21,28 @@ struct table_entry {
 	__aligned_u64 tag;
 	__aligned_u64 length;
 	struct dmp_stream *stream;
-	struct tracked *tracked;
+	union {
+		struct tracked *tracked;
+		struct lease_slot *slot;	/* of an untracked block; NULL if it is the module's */
+	};
 	/* For an untracked block. Destroying a stream changes its id, which retires all of them. */
 	__aligned_u64 stream_id;
-	uint64_t offset;
-	uint64_t dev;
-	uint64_t size;
+	__aligned_u64 offset;
+	__aligned_u64 dev;
+	__aligned_u64 size;
 } __attribute__((__aligned__(64)));
 
 struct table_entry *dmpi_add_handle_page(struct dmp_pool *pool, uint64_t handle);
 void dmpi_free_handle_pages(struct dmp_pool *pool);
+
+/* The first bytes of blocks, by their offsets. A page of these covers 8 MiB of the region. */
+#define START_SHIFT		9
+#define START_PAGE_BITS		14
+#define STARTS_PER_PAGE		(1U << START_PAGE_BITS)
+
+int dmpi_starts_init(struct dmp_pool *pool);
+uint32_t *dmpi_add_start_page(struct dmp_pool *pool, uint64_t offset);
+void dmpi_starts_fini(struct dmp_pool *pool);
 
 /* These take pool->lock. */
 int dmpi_publish_tracked(struct dmp_stream *stream, struct dmp_block *block,
@@ -77,11 +89,24 @@ static inline FORCED void entry_publish(struct table_entry *entry, struct dmp_st
 	store_release(&entry->stream, stream);
 	store_release(&entry->stream_id, stream->id);
 	store_relaxed(&entry->length, block->length);
-	entry->offset = block->offset;
-	entry->dev = block->dev;
-	entry->size = block->size;
+	store_relaxed(&entry->offset, block->offset);
+	store_relaxed(&entry->dev, block->dev);
+	store_relaxed(&entry->size, block->size);
 	/* Ordered before the caller's look at pool->indexing; pairs with build_index(). */
 	store_ordered(&entry->tag, make_tag(block->handle, bits));
+}
+
+/* Enters a plain block that need not be tracked, with no lock unless the index is in use. */
+static inline FORCED void publish_untracked(struct table_entry *entry, struct dmp_stream *stream,
+					    struct dmp_block *block, struct lease_slot *slot)
+{
+	struct dmp_pool *pool = stream->pool;
+
+	block->cpu = likely(pool->base) ? pool->base + block->offset : NULL;
+	entry->slot = slot;
+	entry_publish(entry, stream, block, TAG_LIVE);
+	if (unlikely(load_ordered(&pool->indexing)))
+		dmpi_index_new_block(pool, block->handle);
 }
 
 static inline FORCED bool entry_swap_tag(struct table_entry *entry, __u64 from, __u64 to)
@@ -121,6 +146,41 @@ static inline FORCED struct table_entry *live_entry(struct dmp_pool *pool, uint6
 	struct table_entry *entry = entry_at(pool, handle);
 
 	return untracked_stream(entry, handle) || is_tracked(entry, handle) ? entry : NULL;
+}
+
+/* For an offset in the region's mapping; NULL if no block has started near it. */
+static inline FORCED uint32_t *start_at(struct dmp_pool *pool, uint64_t offset)
+{
+	uint32_t *page = load_acquire(&pool->starts[offset >> (START_SHIFT + START_PAGE_BITS)]);
+
+	return likely(page) ? page + (offset >> START_SHIFT) % STARTS_PER_PAGE : NULL;
+}
+
+/* Lets handle_by_start() find a plain block in the region's mapping, if there is memory for that. */
+static inline FORCED void note_start(struct dmp_pool *pool, const struct dmp_block *block)
+{
+	uint32_t *start = start_at(pool, block->offset) ?: dmpi_add_start_page(pool, block->offset);
+
+	if (likely(start))
+		store_relaxed(start, DEVMEMPOOL_HANDLE_SLOT(block->handle));
+}
+
+/* The last handle of the entry that was noted for this first byte, if it still has that; or 0. */
+static inline FORCED uint64_t handle_by_start(struct dmp_pool *pool, const void *pointer)
+{
+	uint64_t offset = (uintptr_t)pointer - (uintptr_t)pool->base, tag;
+	struct table_entry *entry;
+	uint32_t *start, slot;
+
+	if (unlikely(!pool->base || offset >= pool->info.out_region_size))
+		return 0;
+	start = start_at(pool, offset);
+	if (unlikely(!start))
+		return 0;
+	slot = load_relaxed(start);
+	entry = entry_at(pool, slot);
+	tag = likely(entry) ? load_acquire(&entry->tag) : 0;
+	return likely(tag && load_relaxed(&entry->offset) == offset) ? (tag & ~TAG_BITS) | slot : 0;
 }
 
 static inline int check_live(const struct dmp_block *block)

@@ -67,8 +67,6 @@ TEST(a_bad_request_gets_a_sentence)
 	CHECK_FAILS(TRY_TAKE(stream, 1, 0, { .alignment = 48 }), EINVAL, "power of two");
 	CHECK_FAILS(TRY_TAKE(stream, 1, 0, { .granule = PAGE }), EINVAL, "only an expandable");
 	CHECK_FAILS(TRY_TAKE(stream, 1, 0, { .max_extents = 2 }), EINVAL, "max_extents");
-	CHECK_FAILS(TRY_TAKE(stream, 1, 0, { .label = "a label of exactly thirty-two b." }), EINVAL,
-		    "longer than 31");
 	CHECK_FAILS(TRY_TAKE(stream, 1, 0, { .reserved[12] = 1 }), EOPNOTSUPP, "reserved");
 	CHECK_EQ(dmp_last_failure()->reason, DMP_REASON_NONE);
 	CHECK_EQ(stream_figures(stream).allocations, 0);
@@ -290,4 +288,46 @@ TEST(a_sync_enters_the_kernel_only_where_the_region_is_not_coherent)
 	CHECK_EQ(ioctls_syncing(), 0);
 	after_ioctl = mock_incoherence;
 	CHECK_EQ(ioctls_syncing(), 3);
+}
+
+static void check_label(struct dmp_stream *stream, const char *given, const char *kept)
+{
+	struct dmp_block block = TAKE(stream, 1, 0, { .label = given });
+	struct dmp_details details = details_of(&block);
+
+	context("%s", details.label);
+	CHECK(!strcmp(details.label, kept));
+}
+
+TEST(a_long_label_keeps_its_end)
+{
+	struct dmp_stream *stream = client_start(DEFAULT_NODE).stream;
+
+	check_label(stream, "a label of just thirty-one byte", "a label of just thirty-one byte");
+	check_label(stream, "model.layers.10.self_attn.q_proj.weight",
+		    "~ers.10.self_attn.q_proj.weight");
+	check_label(stream, "a\303\251 then twenty-nine more bytes.", "~ then twenty-nine more bytes.");
+}
+
+TEST(a_stream_labels_the_blocks_that_have_no_label)
+{
+	struct dmp_stream *stream = client_start(DEFAULT_NODE).stream;
+	struct dmp_block old = TAKE(stream, 1);
+
+	CHECK_OK(dmp_set_label(stream, "kv-cache"));
+	check_label(stream, NULL, "kv-cache");
+	check_label(stream, "weights", "weights");
+	CHECK_OK(dmp_promote(&old));
+	CHECK_OK(dmp_set_label(stream, NULL));
+	check_label(stream, NULL, "");
+	CHECK(!strcmp(details_of(&old).label, "kv-cache"));
+}
+
+TEST(a_label_is_the_name_of_its_dma_buf)
+{
+	struct dmp_stream *stream = client_start(DEFAULT_NODE).stream;
+	struct dmp_block block = TAKE(stream, 1, DMP_EXPORTABLE, { .label = "frame" });
+
+	CHECK_CONTAINS(read_text("/proc/self/fdinfo/%d", (int)CHECK_OK(dmp_export(&block, 0))),
+		       "\nname:\tframe\n");
 }

@@ -13,6 +13,7 @@ typeof(malloc) __real_malloc;
 typeof(calloc) __real_calloc;
 typeof(aligned_alloc) __real_aligned_alloc;
 typeof(tsearch) __real_tsearch;
+typeof(pthread_mutex_lock) __real_pthread_mutex_lock;
 
 __thread unsigned long ioctls_made;
 __thread int (*after_ioctl)(unsigned int command, void *arg, int result);
@@ -90,6 +91,21 @@ void *__wrap_aligned_alloc(size_t alignment, size_t size)
 void *__wrap_tsearch(const void *key, void **root, int (*compare)(const void *, const void *))
 {
 	return fails_now() ? NULL : __real_tsearch(key, root, compare);
+}
+
+static __thread unsigned long mutexes_locked;
+
+int __wrap_pthread_mutex_lock(pthread_mutex_t *mutex)
+{
+	mutexes_locked++;
+	return __real_pthread_mutex_lock(mutex);
+}
+
+unsigned long mutexes_locked_by(void (*body)(void *), void *argument)
+{
+	mutexes_locked = 0;
+	body(argument);
+	return mutexes_locked;
 }
 
 struct confined {

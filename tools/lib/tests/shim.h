@@ -19,6 +19,7 @@ bool uses_shared_page(void);
 /* Runs @body in a thread that may make no system call. */
 void without_system_calls(void (*body)(void *), void *argument);
 /* Runs @body in @count threads, and gives each its number. */
+unsigned long mutexes_locked_by(void (*body)(void *), void *argument);
 void in_threads(unsigned int count, void (*body)(unsigned int));
 /* How many mappings of a region's node the process has. */
 unsigned int node_mappings(void);

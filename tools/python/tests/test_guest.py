@@ -457,7 +457,7 @@ class Failures(Case):
         for expected, size, options in (
             (ValueError, 0, {}), (ValueError, -1, {}), (ValueError, 2**64 + 8, {}),
             (ValueError, 2**64 - 1, {}), (TypeError, 8.0, {}), (TypeError, "8", {}),
-            (ValueError, 8, {"alignment": 3}), (ValueError, 8, {"label": "x" * 32}),
+            (ValueError, 8, {"alignment": 3}),
             (ValueError, 8, {"label": "a\0b"}), (TypeError, 8, {"label": b"a"}),
             (ValueError, 8, {"timeout": -1}), (ValueError, 8, {"timeout": float("nan")}),
             (ValueError, 8, {"max_extents": 2**32}),

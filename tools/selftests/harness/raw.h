@@ -38,6 +38,7 @@
 #define ARG_LIMIT		devmempool_limit
 #define ARG_RELEASE		devmempool_clients
 #define ARG_RECLAIM		devmempool_clients
+#define ARG_LEASE		devmempool_lease
 #define ARG_REGION_CREATE	devmempool_region_create
 #define ARG_REGION_DESTROY	devmempool_region_destroy
 

@@ -135,6 +135,12 @@ SAMPLE(alloc_scattered, ALLOC)
 	SET_ALLOC(1, .length = 300 * KIB, .flags = DEVMEMPOOL_ALLOC_SCATTER);
 }
 
+SAMPLE(lease, LEASE)
+{
+	SET(LEASE, .flags = DEVMEMPOOL_LEASE_NEW, .stream = busy_stream(fd), .length = 100 * KIB,
+	    .entries = 2, .serials = 1);
+}
+
 SAMPLE(free_batch, FREE)
 {
 	uint64_t handles[] = { grown_block(fd), ALLOC(fd, .length = PAGE).handle };

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: MIT
 /*
  * A wild worker: threads that share handles without any locking, send arguments
- * that are nearly right, scribble on shared pages and have the kernel's
- * allocations fail. They check only that every errno is a documented one, and
- * that they see no foreign byte.
+ * that are nearly right, scribble on shared pages and lease tables, and have
+ * the kernel's allocations fail. They check only that every errno is a documented
+ * one, and that they see no foreign byte.
  */
 #include <pthread.h>
 #include <stddef.h>
@@ -17,6 +17,8 @@
 
 enum field_type {
 	END, FLAGS, SMALL, STREAM, HANDLE, CLIENT, LENGTH, POWER, POINT, DEADLINE, DESCRIPTOR, COUNT,
+	/* An address in memory that has been lent. */
+	LENT,
 	/* The size of an array's entries. */
 	ENTRY,
 	/* From here on they are pointers, which are never mutated: it would be our own memory. */
@@ -87,7 +89,7 @@ static const struct command commands[] = {
 		F(point, deadline, DEADLINE)),
 	COMMAND(WATCH, 2, F(point, stream, STREAM), F(point, point, POINT)),
 	COMMAND(FENCE, 3, F(fence, stream, STREAM), F(fence, point, POINT), F(fence, fd, DESCRIPTOR)),
-	COMMAND(CONFIGURE, 3, BITS(configure, 31), F(configure, stream, STREAM),
+	COMMAND(CONFIGURE, 3, BITS(configure, 63), F(configure, stream, STREAM),
 		F(configure, unit, POWER), F(configure, limit, LENGTH), F(configure, keep_idle, LENGTH),
 		F(configure, layer_spans, COUNT), F(configure, direct_from, LENGTH)),
 	COMMAND(FIX, 1, F(fix, stream, STREAM), F(fix, length, LENGTH), F(fix, deadline, DEADLINE)),
@@ -101,6 +103,12 @@ static const struct command commands[] = {
 	COMMAND(LIMIT, 1, F(limit, uid, COUNT), F(limit, limit, LENGTH)),
 	COMMAND(RELEASE, 1, RARE(clients, client, CLIENT)),
 	COMMAND(RECLAIM, 1, RARE(clients, client, CLIENT)),
+	COMMAND(LEASE, 16, BITS(lease, 1), F(lease, stream, STREAM), F(lease, length, LENGTH),
+		RARE(lease, returned, COUNT), FIELD(lease, entries, SMALL, 80, 1),
+		F(lease, serials, COUNT), F(lease, ranges[0].address, LENT),
+		F(lease, ranges[0].length, POWER)),
+	COMMAND(LEASE, 16, FIELD(lease, flags, SMALL, 2, 1), F(lease, stream, STREAM),
+		FIELD(lease, length, SMALL, 20000, 1), FIELD(lease, entries, SMALL, 8, 1)),
 	COMMAND(REGION_DESTROY, 1),
 };
 
@@ -115,6 +123,9 @@ static struct {
 	uint64_t streams[STREAMS];
 	struct devmempool_stream_page *pages[STREAMS];
 	int descriptors[STREAMS];
+	/* The latest lease: the first page of its table, and a range. */
+	struct devmempool_lease_entry *table;
+	struct devmempool_lease_range lent;
 } pot;
 
 struct wild {
@@ -182,6 +193,8 @@ static uint64_t make_value(struct wild *wild, enum field_type type, unsigned int
 		return ANY(wild, pot.descriptors);
 	case COUNT:
 		return below(wild, 3) ? 1 : below(wild, 5);
+	case LENT:
+		return pot.lent.address + below(wild, pot.lent.length / 512 + 2) * 512;
 	case ENTRY:
 		return detail;
 	case LABEL:
@@ -257,6 +270,21 @@ static void keep_stream(struct wild *wild, const struct devmempool_stream_create
 		pot.pages[i] = page;
 }
 
+static void keep_lease(struct wild *wild, const struct devmempool_lease *lease)
+{
+	void *table;
+
+	if (!lease->out_entries)
+		return;
+	if (lease->out_lent)
+		pot.lent = lease->ranges[0];
+	/* In place of the old one, since another thread may be writing to that. */
+	table = mmap(pot.table, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | (pot.table ? MAP_FIXED : 0),
+		     wild->client->fd, lease->out_table_offset);
+	CHECK(table != MAP_FAILED);
+	pot.table = table;
+}
+
 static void keep_results(struct wild *wild, const struct command *command)
 {
 	const struct devmempool_alloc *alloc = (void *)wild->arg;
@@ -273,6 +301,8 @@ static void keep_results(struct wild *wild, const struct command *command)
 		keep_descriptor(wild, ((struct devmempool_export *)wild->arg)->out_fd);
 	else if (command->request == DEVMEMPOOL_IOC_STREAM_CREATE)
 		keep_stream(wild, (void *)wild->arg);
+	else if (command->request == DEVMEMPOOL_IOC_LEASE)
+		keep_lease(wild, (void *)wild->arg);
 }
 
 static int call(struct wild *wild, const struct command *command)
@@ -347,6 +377,26 @@ static void scribble(struct wild *wild)
 	}
 }
 
+/* Mostly entries that look right, so that they overlap, and their handles get used. */
+static void scribble_on_table(struct wild *wild)
+{
+	struct devmempool_lease_entry *entry = pot.table;
+
+	if (!entry)
+		return;
+	entry += below(wild, 8);
+	if (!below(wild, 6)) {
+		((uint64_t *)entry)[below(wild, 5)] = awkward(wild);
+		return;
+	}
+	entry->handle = below(wild, 1000) << DEVMEMPOOL_HANDLE_SLOT_BITS | entry->slot;
+	entry->address = make_value(wild, LENT, 0);
+	entry->length = make_value(wild, SMALL, 3000);
+	entry->stamp = make_value(wild, POINT, 0);
+	entry->state = make_value(wild, SMALL, 16) | DEVMEMPOOL_LEASE_LIVE;
+	ANY(wild, pot.handles) = entry->handle;
+}
+
 /* Any offset, at any protection. Only the region itself is known to hold marks alone. */
 static void map_anything(struct wild *wild)
 {
@@ -387,7 +437,7 @@ static void *run_thread(void *arg)
 
 	wild->injector = inject_open();
 	while (worker_step(client->worker)) {
-		unsigned int lot = below(wild, 40);
+		unsigned int lot = below(wild, 46);
 
 		if (lot < 6)
 			scribble(wild);
@@ -397,6 +447,8 @@ static void *run_thread(void *arg)
 			offer_or_signal_fence(wild);
 		else if (lot < 11 && client->base)
 			touch(wild, client->base + below(wild, client->info.out_region_size / CELL) * CELL);
+		else if (lot < 17)
+			scribble_on_table(wild);
 		else
 			send_command(wild);
 	}
