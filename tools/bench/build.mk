@@ -22,3 +22,18 @@ $(O)/obj/tools/bench/sharing/plugin.o: DMP_CFLAGS += -fPIC -DQEMU_MAJOR=$(firstw
 $(O)/bench/sharing.so: private DMP_LDFLAGS += -shared
 $(O)/bench/sharing.so: $(call objects,tools/bench/sharing/plugin.c)
 	$(LINK)
+
+# VMA= names a folder with VMA's and Vulkan's headers in its include/.
+TRACE_COST := $(call objects,tools/bench/library/cost.c) $(O)/lib/libdevmempool.so
+
+$(O)/bench/trace_cost $(O)/bench/trace_cost_vma: private DMP_LDFLAGS += -Wl,-rpath,'$$ORIGIN/../lib'
+$(O)/bench/trace_cost: $(TRACE_COST)
+	$(LINK)
+
+$(O)/bench/trace_cost_vma: private DMP_LDLIBS += -lstdc++
+$(O)/bench/trace_cost_vma: $(TRACE_COST) $(O)/bench/vma.o
+	$(LINK)
+
+$(O)/bench/vma.o: tools/bench/library/vma.cpp tools/bench/library/cost.h
+	$(call say,CXX)
+	$(Q)$(CXX) -std=c++17 -O2 -DNDEBUG -isystem $(VMA)/include -isystem $(VMA)/include/vma -c -o $@ $<

@@ -133,7 +133,8 @@ void bench_scale(void)
 	region = scratch_begin();
 	before = kernel_bytes();
 	scratch_resize(REGION_SIZE);
-	churn.client = client_open(region, 0);
+	/* With a lease, the fewest blocks would never reach the module, whose growth this is about. */
+	churn.client = client_open(region, DMP_OPEN_NO_LEASE);
 	idle_region = kernel_bytes() - before;
 	churn.blocks = must_calloc(MOST_BLOCKS, sizeof(*churn.blocks));
 

@@ -27,7 +27,6 @@ def report(figures: Figures) -> Report:
     batch = {row["size"]: row["ns"] for row in figures["batch"]}
     most = worst([row["ns"] for row in warm])
     shares = [row["ns"] and row[heap] and row["ns"] / row[heap] for row in zeroed for heap in HEAPS]
-    page, mebibyte = ({row["size"]: row for row in warm}[length] for length in (1 << 12, 1 << 20))
     series = {"ns": "devmempool", **HEAPS}
     return Report(
         tables=[
@@ -70,9 +69,4 @@ def report(figures: Figures) -> Report:
         ],
         panels=[Panel("Instructions to allocate and free (fewer is better)", {
             size(row["size"]): {label: row[key] for key, label in series.items()} for row in warm
-        }, logarithmic=True)],
-        headlines=[
-            *((f"Instructions to allocate and free {size(row['size'])}, warm", number(row["ns"]),
-               f"system heap: {number(row['system_heap_ns'])}") for row in (page, mebibyte)),
-            ("The same in batches of 64, per block", number(worst([*batch.values()])), ""),
-        ])
+        }, logarithmic=True)])

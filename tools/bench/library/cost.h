@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef COST_H
+#define COST_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* An allocation, or with no size a free. Seats are used again, so that few cache lines are. */
+struct event {
+	uint64_t size;
+	uint32_t seat;
+};
+
+/* It frees every block that it allocates. */
+struct trace {
+	struct event *events;
+	size_t count;
+	uint32_t seats;
+};
+
+/* vma.cpp, if it is linked in. */
+__attribute__((__weak__)) void *vma_open(const struct trace *trace, uint64_t size);
+__attribute__((__weak__)) void vma_play(void *context, const struct trace *trace);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
