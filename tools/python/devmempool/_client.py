@@ -9,13 +9,14 @@ from __future__ import annotations
 import errno
 import os
 import threading
+import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from ctypes import c_uint64
 from typing import Any, TypeVar
 
 from . import _abi
-from ._errors import ClosedError, error
+from ._errors import ClosedError, Error, error
 from ._library import (
     HasFileno,
     alloc_flags,
@@ -25,6 +26,7 @@ from ._library import (
     descriptor,
     fetch_extents,
     library,
+    native,
     unsigned,
 )
 from ._lifetime import LOCK, Owner, Resource
@@ -50,6 +52,10 @@ class Pool(Owner):
         flags = (_abi.OPEN_NO_MAP * (not mapped) | _abi.OPEN_NO_SHARED_PAGE * (not shared_page)
                  | _abi.OPEN_MAP_BLOCKS * bool(map_blocks))
         self._sessions: dict[int, set[Allocation]] = {}
+        self._references: weakref.WeakValueDictionary[int, _References]
+        self._references = weakref.WeakValueDictionary()
+        # What Stream.malloc() has given, and from which stream.
+        self._pointers: dict[int, Resource] = {}
         self._resource = Resource(call("dmp_open_with", name, flags), library().dmp_close, None,
                                   "the pool is closed")
         self._client = Resource(call("dmp_client_stream", self._resource.value), lambda _: None,
@@ -95,6 +101,17 @@ class Pool(Owner):
             call("dmp_get_region_figures", pool, figures)
         return report(Figures, figures)
 
+    def lookup(self, pointer: int) -> tuple[Block | Arena | None, int]:
+        """The block or arena that a CPU address lies in, and the device address of that byte.
+
+        There is no block for Stream.malloc()'s memory, or for one that only a view keeps alive.
+        """
+        struct, dev = _abi.Block(), c_uint64()
+        with self._resource as pool:
+            call("dmp_lookup", pool, native("pointer", pointer), struct, dev)
+        references = self._references.get(struct.handle)
+        return references.first_open() if references else None, dev.value
+
     def hold(self, hold: bool = True) -> None:
         """If the client ends with work in flight, keep its memory aside until release()."""
         with self._resource as pool:
@@ -133,12 +150,16 @@ class Pool(Owner):
         return f"<devmempool.Pool of region {self._name!r}{', closed' * self.closed}>"
 
 
-def _options(label: str, session: int, timeout: float | None = 0, alignment: int = 0,
-             max_extents: int = 0, granule: int = 0) -> _abi.Options:
+def _label(label: str) -> bytes:
     if not isinstance(label, str):
         raise TypeError(f"label must be a str, not {type(label).__name__}")
+    return c_string("label", label.encode())
+
+
+def _options(label: str, session: int, timeout: float | None = 0, alignment: int = 0,
+             max_extents: int = 0, granule: int = 0) -> _abi.Options:
     return _abi.Options(
-        label=c_string("label", label.encode()) or None, session=unsigned("session", session),
+        label=_label(label) or None, session=unsigned("session", session),
         deadline=deadline(timeout), alignment=unsigned("alignment", alignment),
         max_extents=unsigned("max_extents", max_extents, 32), granule=unsigned("granule", granule))
 
@@ -254,6 +275,34 @@ class Stream(Owner):
         return self._make(Block, "dmp_import", _options(label, session), descriptor(dmabuf),
                           _abi.READ_ONLY * bool(read_only))
 
+    def malloc(self, size: int, *, zero: bool = False, device_only: bool = False,
+               exportable: bool = False, prefault: bool = False, alignment: int = 0,
+               timeout: float | None = 0, label: str = "") -> int:
+        """Only the CPU address of a block, which lasts until free_pointer() or the stream's end."""
+        with self._resource as stream:
+            pointer = call("dmp_malloc_with", stream, native("size", size),
+                           alloc_flags(zero, device_only, prefault, exportable),
+                           _options(label, 0, timeout, alignment))
+            self._pool._pointers[pointer] = self._resource
+            return pointer
+
+    def free_pointer(self, pointer: int) -> None:
+        """Free, in stream order, what malloc() gave on any stream of the pool."""
+        with self._resource as stream:
+            # The library would also free a Block, from under its views.
+            if not (maker := self._pool._pointers.pop(native("pointer", pointer), None)):
+                raise error(errno.ENOENT, f"{pointer:#x} is not from malloc(), or is freed already")
+            with maker:
+                try:
+                    call("dmp_free_pointer", stream, pointer)
+                except Error:
+                    self._pool._pointers[pointer] = maker
+                    raise
+
+    def set_label(self, label: str) -> None:
+        """Set the label that reports show for its blocks that have none of their own."""
+        self._call("dmp_set_label", _label(label))
+
     def submit(self) -> int:
         """Take the next point, before giving the device the work that it stands for."""
         return self._call("dmp_submit")
@@ -317,27 +366,72 @@ class Stream(Owner):
         return f"<devmempool.Stream {self._id}{', closed' * self.closed}>"
 
 
+class _References:
+    """What the objects that refer to one block share. A view may outlive its object."""
+
+    def __init__(self, stream: Stream) -> None:
+        self.stream = stream
+        self.releases = 0
+        self.shape_lock = threading.RLock()
+        self.objects: dict[Resource, weakref.ref[Any]] = {}
+
+    def add(self, allocation: Allocation) -> None:
+        with LOCK:
+            self.objects = {resource: holder for resource, holder in self.objects.items()
+                            if resource.views or not resource.closed}
+            self.objects[allocation._resource] = weakref.ref(allocation)
+
+    def first_open(self) -> Block | Arena | None:
+        with LOCK:
+            return next((holder() for resource, holder in self.objects.items()
+                         if not resource.closed), None)
+
+    def has_views(self) -> bool:
+        with LOCK:
+            return any(resource.views for resource in self.objects)
+
+
+_Same = TypeVar("_Same", bound="Allocation")
+
+
 class Allocation(Owner):
     """What blocks and arenas have in common."""
 
     def __init__(self, stream: Stream, struct: _abi.Block, options: _abi.Options) -> None:
-        free = library().dmp_free
-        self._stream = stream
-        self._struct = struct
-        self._label = (options.label or b"").decode()
-        self._releases = 0
-        self._shape_lock = threading.RLock()
-        self._resource = Resource(struct, lambda block: free(None, block), stream._resource,
-                                  "the block is freed, or its stream or pool closed")
+        references = stream.pool._references[struct.handle] = _References(stream)
+        self._refer(references, struct, (options.label or b"").decode())
         if options.session:
             stream.pool._join_session(options.session, self)
 
+    def _refer(self, references: _References, struct: _abi.Block, label: str) -> None:
+        """Take over one of the library's references."""
+        free = library().dmp_free
+        self._references = references
+        self._struct = struct
+        self._label = label
+        self._resource = Resource(struct, lambda block: free(None, block), self.stream._resource,
+                                  "the block is freed, or its stream or pool closed")
+        references.add(self)
+
+    def ref(self: _Same) -> _Same:
+        """Another object for the same memory, which is freed only when all of them are."""
+        other = object.__new__(type(self))
+        with self._resource as block, LOCK:
+            call("dmp_ref", block)
+            other._refer(self._references, block, self._label)
+        return other
+
     @property
     def stream(self) -> Stream:
-        return self._stream
+        return self._references.stream
+
+    @property
+    def _releases(self) -> int:
+        return self._references.releases
 
     @property
     def label(self) -> str:
+        """As it was given. Reports show only the end of one that has more than 31 bytes."""
         return self._label
 
     @property
@@ -351,10 +445,14 @@ class Allocation(Owner):
         """
         if point is not None and not self.closed:
             point, free_at = unsigned("point", point), library().dmp_free_at
-            if point > self._stream.submitted:
+            if point > self.stream.submitted:
                 raise error(errno.ERANGE, f"point {point} has not been submitted")
             self._resource.end = lambda block: free_at(None, block, point)
         self._resource.close()
+
+    def free_at(self, point: int) -> None:
+        """Free it, given the last point of its stream to use it; 0 if none did."""
+        self.free(unsigned("point", point))
 
     def use(self, stream: Stream) -> None:
         """Say that another stream uses it, so that its free waits for that stream too."""
@@ -363,11 +461,14 @@ class Allocation(Owner):
 
     def promote(self) -> None:
         """Move it to the pool's client stream, uncopied, so that it outlives its stream."""
-        client = self._stream.pool.client
+        client = self.stream.pool.client
         with self._resource as block, client._resource:
             call("dmp_promote", block)
-            self._resource.move_to(client._resource)
-            self._stream = client
+            with LOCK:
+                self._references.stream = client
+                for resource in self._references.objects:
+                    if resource is self._resource or resource.views or not resource.closed:
+                        resource.move_to(client._resource)
 
     def extents(self) -> list[Extent]:
         """Its runs of device addresses, in order."""
@@ -376,11 +477,11 @@ class Allocation(Owner):
 
     @contextmanager
     def _steady(self) -> Iterator[Allocation]:
-        with self._resource, self._shape_lock:
+        with self._resource, self._references.shape_lock:
             yield self
 
     def _refuse_views(self, action: str) -> None:
-        if self._resource.views:
+        if self._references.has_views():
             raise error(errno.EBUSY, f"cannot {action} while an array, tensor or memoryview of it "
                         "exists; delete those first")
 
@@ -453,7 +554,7 @@ class Arena(Allocation):
         with self._steady():
             self._refuse_views("release an arena")
             call("dmp_arena_release", self._struct)
-            self._releases += 1
+            self._references.releases += 1
 
     def figures(self) -> ArenaFigures:
         figures = _abi.ArenaFigures()

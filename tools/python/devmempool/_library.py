@@ -46,7 +46,8 @@ def call(name: str, *arguments: Any) -> int:
     """Return what a function does, unless that is NULL or negative."""
     function = getattr(library(), name)
     # Signal handlers run between the tries, and may raise. Deadlines are absolute.
-    while (result := function(*arguments)) == -errno.EINTR:
+    while (result := function(*arguments)) == -errno.EINTR or (
+            result is None and library().dmp_last_failure().contents.code == errno.EINTR):
         pass
     if result is None or result < 0:
         raise _last_failure(result)
@@ -82,6 +83,11 @@ def unsigned(name: str, value: int, bits: int = 64) -> int:
     if not 0 <= number < 1 << bits:
         raise error(errno.ERANGE, f"{name} must be from 0 to 2**{bits} - 1, not {number}")
     return number
+
+
+def native(name: str, value: int) -> int:
+    """For a pointer or a size_t."""
+    return unsigned(name, value, 8 * ctypes.sizeof(ctypes.c_void_p))
 
 
 def c_string(name: str, encoded: bytes) -> bytes:

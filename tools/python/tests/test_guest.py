@@ -2,8 +2,10 @@
 """The package against the module, as root in a guest."""
 
 import copy
+import ctypes
 import errno
 import gc
+import json
 import mmap
 import os
 import pickle
@@ -411,6 +413,77 @@ class Kinds(Case):
         self.assertEqual(self.stream.alloc(1).length, 2048)
         self.stream.recycle()
         self.assertEqual(self.stream.figures().held, 0)
+
+
+class Pointers(Case):
+    def label_at(self, dev):
+        report = subprocess.check_output(["devmempoolctl", "whois", "--json", hex(dev)])
+        return json.loads(report)["matches"][0]["label"]
+
+    def test_lookup_finds_the_block_and_the_address_of_any_byte(self):
+        block, arena = self.stream.alloc(4000), self.stream.alloc_arena(64 * KIB)
+        item, tail, dev = arena.take(100), block.numpy()[1000:], block.dev
+        self.assertEqual(self.pool.lookup(tail.ctypes.data), (block, dev + 1000))
+        self.assertEqual(self.pool.lookup(item.cpu + 5), (arena, item.dev + 5))
+        block.free()
+        self.assertEqual(self.pool.lookup(tail.ctypes.data), (None, dev + 1000))
+        self.assertRaises(dmp.NotFoundError, self.pool.lookup, np.ones(1).ctypes.data)
+        self.assertRaises(dmp.InvalidError, self.pool.lookup, -1)
+
+    def test_a_block_lasts_until_its_last_reference(self):
+        block = self.stream.alloc(4000, label="shared")
+        other, cpu = block.ref(), block.cpu
+        block.numpy()[:] = 5
+        block.free()
+        block.free()
+        self.assertRaises(dmp.ClosedError, block.ref)
+        self.assertEqual((self.live(), other.label, other.numpy().min()), (1, "shared", 5))
+        self.assertIs(self.pool.lookup(cpu)[0], other)
+        del other
+        self.assertEqual(self.live(), 0)
+
+    def test_references_share_their_views_shape_and_stream(self):
+        block, arena = self.stream.alloc(4000), self.stream.alloc_arena(64 * KIB)
+        other, view = block.ref(), block.ref().view()
+        self.assertRaises(dmp.BusyError, block.resize, 100)
+        del view
+        block.resize(100)
+        item = arena.take(8)
+        arena.ref().release()
+        self.assertRaises(dmp.ClosedError, item.view)
+        block.promote()
+        self.stream.close()
+        self.assertEqual((other.size, other.stream.id, other.closed), (100, 0, False))
+
+    def test_free_at_waits_only_for_its_point(self):
+        early, late = self.stream.alloc(4 * KIB), self.stream.alloc(8 * KIB)
+        first, second = self.stream.submit(), self.stream.submit()
+        self.assertRaises(dmp.InvalidError, early.free_at, second + 1)
+        self.assertRaises(TypeError, early.free_at, None)
+        early.free_at(first)
+        late.free_at(second)
+        self.stream.complete(first)
+        self.assertEqual(self.stream.figures().bytes[dmp.State.PENDING], 8 * KIB)
+
+    def test_malloc_takes_options_and_frees_only_its_own(self):
+        self.stream.alloc(100).numpy()[:] = 1
+        pointer = self.stream.malloc(100, zero=True, alignment=4 * KIB, label="raw")
+        block, dev = self.pool.lookup(pointer)
+        self.assertEqual((block, dev % (4 * KIB), self.label_at(dev)), (None, 0, "raw"))
+        self.assertEqual(ctypes.string_at(pointer, 100), bytes(100))
+        with self.stream.alloc(100) as block:
+            self.assertRaises(dmp.NotFoundError, self.stream.free_pointer, block.cpu)
+        self.pool.client.free_pointer(pointer)
+        self.assertRaises(dmp.NotFoundError, self.stream.free_pointer, pointer)
+        self.assertEqual(self.live(), 0)
+        self.assertRaises(dmp.AllocationError, self.stream.malloc, 1 << 30)
+
+    def test_a_streams_label_stands_in_and_a_long_one_is_shortened(self):
+        self.stream.set_label("cache")
+        plain, long = self.stream.alloc(100), self.stream.alloc(100, label="x" * 100)
+        self.assertEqual(self.label_at(plain.dev), "cache")
+        self.assertEqual(self.label_at(long.dev), "~" + "x" * 30)
+        self.assertRaises(dmp.InvalidError, self.stream.set_label, "a\0b")
 
 
 class Failures(Case):

@@ -39,7 +39,7 @@ def passed_as(c_type):
         "size_t": ctypes.c_size_t, "int64_t": ctypes.c_int64, "uint32_t": ctypes.c_uint32,
         "uint64_t": ctypes.c_uint64, "uint64_t *": ctypes.POINTER(ctypes.c_uint64),
         "char *": ctypes.c_char_p, "struct dmp_pool *": ctypes.c_void_p,
-        "struct dmp_stream *": ctypes.c_void_p, **structs,
+        "struct dmp_stream *": ctypes.c_void_p, "void *": ctypes.c_void_p, **structs,
     }[words]
 
 
