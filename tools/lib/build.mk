@@ -65,3 +65,6 @@ $(O)/tests/checked_asan: private DMP_CFLAGS += -fsanitize=address
 $(O)/tests/checked $(O)/tests/checked_asan: tools/lib/tests/checked/main.c $(O)/lib/libdevmempool.so
 	$(call say,CC)
 	$(Q)$(CC) $(DMP_CFLAGS) -g -o $@ $^ -Wl,-rpath,'$$ORIGIN/../lib'
+
+.PHONY: checkers-test
+checkers-test: $(O)/tests/checked $(O)/tests/checked_asan

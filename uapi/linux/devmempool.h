@@ -76,7 +76,7 @@
  * A handle is never 0. Its slot is a small number that no other live block of
  * the client has, fit to index a table; the other bits are opaque. Slots are
  * dealt to streams in runs, so neighbouring slots mostly share a stream. A
- * handle can recur only after the module has dealt out 2^40 serial numbers.
+ * handle can recur only after 2^39 serial numbers have been dealt out.
  */
 #define DEVMEMPOOL_HANDLE_SLOT_BITS	24
 #define DEVMEMPOOL_HANDLE_SLOT(handle)	((__u32)(handle) & ((1U << DEVMEMPOOL_HANDLE_SLOT_BITS) - 1))

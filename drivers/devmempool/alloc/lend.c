@@ -149,7 +149,8 @@ static int extend_lease(struct dmp_alloc_ctx *ctx, struct dmp_range place,
 		mark_open_ends(stream->region, args);
 	args->out_from_top = READ_ONCE(hints->from_top);
 	lease->serials += args->serials;
-	args->out_serial = args->serials ? dmp_serials_take(args->serials) + 1 : 0;
+	args->out_serial = args->serials ?
+			   dmp_handles_lend_serials(&stream->client->handles, args->serials) : 0;
 	args->out_entries = lease->entries;
 	args->out_table_offset = DMP_TABLES_START + (u64)stream->index * DMP_TABLE_BYTES;
 	args->out_unit = stream->pool.settings.unit;

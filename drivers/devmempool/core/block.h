@@ -501,12 +501,14 @@ int dmp_block_prepare(const struct dmp_block *block, struct dmp_memory *memory, 
 /**
  * struct dmp_handles - a client's blocks
  * @pages: arrays of DMP_PAGE_BLOCKS blocks
+ * @next_leased: counts the serial numbers of its leases, from a random start
  * @lock: guards what follows; inside a stream's lock
  * @nr_pages: how many pages
  * @unused: unused blocks that no stream has cached
  */
 struct dmp_handles {
 	struct xarray pages;
+	atomic64_t next_leased;
 	struct rt_mutex lock;
 	u32 nr_pages;
 	struct dmp_block *unused;
@@ -579,7 +581,7 @@ static inline struct dmp_block *dmp_handle_cache_find(struct dmp_handle_cache *c
 
 void dmp_handles_init(struct dmp_handles *handles);
 void dmp_handles_fini(struct dmp_handles *handles);
-u64 dmp_serials_take(unsigned int run);
+u64 dmp_handles_lend_serials(struct dmp_handles *handles, unsigned int run);
 void dmp_handle_cache_renew(struct dmp_handle_cache *cache);
 int dmp_handle_cache_fill(struct dmp_handle_cache *cache, struct dmp_handles *handles);
 void dmp_handle_cache_drain(struct dmp_handle_cache *cache, struct dmp_handles *handles,

@@ -342,7 +342,7 @@ enum dmp_client_state {
  * @kref: keeps this struct; the region has one reference until the client leaves
  * @sweep_from: the index of the stream whose cache is to be emptied next
  * @table_bytes: the bytes of its streams' lease tables
- * @shortages: requests that have drained its streams, and are not yet served or asleep
+ * @shortages: requests and reports that are ending its leases; meanwhile none may start
  * @hold: it is to be held if it ends with work in flight
  * @unused_streams: destroyed streams; under the client's lock
  * @nr_streams: live streams beside @root; under the client's lock

@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Moving unused blocks and serial numbers between a client and its streams. */
+#include <linux/random.h>
 #include <linux/slab.h>
 
 #include "core/block.h"
 
 /* A busy stream takes longer and longer runs, so that it seldom touches the shared counter. */
 #define FIRST_RUN	1024U
-#define SERIAL_BITS	(64 - DEVMEMPOOL_HANDLE_SLOT_BITS)
+/* Above these is the bit that marks a serial number of a lease. */
+#define SERIAL_BITS	(63 - DEVMEMPOOL_HANDLE_SLOT_BITS)
 
 /* Shared by all clients, so that one's handle means nothing to another. */
 static atomic64_t next_serial;
@@ -16,6 +18,7 @@ void dmp_handles_init(struct dmp_handles *handles)
 	xa_init_flags(&handles->pages, XA_FLAGS_ACCOUNT);
 	rt_mutex_init(&handles->lock);
 	handles->unused = NULL;
+	atomic64_set(&handles->next_leased, get_random_u64());
 }
 
 void dmp_handles_fini(struct dmp_handles *handles)
@@ -54,14 +57,20 @@ static int add_page(struct dmp_handles *handles)
 }
 
 /* Deals out the @run serial numbers that follow the result. */
-u64 dmp_serials_take(unsigned int run)
+static u64 take_serials(atomic64_t *next, unsigned int run)
 {
-	u64 serial = atomic64_fetch_add(run, &next_serial);
+	u64 serial = atomic64_fetch_add(run, next);
 
 	/* No handle may be 0, so a run in which they wrap goes unused. */
 	if ((serial ^ (serial + run)) >> SERIAL_BITS)
-		serial = atomic64_fetch_add(run, &next_serial);
-	return serial;
+		serial = atomic64_fetch_add(run, next);
+	return serial & (BIT_ULL(SERIAL_BITS) - 1);
+}
+
+/* The first of @run for a lease. A client can waste these at will, so they are its own. */
+u64 dmp_handles_lend_serials(struct dmp_handles *handles, unsigned int run)
+{
+	return BIT_ULL(SERIAL_BITS) + take_serials(&handles->next_leased, run) + 1;
 }
 
 /* Takes a new run of serial numbers, enough for every block that the cache can hold. */
@@ -70,7 +79,7 @@ void dmp_handle_cache_renew(struct dmp_handle_cache *cache)
 	unsigned int run = clamp(2 * cache->last_run, FIRST_RUN, DMP_MAX_SERIALS);
 
 	static_assert(FIRST_RUN >= DMP_CACHED_HANDLES);
-	cache->serial = dmp_serials_take(run);
+	cache->serial = take_serials(&next_serial, run);
 	cache->serials = run;
 	cache->last_run = run;
 }

@@ -363,6 +363,7 @@ void dmp_lease_add_figures(const struct dmp_stream *stream, struct devmempool_fi
 	}
 	stats->bytes[DEVMEMPOOL_STATE_FIXED] += idle;
 	stats->idle_bytes += idle;
+	stats->idle_spans += !!idle;
 }
 
 /* The bytes that userspace says are in no block. Needs no lock. */

@@ -303,9 +303,10 @@ static void on_unmute(struct work_struct *work)
 static void on_poll(struct work_struct *work)
 {
 	struct dmp_stream *stream = container_of(work, struct dmp_stream, poll.work);
+	unsigned int seq = READ_ONCE(stream->unmuted_seq);
 
-	if (raw_read_seqcount(&stream->seq) != READ_ONCE(stream->unmuted_seq) ||
-	    dmp_stream_is_fixed(stream))
+	/* Whoever had it locked when it was armed may have missed that. */
+	if ((raw_read_seqcount(&stream->seq) != seq && !(seq & 1)) || dmp_stream_is_fixed(stream))
 		return;
 	dmp_stream_lock(stream);
 	dmp_stream_unlock(stream);
@@ -536,6 +537,8 @@ int dmp_stream_drain(struct dmp_stream *stream, bool visitor)
 	unsigned int steps, left;
 	int err = 0;
 
+	/* Or its owner could start leases as fast as we end them. */
+	atomic_inc(&stream->client->shortages);
 	for (steps = 0; steps < DRAIN_STEPS && !err; steps++) {
 		bool done;
 
@@ -554,6 +557,7 @@ int dmp_stream_drain(struct dmp_stream *stream, bool visitor)
 		err = fatal_signal_pending(current) ? -EINTR : dmp_l1_sync(l1, visitor, 0);
 		cond_resched();
 	}
+	atomic_dec(&stream->client->shortages);
 	return err;
 }
 
@@ -562,12 +566,16 @@ static bool read_locked(struct dmp_reader *reader)
 	struct dmp_stream *stream = reader->stream;
 	unsigned int steps = DRAIN_STEPS;
 
-	for (;;) {
-		visit(stream, reader->visitor, steps < DRAIN_STEPS);
-		if (!stream->pending.overdue || !--steps || fatal_signal_pending(current))
-			break;
-		dmp_stream_leave(stream);
-		cond_resched();
+	visit(stream, reader->visitor, false);
+	if (stream->pending.overdue) {
+		/* As in dmp_stream_drain(). */
+		atomic_inc(&stream->client->shortages);
+		while (stream->pending.overdue && --steps && !fatal_signal_pending(current)) {
+			dmp_stream_leave(stream);
+			cond_resched();
+			visit(stream, reader->visitor, true);
+		}
+		atomic_dec(&stream->client->shortages);
 	}
 	/* If it has been destroyed since a torn try, the statement runs again to see that. */
 	reader->locked = dmp_stream_id(stream) != DMP_NO_STREAM || reader->tries;

@@ -63,8 +63,12 @@ int dmpi_starts_init(struct dmp_pool *pool)
 
 uint32_t *dmpi_add_start_page(struct dmp_pool *pool, uint64_t offset)
 {
-	add_page((void **)&pool->starts[offset >> (START_SHIFT + START_PAGE_BITS)],
-		 START_PAGE_BYTES);
+	uint32_t **page = &pool->starts[offset >> (START_SHIFT + START_PAGE_BITS)];
+
+	add_page((void **)page, START_PAGE_BYTES);
+	/* After mlockall(), this cache must not use up RLIMIT_MEMLOCK. */
+	if (load_acquire(page))
+		munlock(*page, START_PAGE_BYTES);
 	return start_at(pool, offset);
 }
 
