@@ -96,7 +96,7 @@ struct dmp_client *rig_open(struct rig *rig, uid_t uid)
 	CHECK(cred);
 	cred->euid = KUIDT_INIT(uid);
 	own = override_creds(cred);
-	client = dmp_client_create(rig->region, NULL);
+	client = dmp_client_create(rig->region, NULL, 0);
 	revert_creds(own);
 	put_cred(cred);
 	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, client);

@@ -1158,6 +1158,8 @@ struct devmempool_stats {
  *	caller may see, oldest first
  * @DEVMEMPOOL_LIST_EVENTS: struct devmempool_event; takes what RECORD has gathered on this
  *	descriptor. Its scope is the region
+ * @DEVMEMPOOL_LIST_LABELS: struct devmempool_label_entry; a client's, largest first, and at most
+ *	DEVMEMPOOL_LISTED_LABELS
  */
 enum devmempool_table {
 	DEVMEMPOOL_LIST_SEGMENTS = 0,
@@ -1170,6 +1172,7 @@ enum devmempool_table {
 	DEVMEMPOOL_LIST_ACCOUNTS = 7,
 	DEVMEMPOOL_LIST_FAILURES = 8,
 	DEVMEMPOOL_LIST_EVENTS = 9,
+	DEVMEMPOOL_LIST_LABELS = 10,
 };
 
 /**
@@ -1241,11 +1244,13 @@ struct devmempool_owner {
  * @DEVMEMPOOL_ENTRY_FIXED: its pool is fixed
  * @DEVMEMPOOL_ENTRY_HOLD: the client asked to be held
  * @DEVMEMPOOL_ENTRY_ENDED: the client has ended, and some of its memory is not yet back
+ * @DEVMEMPOOL_ENTRY_HEAP: the client is an open heap node, so its exported memory is in use
  */
 enum devmempool_entry_flags {
 	DEVMEMPOOL_ENTRY_FIXED = 1 << 0,
 	DEVMEMPOOL_ENTRY_HOLD = 1 << 1,
 	DEVMEMPOOL_ENTRY_ENDED = 1 << 2,
+	DEVMEMPOOL_ENTRY_HEAP = 1 << 3,
 };
 
 /**
@@ -1294,6 +1299,20 @@ struct devmempool_session_entry {
 	__aligned_u64 bytes;
 };
 
+#define DEVMEMPOOL_LISTED_LABELS	64
+
+/**
+ * struct devmempool_label_entry - the live blocks of a client that carry one label
+ * @label: the label: any bytes but NUL
+ * @blocks: how many; those of a fixed stream's lease may be missing
+ * @bytes: the bytes that they asked for; 0 in an unused entry
+ */
+struct devmempool_label_entry {
+	char label[DEVMEMPOOL_LABEL_SIZE];
+	__aligned_u64 blocks;
+	__aligned_u64 bytes;
+};
+
 /**
  * struct devmempool_range_entry - a run of device addresses, and what it is doing
  * @address: the device address
@@ -1305,6 +1324,7 @@ struct devmempool_session_entry {
  * @stream: the block's stream
  * @session: the block's session
  * @label: the block's label: any bytes but NUL
+ * @dmabuf: while the block is exported, the inode number of the last dma-buf made from it; or 0
  * @reserved: written as 0
  */
 struct devmempool_range_entry {
@@ -1317,7 +1337,8 @@ struct devmempool_range_entry {
 	__aligned_u64 stream;
 	__aligned_u64 session;
 	char label[DEVMEMPOOL_LABEL_SIZE];
-	__aligned_u64 reserved[2];
+	__aligned_u64 dmabuf;
+	__aligned_u64 reserved[1];
 };
 
 /**
@@ -1357,13 +1378,13 @@ enum devmempool_bound {
  * @owner: who it was
  * @held: the bytes that it held; 0 in an unused entry
  * @state: the enum devmempool_state that most of them were in
- * @reserved: written as 0
+ * @flags: enum devmempool_entry_flags
  */
 struct devmempool_holder {
 	struct devmempool_owner owner;
 	__aligned_u64 held;
 	__u32 state;
-	__u32 reserved;
+	__u32 flags;
 };
 
 /**
@@ -1398,10 +1419,11 @@ struct devmempool_splitter {
 };
 
 #define DEVMEMPOOL_FAILURE_CULPRITS	4
+#define DEVMEMPOOL_FAILURE_LABELS	4
 
 /**
  * struct devmempool_failure_entry - an allocation that found no memory, and the region just then
- * @serial: counts the region's failures from 1. In a storm, only some are kept
+ * @serial: counts the region's failures from 1. The client with most entries loses its oldest first
  * @time: CLOCK_REALTIME, in nanoseconds
  * @owner: who asked
  * @stream: on which stream
@@ -1422,6 +1444,9 @@ struct devmempool_splitter {
  * @holders: the clients that held most, most first
  * @laggards: the streams with most bytes pending, most first
  * @splitters: after ENOBUFS, the blocks before and after the largest hole
+ * @dropped: how many of the region's failures since the entry before this one are no longer kept
+ * @own_labels: the largest labels of the client that asked
+ * @labels: those of each of @holders, where the caller may know them
  */
 struct devmempool_failure_entry {
 	__aligned_u64 serial;
@@ -1445,6 +1470,9 @@ struct devmempool_failure_entry {
 	struct devmempool_holder holders[DEVMEMPOOL_FAILURE_CULPRITS];
 	struct devmempool_laggard laggards[DEVMEMPOOL_FAILURE_CULPRITS];
 	struct devmempool_splitter splitters[2];
+	__aligned_u64 dropped;
+	struct devmempool_label_entry own_labels[DEVMEMPOOL_FAILURE_LABELS];
+	struct devmempool_label_entry labels[DEVMEMPOOL_FAILURE_CULPRITS][DEVMEMPOOL_FAILURE_LABELS];
 };
 
 /**

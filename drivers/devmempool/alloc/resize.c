@@ -205,8 +205,7 @@ static void update(struct dmp_stream *stream, struct dmp_block *block,
 	block->requested = args->length;
 	dmp_block_describe(block, &stream->region->memory, &args->out_block);
 	if (block->ext)
-		dmp_session_update(&stream->client->sessions, &block->ext->member,
-				   block->handle, args->out_block.length);
+		dmp_block_count(stream, block, args->out_block.length);
 	dmp_block_event(stream, block, DEVMEMPOOL_EVENT_RESIZE);
 }
 

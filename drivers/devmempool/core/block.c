@@ -167,6 +167,26 @@ int dmp_block_prepare(const struct dmp_block *block, struct dmp_memory *memory, 
 	return err;
 }
 
+/* Counts a block that has an extension towards its own label, if it has one; or out again. */
+void dmp_block_tally(struct dmp_stream *stream, struct dmp_block *block, bool live)
+{
+	struct dmp_tally *tally = &block->ext->tally;
+	u64 bytes = live ? block->requested : 0;
+
+	if (!tally->label)
+		return;
+	stream->labelled.spans += live - tally->blocks;
+	stream->labelled.bytes += bytes - tally->bytes;
+	dmp_tally_set(&stream->client->labels, tally, live, bytes);
+}
+
+/* Brings the label and the session of such a block up to date. It has @len bytes now. */
+void dmp_block_count(struct dmp_stream *stream, struct dmp_block *block, u64 len)
+{
+	dmp_block_tally(stream, block, true);
+	dmp_session_update(&stream->client->sessions, &block->ext->member, block->handle, len);
+}
+
 /* With @point NULL, at the stream's submitted point. */
 int dmp_block_free(struct dmp_client *client, u64 handle, const u64 *point)
 {
@@ -229,10 +249,11 @@ static int move_to_root(struct dmp_block *block, struct dmp_stream *from, struct
 		return -EBUSY;
 	/* That use covers the block's stamp, which means nothing on another timeline. */
 	err = dmp_block_add_use(block, &from->timeline, dmp_stream_id(from));
+	if (!err && !*block->ext->label)
+		err = dmp_block_set_names(from, block, from->label, 0);
 	if (err)
 		return err;
-	if (!*block->ext->label)
-		memcpy(block->ext->label, from->label, sizeof(from->label));
+	dmp_block_tally(from, block, false);
 	block->stamp = 0;
 	from->nr_blocks--;
 	from->pool.requested.now -= block->requested;
@@ -241,6 +262,7 @@ static int move_to_root(struct dmp_block *block, struct dmp_stream *from, struct
 	list_move_tail(&block->node, &root->blocks);
 	dmp_block_transfer(block, from, root);
 	root->nr_blocks++;
+	dmp_block_tally(root, block, true);
 	dmp_watermark_add(&root->pool.requested, block->requested);
 	dmp_l2_sample(from);
 	dmp_l2_sample(root);
@@ -446,13 +468,13 @@ int dmp_block_sync(struct dmp_client *client, const struct devmempool_sync_range
 	return err;
 }
 
-/* Gives a block that is being built its label, and a place in its session. */
+/* Gives a block that has neither its label, and a place in its session. */
 int dmp_block_set_names(struct dmp_stream *stream, struct dmp_block *block, const char *label,
 			u64 session)
 {
 	struct dmp_block_ext *ext = dmp_block_get_ext(block);
 
-	if (!ext)
+	if (!ext || dmp_tally_start(&stream->client->labels, &ext->tally, label ?: ""))
 		return -ENOMEM;
 	strscpy(ext->label, label ?: "", sizeof(ext->label));
 	return session ? dmp_session_prepare(&stream->client->sessions, &ext->member, session) : 0;

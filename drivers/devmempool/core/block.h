@@ -189,6 +189,38 @@ void dmp_session_leave(struct dmp_sessions *sessions, struct dmp_member *member)
 bool dmp_session_peek(struct dmp_sessions *sessions, u64 least_id,
 		      struct devmempool_session_entry *entry, u64 *handle);
 
+struct dmp_label;
+
+/**
+ * struct dmp_labels - a client's labels
+ * @lock: guards them all; innermost
+ * @by_text: the labels
+ * @by_bytes: the same, largest first
+ */
+struct dmp_labels {
+	spinlock_t lock;
+	struct rb_root by_text;
+	struct rb_root by_bytes;
+};
+
+/**
+ * struct dmp_tally - what a block or a stream adds to a label; changes under its stream's lock too
+ * @label: the label, or NULL
+ * @blocks: live blocks
+ * @bytes: the bytes that they asked for
+ */
+struct dmp_tally {
+	struct dmp_label *label;
+	u64 blocks;
+	u64 bytes;
+};
+
+int dmp_tally_start(struct dmp_labels *labels, struct dmp_tally *tally, const char *text);
+void dmp_tally_set(struct dmp_labels *labels, struct dmp_tally *tally, u64 blocks, u64 bytes);
+void dmp_tally_end(struct dmp_labels *labels, struct dmp_tally *tally);
+u32 dmp_labels_list(struct dmp_labels *labels, u32 skip, struct devmempool_label_entry *entries,
+		    u32 room);
+
 /**
  * struct dmp_extent - one of them
  * @span: the span
@@ -318,6 +350,7 @@ struct dmp_use {
 /**
  * struct dmp_block_ext - the rest of a block
  * @label: its label
+ * @tally: its part of that label
  * @member: its session
  * @extents: its spans, unless the block itself has the only one
  * @mmap_range: the file offsets that show @extents, or NULL
@@ -327,6 +360,7 @@ struct dmp_use {
  * @align: the alignment of what it grows by
  * @max_extents: the most extents that it may have
  * @slots: the slots of a windowed block
+ * @dmabuf: the inode number of the last dma-buf made from it
  * @exports: dma-bufs made from it
  * @nr_uses: entries of @uses
  * @uses: the other streams that use it; it waits for the last one first
@@ -334,6 +368,7 @@ struct dmp_use {
  */
 struct dmp_block_ext {
 	char label[DEVMEMPOOL_LABEL_SIZE];
+	struct dmp_tally tally;
 	struct dmp_member member;
 	struct dmp_extents extents;
 	struct dmp_span *mmap_range;
@@ -343,6 +378,7 @@ struct dmp_block_ext {
 	u64 align;
 	u32 max_extents;
 	u32 slots;
+	unsigned long dmabuf;
 	u32 exports;
 	u32 nr_uses;
 	struct dmp_use *uses;

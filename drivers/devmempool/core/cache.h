@@ -73,6 +73,8 @@ static inline void dmp_block_delete(struct dmp_stream *stream, struct dmp_block 
 	dmp_handle_cache_put(&stream->handle_cache, &stream->client->handles, block);
 }
 
+void dmp_block_tally(struct dmp_stream *stream, struct dmp_block *block, bool live);
+void dmp_block_count(struct dmp_stream *stream, struct dmp_block *block, u64 len);
 void dmp_block_event(struct dmp_stream *stream, const struct dmp_block *block,
 		     enum devmempool_event_type type);
 
@@ -98,8 +100,7 @@ static __always_inline void dmp_block_publish(struct dmp_stream *stream, struct 
 {
 	dmp_block_describe(block, &stream->region->memory, out);
 	if (unlikely(block->ext))
-		dmp_session_update(&stream->client->sessions, &block->ext->member, block->handle,
-				   out->length);
+		dmp_block_count(stream, block, out->length);
 	dmp_block_begin(stream, block);
 	if (unlikely(dmp_recorders_any(&stream->region->recorders)))
 		dmp_block_event(stream, block, DEVMEMPOOL_EVENT_ALLOC);

@@ -271,59 +271,50 @@ static void expire_idle(struct work_struct *work)
 /* How often to look at pins again, or to retry for lack of memory. */
 #define RETRY_AFTER	(HZ / 2)
 #define LEAK_LABELS	4
-#define LEAKS_SEARCHED	1024
 
 unsigned int dmp_grace_ms = 5000;
 
-struct leaks {
-	u64 blocks;
-	u64 bytes;
-	unsigned int nr_labels;
-	/* Room for the escapes of most labels; a longer one is cut short. */
-	char labels[LEAK_LABELS * 2 * DEVMEMPOOL_LABEL_SIZE];
-};
-
-static void note_leaks(struct leaks *leaks, const struct dmp_stream *stream)
+static noinline_for_stack void log_leaks(struct dmp_client *client, u64 blocks, u64 bytes)
 {
-	unsigned int left = LEAKS_SEARCHED;
-	const struct dmp_block *block;
+	const struct dmp_identity *who = &client->who;
+	struct devmempool_label_entry top[LEAK_LABELS];
+	u32 count = dmp_labels_list(&client->labels, 0, top, LEAK_LABELS), i;
+	/* Room for the escapes of most labels; a longer one is cut short. */
+	char text[LEAK_LABELS * 3 * DEVMEMPOOL_LABEL_SIZE] = "";
+	int used = 0;
 
-	leaks->blocks += stream->nr_blocks;
-	leaks->bytes += stream->pool.requested.now;
-	list_for_each_entry(block, &stream->blocks, node) {
-		const char *label = dmp_block_label(block);
-		size_t used = strlen(leaks->labels);
-
-		if (!left-- || leaks->nr_labels == LEAK_LABELS)
-			break;
-		if (*label)
-			snprintf(leaks->labels + used, sizeof(leaks->labels) - used,
-				 "%s \"" DMP_TEXT_FORMAT "\"", leaks->nr_labels++ ? "," : ":",
-				 (int)strlen(label), label);
-	}
+	for (i = 0; i < count; i++)
+		used += scnprintf(text + used, sizeof(text) - used,
+				  "%s \"" DMP_TEXT_FORMAT "\" (%llu blocks, %llu bytes)",
+				  i ? "," : ":", (int)strlen(top[i].label), top[i].label,
+				  top[i].blocks, top[i].bytes);
+	pr_info_ratelimited("region %s: client %llu (" DMP_TEXT_FORMAT ", pid %d) leaked %llu blocks of %llu bytes%s\n",
+			    client->region->name, who->client, (int)strlen(who->comm),
+			    who->comm, pid_nr(who->pid), blocks, bytes, text);
 }
 
 static void free_leaks(struct dmp_client *client)
 {
-	const struct dmp_identity *who = &client->who;
 	struct dmp_l1 *l1 = &client->l1;
-	struct leaks leaks = {};
 	struct dmp_stream *stream;
+	u64 blocks = 0, bytes = 0;
 
 	dmp_for_each_stream(stream, client) {
-		note_leaks(&leaks, stream);
+		dmp_stream_tally(stream);
+		blocks += stream->nr_blocks;
+		bytes += stream->pool.requested.now;
+	}
+	if (blocks)
+		log_leaks(client, blocks, bytes);
+	dmp_for_each_stream(stream, client) {
 		/* The device may still use an import, which freeing would unmap. */
 		dmp_stream_free_blocks(stream, l1->quarantine);
+		dmp_stream_tally(stream);
 		dmp_l2_sample(stream);
 	}
-	if (!leaks.blocks)
-		return;
 	dmp_l1_lock(l1);
-	client->past.leaked = leaks.blocks;
+	client->past.leaked = blocks;
 	dmp_l1_unlock(l1);
-	pr_info_ratelimited("region %s: client %llu (" DMP_TEXT_FORMAT ", pid %d) leaked %llu blocks of %llu bytes%s\n",
-			    client->region->name, who->client, (int)strlen(who->comm),
-			    who->comm, pid_nr(who->pid), leaks.blocks, leaks.bytes, leaks.labels);
 }
 
 /*
@@ -634,10 +625,12 @@ static int enter_region(struct dmp_client *client)
  * dmp_client_create() - make a client for the calling process
  * @region: its region
  * @mapping: where its pages will be mapped, or NULL; must last until dmp_client_end()
+ * @role: as in struct dmp_client
  *
  * Return: the client, to be ended by dmp_client_end(); or an ERR_PTR().
  */
-struct dmp_client *dmp_client_create(struct dmp_region *region, struct address_space *mapping)
+struct dmp_client *dmp_client_create(struct dmp_region *region, struct address_space *mapping,
+				     u32 role)
 {
 	struct dmp_client *client = kvzalloc(sizeof(*client), GFP_KERNEL_ACCOUNT);
 	int err;
@@ -653,7 +646,9 @@ struct dmp_client *dmp_client_create(struct dmp_region *region, struct address_s
 	dmp_identity_init(&client->who, dmp_client_new_id());
 	dmp_handles_init(&client->handles);
 	rt_mutex_init(&client->sessions.lock);
+	spin_lock_init(&client->labels.lock);
 	init_waitqueue_head(&client->pollers);
+	client->role = role;
 	dmp_l1_init(&client->l1, region, client->who.client, client_work, expire_idle);
 	client->l1.mapping = mapping;
 

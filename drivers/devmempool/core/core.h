@@ -121,6 +121,8 @@ enum dmp_stream_state {
  * @sampled_occupied: likewise
  * @fixed_range: while its pool is fixed, its entry among the fixed ranges of L1
  * @label: the label of its blocks that have none; its last byte is always NUL
+ * @tally: those blocks, when it was last left
+ * @labelled: its blocks that have a label of their own
  * @lease: its lease
  * @handle_cache: unused blocks and serial numbers
  * @timeline: its timeline, with its id
@@ -159,6 +161,8 @@ struct dmp_stream {
 	u64 sampled_occupied;
 	struct dmp_span fixed_range;
 	char label[DEVMEMPOOL_LABEL_SIZE];
+	struct dmp_tally tally;
+	struct dmp_count labelled;
 	struct dmp_lease lease;
 	struct dmp_handle_cache handle_cache;
 	struct dmp_timeline timeline;
@@ -289,6 +293,7 @@ struct dmp_stream *dmp_stream_new(struct dmp_client *client);
 void dmp_stream_start(struct dmp_stream *stream, u64 id, u64 unit);
 void dmp_stream_delete(struct dmp_stream *stream);
 void dmp_stream_add_history(const struct dmp_stream *stream, struct devmempool_figures *sum);
+void dmp_stream_tally(struct dmp_stream *stream);
 void dmp_stream_progress(struct dmp_stream *stream);
 void dmp_stream_refresh(struct dmp_stream *stream);
 void dmp_stream_complete(struct dmp_stream *stream, u64 point);
@@ -335,6 +340,7 @@ enum dmp_client_state {
  * @over_limit: a limit has fallen below what it holds, so its caches may not serve it
  * @handles: its blocks, by handle
  * @sessions: its sessions
+ * @labels: its labels
  * @pollers: those who poll its descriptor
  * @usage: of all its streams
  * @l1: its first-level pool, with the client's lock
@@ -344,6 +350,7 @@ enum dmp_client_state {
  * @table_bytes: the bytes of its streams' lease tables
  * @shortages: requests and reports that are ending its leases; meanwhile none may start
  * @hold: it is to be held if it ends with work in flight
+ * @role: what it is, as an enum devmempool_entry_flags bit; 0 for an open node
  * @unused_streams: destroyed streams; under the client's lock
  * @nr_streams: live streams beside @root; under the client's lock
  * @past: the counts and peaks of destroyed streams; under the client's lock
@@ -363,6 +370,7 @@ struct dmp_client {
 	bool over_limit;
 	struct dmp_handles handles;
 	struct dmp_sessions sessions ____cacheline_aligned_in_smp;
+	struct dmp_labels labels;
 	wait_queue_head_t pollers;
 	struct dmp_usage usage;
 	struct dmp_l1 l1;
@@ -373,6 +381,7 @@ struct dmp_client {
 	atomic_t table_bytes;
 	atomic_t shortages;
 	bool hold;
+	u32 role;
 	struct list_head unused_streams;
 	u32 nr_streams;
 	struct devmempool_figures past;
@@ -399,6 +408,14 @@ static inline bool dmp_client_has_ended(const struct dmp_client *client)
 static inline bool dmp_client_is_fixed(const struct dmp_client *client)
 {
 	return READ_ONCE(client->l1.pool.settings.fixed);
+}
+
+/* Its enum devmempool_entry_flags. */
+static inline u32 dmp_client_flags(const struct dmp_client *client)
+{
+	return (dmp_client_is_fixed(client) ? DEVMEMPOOL_ENTRY_FIXED : 0) |
+	       (READ_ONCE(client->hold) ? DEVMEMPOOL_ENTRY_HOLD : 0) |
+	       (dmp_client_has_ended(client) ? DEVMEMPOOL_ENTRY_ENDED : 0) | client->role;
 }
 
 /* Whether the stream takes no memory from other clients, and gives them none. */
@@ -474,7 +491,8 @@ void dmp_client_end(struct dmp_client *client);
 int dmp_client_flush(struct dmp_client *client);
 bool dmp_client_release(struct dmp_client *client, u64 *bytes);
 
-struct dmp_client *dmp_client_create(struct dmp_region *region, struct address_space *mapping);
+struct dmp_client *dmp_client_create(struct dmp_region *region, struct address_space *mapping,
+				     u32 role);
 
 /*
  * What a client can do with a stream, by its id. Each function does the ioctl

@@ -234,10 +234,13 @@ static u64 dequeue(struct dmp_pending *pending, struct dmp_block *block)
 }
 
 /* Ends what only a live block has, and notes how far the streams that use it have got. */
-static void close_ext(struct dmp_stream *stream, struct dmp_block_ext *ext)
+static void close_ext(struct dmp_stream *stream, struct dmp_block *block)
 {
+	struct dmp_block_ext *ext = block->ext;
 	u32 i;
 
+	dmp_block_tally(stream, block, false);
+	dmp_tally_end(&stream->client->labels, &ext->tally);
 	dmp_session_leave(&stream->client->sessions, &ext->member);
 	if (ext->mmap_range)
 		dmp_mmap_range_destroy(&stream->client->l1, ext->mmap_range);
@@ -286,7 +289,7 @@ void dmp_block_put(struct dmp_stream *stream, struct dmp_block *block, u64 stamp
 		return;
 	retire(stream, block);
 	if (unlikely(block->ext))
-		close_ext(stream, block->ext);
+		close_ext(stream, block);
 	advance(stream, block, block->stamp);
 }
 
@@ -295,7 +298,7 @@ void dmp_block_discard(struct dmp_stream *stream, struct dmp_block *block)
 {
 	lockdep_assert_held(&stream->lock);
 	if (block->ext)
-		close_ext(stream, block->ext);
+		close_ext(stream, block);
 	advance(stream, block, block->stamp);
 }
 

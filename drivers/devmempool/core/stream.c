@@ -419,11 +419,22 @@ void dmp_stream_start(struct dmp_stream *stream, u64 id, u64 unit)
 void dmp_stream_delete(struct dmp_stream *stream)
 {
 	WARN_ON_ONCE(stream->pool.held.now || stream->nr_blocks);
+	dmp_tally_end(&stream->client->labels, &stream->tally);
 	dmp_lease_fini(&stream->lease);
 	dmp_timeline_fini(&stream->timeline);
 	dmp_spanset_clear(&stream->pending.spans);
 	dmp_pool_fini(&stream->pool);
 	kvfree(stream);
+}
+
+/* Brings its label up to date. The fast path leaves that to whoever looks at the stream next. */
+void dmp_stream_tally(struct dmp_stream *stream)
+{
+	lockdep_assert_held(&stream->lock);
+	dmp_tally_set(&stream->client->labels, &stream->tally,
+		      stream->nr_blocks - stream->labelled.spans,
+		      stream->pool.requested.now + stream->lease.requested.now -
+		      stream->labelled.bytes);
 }
 
 /* Follows the completion of a point. */
@@ -518,6 +529,8 @@ void dmp_stream_leave(struct dmp_stream *stream)
 
 	if (READ_ONCE(stream->armed))
 		dmp_stream_notify(stream);
+	if (unlikely(stream->tally.label))
+		dmp_stream_tally(stream);
 	if (stream->pool.idle.count.spans || pending->overdue || stream->lease.active)
 		state = DMP_STREAM_DIRTY;
 	else if (pending->nr_spans || pending->exported_bytes ||
@@ -739,6 +752,7 @@ int dmp_client_remove_stream(struct dmp_client *client, struct devmempool_stream
 		return -EBUSY;
 	}
 	args->out_blocks = empty(stream, client->root);
+	dmp_tally_end(&client->labels, &stream->tally);
 	dmp_timeline_stop(&stream->timeline);
 	xa_clear_mark(&client->streams, stream->index, DMP_STREAM_WATCHED);
 
@@ -783,8 +797,14 @@ int dmp_stream_configure(struct dmp_client *client, struct devmempool_configure 
 	stream = dmp_client_lock_settled(client, args->stream);
 	if (!stream)
 		return -ENOENT;
-	if (args->flags & DEVMEMPOOL_SET_LABEL)
+	if (args->flags & DEVMEMPOOL_SET_LABEL) {
+		if (dmp_tally_start(&client->labels, &stream->tally, args->label)) {
+			dmp_stream_unlock(stream);
+			return -ENOMEM;
+		}
 		strscpy_pad(stream->label, args->label, sizeof(stream->label));
+		dmp_stream_tally(stream);
+	}
 	memcpy(args->label, stream->label, sizeof(args->label));
 	if (stream == client->root) {
 		dmp_l1_lock(l1);

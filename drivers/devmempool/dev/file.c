@@ -44,7 +44,7 @@ static int open_client(struct file *filp, struct dmp_file *file)
 
 	if (IS_ERR(inode))
 		return PTR_ERR(inode);
-	file->client = dmp_client_create(file->region, inode->i_mapping);
+	file->client = dmp_client_create(file->region, inode->i_mapping, 0);
 	if (IS_ERR(file->client)) {
 		iput(inode);
 		return PTR_ERR(file->client);

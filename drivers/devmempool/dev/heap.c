@@ -68,8 +68,9 @@ static long heap_ioctl(struct file *filp, unsigned int cmd, unsigned long arg)
 
 static int heap_open(struct inode *node, struct file *filp)
 {
-	struct dmp_client *client = dmp_client_create(dmp_miscdev_region(filp), NULL);
+	struct dmp_client *client;
 
+	client = dmp_client_create(dmp_miscdev_region(filp), NULL, DEVMEMPOOL_ENTRY_HEAP);
 	if (IS_ERR(client))
 		return PTR_ERR(client);
 	filp->private_data = client;

@@ -8,13 +8,14 @@
 #include "compat.h"
 #include "dev/ioctl.h"
 
-/* The caller's entries are the longer, so their tails are zeroed. */
+/* Where the caller's entries are the longer, their tails are zeroed. */
 int dmp_user_put_spaced(u64 pointer, size_t spacing, const void *entries, size_t size, u32 count)
 {
 	void __user *to = dmp_user_ptr(pointer);
+	size_t len = min(size, spacing);
 
 	for (; count--; to += spacing, entries += size) {
-		if (copy_to_user(to, entries, size) || clear_user(to + size, spacing - size))
+		if (copy_to_user(to, entries, len) || clear_user(to + len, spacing - len))
 			return -EFAULT;
 		cond_resched();
 	}

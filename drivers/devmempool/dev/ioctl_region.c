@@ -145,7 +145,7 @@ int dmp_ioctl_list(struct dmp_call *call)
 	    !(args->flags & DEVMEMPOOL_SCOPE_REGION ? table->of_region : table->of_client) ||
 	    !args->capacity || (args->stream && args->table != DEVMEMPOOL_LIST_LAYERS))
 		return -EINVAL;
-	err = dmp_user_check_size(args->entry_size, table->entry_size);
+	err = dmp_user_check_size(args->entry_size, table->min_size);
 	if (err)
 		return err;
 	listing.client = find_subject(call, &listing.viewer, args->client, args->stream);

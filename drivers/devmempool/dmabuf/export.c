@@ -452,9 +452,13 @@ struct dma_buf *dmp_block_export(struct dmp_client *client, u64 handle, bool rea
 	info.flags = file_flags;
 	info.priv = export;
 	dmabuf = dma_buf_export(&info);
-	if (IS_ERR(dmabuf))
+	if (IS_ERR(dmabuf)) {
 		end_export(&export->end);
-	else if (*export->label)
+		return dmabuf;
+	}
+	/* An exported block keeps its extension. */
+	WRITE_ONCE(export->block->ext->dmabuf, file_inode(dmabuf->file)->i_ino);
+	if (*export->label)
 		dmp_dma_buf_set_name(dmabuf, export->label);
 	return dmabuf;
 }

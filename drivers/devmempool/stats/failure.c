@@ -46,7 +46,9 @@ struct failure {
  * struct dmp_failures - a region's latest failures; under its lock
  * @region: the region
  * @count: how many there have been
- * @kept: the latest, by their number
+ * @kept: some of them, oldest first
+ * @peers: for each of those, how many of them its client has
+ * @nr_kept: how many
  * @search: finishes the search for the splitters of one
  * @to_search: its number
  */
@@ -54,6 +56,8 @@ struct dmp_failures {
 	struct dmp_region *region;
 	u64 count;
 	struct failure *kept[KEPT];
+	u8 peers[KEPT];
+	unsigned int nr_kept;
 	struct delayed_work search;
 	u64 to_search;
 };
@@ -79,7 +83,7 @@ static void free_failures(struct dmp_failures *failures)
 	unsigned int i;
 
 	cancel_delayed_work_sync(&failures->search);
-	for (i = 0; i < KEPT; i++)
+	for (i = 0; i < failures->nr_kept; i++)
 		free_failure(failures->kept[i]);
 	kfree(failures);
 }
@@ -189,11 +193,13 @@ static void find_splitter(struct failure *failure, struct dmp_stream *asker,
 /* The failure whose splitters are still to be searched for, or NULL. */
 static struct failure *to_search(struct dmp_failures *failures, u64 serial, bool after)
 {
-	struct failure *failure = failures->kept[(u32)serial % KEPT];
+	unsigned int i;
 
 	lockdep_assert_held(&failures->region->lock);
-	return failure && failure->entry.serial == serial && failure->unsearched[after] ? failure :
-											   NULL;
+	for (i = 0; i < failures->nr_kept; i++)
+		if (failures->kept[i]->entry.serial == serial && failures->kept[i]->unsearched[after])
+			return failures->kept[i];
+	return NULL;
 }
 
 static void search_side(struct dmp_failures *failures, u64 serial, bool after,
@@ -302,9 +308,11 @@ static void take_census(struct failure *failure, struct dmp_region *region)
 	struct dmp_stream *stream = NULL;
 
 	for (count = 0; node && count < CULPRITS; count++, node = rb_prev(node)) {
-		const struct dmp_client *client = rb_entry(node, struct dmp_client, l1.by_charge);
+		struct dmp_client *client = rb_entry(node, struct dmp_client, l1.by_charge);
 
 		entry->holders[count].held = client->l1.charged.now;
+		entry->holders[count].flags = dmp_client_flags(client);
+		dmp_labels_list(&client->labels, 0, entry->labels[count], DEVMEMPOOL_FAILURE_LABELS);
 		memcpy(bytes[count], client->l1.synced, sizeof(*bytes));
 		dmp_identity_copy(&failure->holders[count], &client->who);
 	}
@@ -351,9 +359,41 @@ static bool start_history(struct dmp_region *region)
 	return true;
 }
 
+/* Changes the count of each kept failure of @client by @delta, and returns it. */
+static u8 count_peers(struct dmp_failures *failures, u64 client, int delta)
+{
+	unsigned int i;
+	u8 peers = 0;
+
+	for (i = 0; i < failures->nr_kept; i++)
+		if (failures->kept[i]->who.client == client)
+			peers = failures->peers[i] += delta;
+	return peers;
+}
+
+/* Takes out the oldest failure of the client that has most, so that a storm drops only its own. */
+static struct failure *drop_one(struct dmp_failures *failures)
+{
+	unsigned int worst = 0, i;
+	struct failure *dropped;
+
+	for (i = 1; i < KEPT; i++)
+		if (failures->peers[i] > failures->peers[worst])
+			worst = i;
+	dropped = failures->kept[worst];
+	failures->nr_kept--;
+	for (i = worst; i < failures->nr_kept; i++) {
+		failures->kept[i] = failures->kept[i + 1];
+		failures->peers[i] = failures->peers[i + 1];
+	}
+	count_peers(failures, dropped->who.client, -1);
+	return dropped;
+}
+
 static void keep(struct failure *failure, struct dmp_region *region)
 {
 	struct dmp_failures *failures = READ_ONCE(region->failures);
+	struct failure *dropped;
 
 	dmp_region_lock(region);
 	take_census(failure, region);
@@ -362,9 +402,11 @@ static void keep(struct failure *failure, struct dmp_region *region)
 		failures->to_search = failures->count;
 		queue_delayed_work(dmp_workqueue, &failures->search, SEARCH_DELAY);
 	}
-	swap(failure, failures->kept[(u32)failures->count % KEPT]);
+	dropped = failures->nr_kept == KEPT ? drop_one(failures) : NULL;
+	failures->peers[failures->nr_kept] = count_peers(failures, failure->who.client, 1) ?: 1;
+	failures->kept[failures->nr_kept++] = failure;
 	dmp_region_unlock(region);
-	free_failure(failure);
+	free_failure(dropped);
 }
 
 static const char *reason_text(int reason)
@@ -400,7 +442,8 @@ static void show(const struct failure *failure, const struct dmp_viewer *viewer,
 	for (i = 0; i <= LAST; i++) {
 		struct devmempool_laggard *laggard = &entry->laggards[i];
 
-		show_owner(viewer, &failure->holders[i], &entry->holders[i].owner);
+		if (!show_owner(viewer, &failure->holders[i], &entry->holders[i].owner))
+			memset(entry->labels[i], 0, sizeof(entry->labels[i]));
 		if (!show_owner(viewer, &failure->laggards[i], &laggard->owner))
 			*laggard = (struct devmempool_laggard){ .stalled_ms = laggard->stalled_ms,
 								.pending = laggard->pending };
@@ -462,6 +505,7 @@ void dmp_failure_record(struct dmp_stream *stream, const struct dmp_fit *fit, u3
 	entry->largest_later = why->largest_later;
 	strscpy(entry->label, label, sizeof(entry->label));
 	dmp_identity_copy(&failure->who, who);
+	dmp_labels_list(&stream->client->labels, 0, entry->own_labels, DEVMEMPOOL_FAILURE_LABELS);
 	/* A look at the clean pages alone says nothing of what splits the region. */
 	if (why->reason == ENOBUFS && hole && later->query.pages != &region->pool.idle) {
 		failure->hole = (struct dmp_range){ hole->start, dmp_span_end(hole) };
@@ -478,19 +522,26 @@ bool dmp_failure_show(struct dmp_region *region, const struct dmp_viewer *viewer
 {
 	struct dmp_failures *failures = READ_ONCE(region->failures);
 	bool found = false;
+	unsigned int i;
+	u64 dropped = 0;
 
 	if (!failures)
 		return false;
 	if (!*serial)
 		flush_delayed_work(&failures->search);
 	dmp_region_lock(region);
-	*serial = max(*serial, dmp_room(failures->count, KEPT));
-	while (!found && *serial < failures->count) {
-		const struct failure *failure = failures->kept[(u32)++*serial % KEPT];
+	for (i = 0; i < failures->nr_kept && !found; i++) {
+		const struct failure *failure = failures->kept[i];
 
+		if (failure->entry.serial <= *serial)
+			continue;
+		dropped += failure->entry.serial - *serial - 1;
+		*serial = failure->entry.serial;
 		found = dmp_viewer_sees(viewer, &failure->who);
-		if (found)
+		if (found) {
 			show(failure, viewer, entry);
+			entry->dropped = dropped;
+		}
 	}
 	dmp_region_unlock(region);
 	return found;

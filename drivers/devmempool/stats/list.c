@@ -99,6 +99,7 @@ bool dmp_block_range(const struct dmp_reader *reader, const struct dmp_block *li
 		.kind = block.kind,
 		.stream = dmp_stream_id(stream),
 		.session = session,
+		.dmabuf = ext.exports ? ext.dmabuf : 0,
 	};
 	strscpy(entry->label, *ext.label ? ext.label : stream->label, sizeof(entry->label));
 	return true;
@@ -284,9 +285,7 @@ static void describe_client(struct dmp_client *client, const struct dmp_client *
 			    struct devmempool_client_entry *entry)
 {
 	dmp_identity_show(&client->who, &entry->owner);
-	entry->flags = (dmp_client_is_fixed(client) ? DEVMEMPOOL_ENTRY_FIXED : 0) |
-		       (READ_ONCE(client->hold) ? DEVMEMPOOL_ENTRY_HOLD : 0) |
-		       (dmp_client_has_ended(client) ? DEVMEMPOOL_ENTRY_ENDED : 0);
+	entry->flags = dmp_client_flags(client);
 	entry->streams = READ_ONCE(client->nr_streams);
 	dmp_client_stats(client, self, &entry->figures);
 }
@@ -366,6 +365,17 @@ static int list_sessions(struct dmp_listing *listing)
 			break;
 		listing->cursor = entry.session + 1;
 	}
+	return 0;
+}
+
+static int list_labels(struct dmp_listing *listing)
+{
+	refresh_streams(listing);
+	listing->count = dmp_labels_list(&listing->client->labels,
+					 min_t(u64, listing->cursor, U32_MAX), listing->entries,
+					 listing->capacity);
+	listing->cursor += listing->count;
+	has_room(listing);
 	return 0;
 }
 
@@ -489,20 +499,23 @@ static int list_events(struct dmp_listing *listing)
 	return 0;
 }
 
-#define TABLE(name, type, of_region, of_client) \
-	[DEVMEMPOOL_LIST_##name] = { sizeof(struct devmempool_##type), of_region, of_client }
+/* @last is the last field that an entry had in the release that added the table. */
+#define TABLE(name, type, last, of_region, of_client)					\
+	[DEVMEMPOOL_LIST_##name] = { sizeof(struct devmempool_##type),			\
+				     offsetofend(struct devmempool_##type, last), of_region, of_client }
 
 static const struct dmp_table tables[] = {
-	TABLE(SEGMENTS, extent, list_segments, NULL),
-	TABLE(LAYERS, layer_entry, list_layers, list_layers),
-	TABLE(CLIENTS, client_entry, list_clients, NULL),
-	TABLE(STREAMS, stream_entry, NULL, list_streams),
-	TABLE(SESSIONS, session_entry, NULL, list_sessions),
-	TABLE(BLOCKS, range_entry, NULL, list_blocks),
-	TABLE(RANGES, range_entry, list_idle_ranges, list_client_ranges),
-	TABLE(ACCOUNTS, account_entry, list_accounts, NULL),
-	TABLE(FAILURES, failure_entry, list_failures, NULL),
-	TABLE(EVENTS, event, list_events, NULL),
+	TABLE(SEGMENTS, extent, offset, list_segments, NULL),
+	TABLE(LAYERS, layer_entry, occupied_bytes, list_layers, list_layers),
+	TABLE(CLIENTS, client_entry, figures, list_clients, NULL),
+	TABLE(STREAMS, stream_entry, figures, NULL, list_streams),
+	TABLE(SESSIONS, session_entry, bytes, NULL, list_sessions),
+	TABLE(BLOCKS, range_entry, reserved, NULL, list_blocks),
+	TABLE(RANGES, range_entry, reserved, list_idle_ranges, list_client_ranges),
+	TABLE(ACCOUNTS, account_entry, guarantee, list_accounts, NULL),
+	TABLE(FAILURES, failure_entry, splitters, list_failures, NULL),
+	TABLE(EVENTS, event, reserved, list_events, NULL),
+	TABLE(LABELS, label_entry, bytes, NULL, list_labels),
 };
 
 /* The table that an enum devmempool_table names, or NULL. */

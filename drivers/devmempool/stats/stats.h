@@ -53,11 +53,13 @@ struct dmp_listing {
 /**
  * struct dmp_table - one table
  * @entry_size: the size of an entry
+ * @min_size: and in the release that added it
  * @of_region: lists it for the region, or is NULL
  * @of_client: lists it for a client, or is NULL
  */
 struct dmp_table {
 	size_t entry_size;
+	size_t min_size;
 	int (*of_region)(struct dmp_listing *listing);
 	int (*of_client)(struct dmp_listing *listing);
 };

@@ -103,22 +103,29 @@ int dmpi_fail_call(int err, const char *format, ...)
 	return finish_with_cause(-err);
 }
 
+static unsigned int reason_of(int err)
+{
+	unsigned int reason = REASONS - 1;
+
+	while (reason && reasons[reason].code != -err)
+		reason--;
+	return reason;
+}
+
 /* As dmpi_fail_call(), for a call that may find the region short of memory. */
 int dmpi_fail_shortage(int err, uint64_t largest, const char *format, ...)
 {
+	unsigned int reason = reason_of(err);
 	va_list args;
 
 	va_start(args, format);
 	vsnprintf(last.text, sizeof(last.text), format, args);
 	va_end(args);
-	for (unsigned int reason = DMP_REASON_NOT_NOW; reason < REASONS; reason++) {
-		if (reasons[reason].code != -err)
-			continue;
-		append(": %s (the largest span to be had is %s); %s; devmempoolctl why says more",
-		       reasons[reason].name, SIZE_TEXT(largest), reasons[reason].advice);
-		return finish(-err, reason, largest);
-	}
-	return finish_with_cause(-err);
+	if (!reason)
+		return finish_with_cause(-err);
+	append(": %s (the largest span to be had is %s); %s; devmempoolctl why says more",
+	       reasons[reason].name, SIZE_TEXT(largest), reasons[reason].advice);
+	return finish(-err, reason, largest);
 }
 
 int dmpi_fail_null(const char *what)
@@ -240,6 +247,12 @@ int dmpi_fail_alloc(struct dmp_pool *pool, const struct devmempool_alloc *sent, 
 	else if (request.kind == DMP_KIND_ARENA)
 		strcpy(what.text, "an arena");
 
+	if (request.length > pool->info.out_region_size && (err == -ENOSPC || err == -EDQUOT)) {
+		dmpi_fail(-err, "cannot allocate %s: %s (the whole region has %s); %s", what.text,
+			  dmp_reason_name(reason_of(err)), SIZE_TEXT(pool->info.out_region_size),
+			  "ask for less, or use a larger region");
+		return finish(-err, reason_of(err), request.out_largest);
+	}
 	part = faulty_part(pool, &request, err);
 	if (part)
 		return dmpi_fail(-err, "cannot allocate %s: %s", what.text, part);
