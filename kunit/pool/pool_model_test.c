@@ -62,7 +62,7 @@ static void allocate(struct run *run)
 	struct twin_piece *best = twin_best_fit(run->twin, len, align);
 	struct dmp_spanset *idle = &run->twin->pool.idle;
 	struct dmp_span *quick = dmp_spanset_fit(idle, len, align);
-	struct dmp_span *span = dmp_spanset_fit_any(idle, len, align);
+	struct dmp_span *span = dmp_place_any(idle, &(struct dmp_fit){ len, align });
 	struct kunit *test = run->twin->test;
 
 	CHECK_EQ(span ? span->start : -1, best ? best->start : -1);

@@ -133,9 +133,9 @@ static void finds_an_aligned_span_among_many_that_are_not(struct kunit *test)
 
 	for (i = 0; i < 100; i++)
 		twin_grow(twin, i * SZ_1M + UNIT, SZ_4K);
-	CHECK(!dmp_spanset_fit_any(idle, SZ_4K, SZ_4K));
+	CHECK(!dmp_place_any(idle, &((struct dmp_fit){ SZ_4K, SZ_4K })));
 	twin_grow(twin, SZ_1G, SZ_4K);
-	CHECK_EQ(dmp_spanset_fit_any(idle, SZ_4K, SZ_4K)->start, SZ_1G);
+	CHECK_EQ(dmp_place_any(idle, &((struct dmp_fit){ SZ_4K, SZ_4K }))->start, SZ_1G);
 	twin_grow(twin, SZ_2G + UNIT, SZ_8K);
 	CHECK(dmp_span_fits(dmp_spanset_fit(idle, SZ_4K, SZ_4K), SZ_4K, SZ_4K));
 	CHECK(!dmp_spanset_fit(idle, UNIT, DMP_ADDRESS_END));

@@ -38,6 +38,8 @@ extern "C" {
  * - EOVERFLOW: a size overflows when rounded or multiplied
  * - ERANGE: a point or byte range lies outside its timeline, block or reservation
  * - ENOENT: no such block (stale, foreign or freed twice), session, client or region
+ * - EALREADY: that point of an unordered stream is complete already
+ * - EADDRNOTAVAIL: the IOMMU has no addresses left for the pieces of a block
  * - EBUSY: the object is in a use that rules this out
  * - EBADF: a descriptor is of the wrong kind
  * - EMSGSIZE: the caller's array is too small
@@ -98,7 +100,7 @@ extern "C" {
 
 /* A client of one region. */
 struct dmp_pool;
-/* One in-order queue of device work, with its cache of memory and its timeline. */
+/* One queue of device work, with its cache of memory and its timeline. */
 struct dmp_stream;
 
 /* Failures */
@@ -242,6 +244,7 @@ enum dmp_backing {
  * @DMP_CAP_BOUND: addresses are those of the bound device; otherwise they are physical
  * @DMP_CAP_IOMMU: the bound device's addresses go through an IOMMU
  * @DMP_CAP_GONE: the device has gone away, and new work gets ENODEV
+ * @DMP_CAP_STITCH: the IOMMU can show the pieces of a block side by side; see DMP_SCATTER
  */
 enum dmp_capability {
 	DMP_CAP_CPU = 1 << 0,
@@ -251,6 +254,7 @@ enum dmp_capability {
 	DMP_CAP_BOUND = 1 << 4,
 	DMP_CAP_IOMMU = 1 << 5,
 	DMP_CAP_GONE = 1 << 6,
+	DMP_CAP_STITCH = 1 << 7,
 };
 
 /**
@@ -371,6 +375,26 @@ int64_t dmp_release(struct dmp_pool *pool, uint64_t client);
 struct dmp_stream *dmp_stream_create(struct dmp_pool *pool);
 
 /**
+ * enum dmp_stream_flags - flags of dmp_stream_create_with()
+ * @DMP_STREAM_UNORDERED: for a queue that completes its work in any order. dmp_complete(),
+ *	dmp_wait(), dmp_watch(), dmp_attach_fence() and dmp_free_at() then each mean one point
+ *	alone. dmp_free() still waits for all that has been submitted. Allocating and completing
+ *	each take a system call, and DMP_DEVICE_ONLY has no effect
+ */
+enum dmp_stream_flags {
+	DMP_STREAM_UNORDERED = 1 << 0,
+};
+
+/**
+ * dmp_stream_create_with() - make a stream, with flags
+ * @pool: the pool
+ * @flags: enum dmp_stream_flags
+ *
+ * Return: as dmp_stream_create().
+ */
+struct dmp_stream *dmp_stream_create_with(struct dmp_pool *pool, unsigned int flags);
+
+/**
  * dmp_stream_destroy() - end a drained stream
  * @stream: the stream, or NULL
  *
@@ -469,6 +493,33 @@ int dmp_set_label(struct dmp_stream *stream, const char *label);
  */
 int dmp_fix(struct dmp_stream *stream, uint64_t size, uint64_t deadline);
 
+struct dmp_view;
+
+/**
+ * dmp_get_fixed() - find the one range that a fixed pool has, as to map it for VFIO
+ * @stream: a stream, or dmp_client_stream(), that has been given to dmp_fix()
+ * @range: the result. Its handle is 0, its offset is that in the region, and its CPU pointer is
+ *	NULL unless the region is mapped whole
+ *
+ * Return: 0, or a negative errno: -EINVAL if the pool is not fixed.
+ */
+int dmp_get_fixed(struct dmp_stream *stream, struct dmp_view *range);
+
+/**
+ * dmp_set_address() - name the device address of a fixed pool, as mapped in the caller's own IOMMU
+ * @stream: as for dmp_get_fixed()
+ * @dev: the address of its first byte: a multiple of the page size and of the unit, or 0 for the
+ *	region's own address again
+ *
+ * Its blocks then have their device addresses from there, and devmempoolctl whois
+ * knows them. An alignment or a boundary must divide the distance between @dev and
+ * the region's own address.
+ *
+ * Return: 0; -EINVAL if it is not fixed or @dev is not aligned; -EBUSY if it has live
+ * blocks, or is a stream of a fixed client.
+ */
+int dmp_set_address(struct dmp_stream *stream, uint64_t dev);
+
 /**
  * dmp_recycle() - give idle memory back
  * @stream: a stream, which gives to its client; or dmp_client_stream(), for the client and all
@@ -509,8 +560,10 @@ int64_t dmp_submit(struct dmp_stream *stream);
  * @point: the point. One that is complete already changes nothing
  *
  * On a stream that has a shared page, makes a system call only if someone waits or records.
+ * On an unordered stream it completes only @point, and always makes one.
  *
- * Return: 0, or a negative errno: -ERANGE if @point has not been submitted.
+ * Return: 0, or a negative errno: -ERANGE if @point has not been submitted; on an unordered
+ * stream, -EALREADY if it is complete already.
  */
 int dmp_complete(struct dmp_stream *stream, uint64_t point);
 
@@ -539,7 +592,8 @@ int dmp_watch(struct dmp_stream *stream, uint64_t point);
 /**
  * dmp_attach_fence() - let a sync_file complete a point
  * @stream: the stream
- * @point: a submitted point, above those of the stream's earlier fences
+ * @point: a submitted point, above those of the stream's earlier fences; on an unordered stream,
+ *	any that has no fence
  * @sync_file: the descriptor, which may be closed afterwards
  *
  * Return: 0, or a negative errno: -EBADF if it is no sync_file, -ERANGE for a wrong point.
@@ -550,7 +604,7 @@ int dmp_attach_fence(struct dmp_stream *stream, uint64_t point, int sync_file);
  * dmp_get_timeline() - read a stream's two counters
  * @stream: the stream
  * @submitted: the last point submitted; may be NULL
- * @completed: the last point completed; may be NULL
+ * @completed: the last point before the first that is incomplete; may be NULL
  *
  * Return: 0, or a negative errno.
  */
@@ -578,8 +632,8 @@ enum dmp_kind {
 
 /**
  * struct dmp_block - describes a block; a plain value, which may be copied
- * @cpu: its first byte for the CPU. NULL for an arena, an imported block, or where nothing is
- *	mapped; or if another thread freed its session before the allocation returned
+ * @cpu: its first byte for the CPU. NULL for an arena, an import without DMP_MAP, or where nothing
+ *	is mapped; or if another thread freed its session before the allocation returned
  * @pool: its pool
  * @handle: names it to the pool. Once it is freed, never names another block
  * @offset: its file offset in dmp_fd(); for a contiguous block, that is its offset in the region
@@ -632,7 +686,8 @@ struct dmp_view {
  * @DMP_ZERO: zero it. Otherwise it holds zeroes or this client's own earlier data
  * @DMP_DEVICE_ONLY: the CPU will not touch it before the stream's submitted work is complete, so
  *	it may reuse the stream's pending memory at once
- * @DMP_SCATTER: accept extents if no contiguous span can be had
+ * @DMP_SCATTER: accept extents if no contiguous span can be had. With a max_extents of 1 and
+ *	DMP_CAP_STITCH, the IOMMU shows the device the pieces as one extent
  * @DMP_EXPORTABLE: own whole pages, as dmp_export() needs
  * @DMP_PREFAULT: fault its pages in now, as by dmp_prefault()
  */
@@ -654,6 +709,10 @@ enum dmp_alloc_flags {
  *	loses its start, to a "~"
  * @max_extents: the most extents of an expandable or scattered block, or backing blocks of an arena
  * @reserved: must be 0
+ * @boundary: no extent of a plain, scattered or windowed block crosses a multiple of this power
+ *	of two, which is no smaller than the block
+ * @highest: no byte of the block has a device address above this
+ * @padding: not read
  */
 struct dmp_options {
 	uint64_t alignment;
@@ -662,7 +721,10 @@ struct dmp_options {
 	uint64_t granule;
 	const char *label;
 	uint32_t max_extents;
-	uint32_t reserved[13];
+	uint32_t reserved[7];
+	uint64_t boundary;
+	uint64_t highest;
+	uint32_t padding[2];
 };
 
 /**
@@ -730,7 +792,8 @@ int dmp_free(struct dmp_stream *stream, const struct dmp_block *block);
  * dmp_free_at() - drop a reference to a block whose last use was at a known point
  * @stream: the block's own stream, or NULL for that
  * @block: the block
- * @point: the last point of that stream to use it; 0 if none did
+ * @point: the last point of that stream to use it; 0 if none did. On an unordered stream it waits
+ *	for that point alone; but for all up to the last, if references go at several incomplete ones
  *
  * Return: as dmp_free(); -ERANGE if @point has not been submitted; -EINVAL for another stream.
  */
@@ -1061,9 +1124,11 @@ int dmp_sync_ranges(struct dmp_pool *pool, const struct dmp_range *ranges, size_
  * enum dmp_dmabuf_flags - flags of dmp_export() and dmp_import()
  * @DMP_READ_ONLY: on export, importers may only read. On import, the device will only read; a
  *	read-only dma-buf needs this
+ * @DMP_MAP: on import, give the block a CPU pointer; with DMP_READ_ONLY, one for reading
  */
 enum dmp_dmabuf_flags {
 	DMP_READ_ONLY = 1 << 0,
+	DMP_MAP = 1 << 16,
 };
 
 /**
@@ -1081,12 +1146,12 @@ int dmp_export(const struct dmp_block *block, unsigned int flags);
 /**
  * dmp_import() - map any dma-buf for the region's device
  * @stream: the stream that will use it
- * @dmabuf: its descriptor, which may be closed afterwards. To reach it by CPU, mmap this
+ * @dmabuf: its descriptor, which may be closed afterwards
  * @flags: enum dmp_dmabuf_flags
  * @options: a label and a session; or NULL
- * @block: the result, with extents and no CPU pointer, for dmp_free()
+ * @block: the result, with extents, for dmp_free()
  *
- * Return: 0, or a negative errno: -EBADF if it is no dma-buf.
+ * Return: 0, or a negative errno: -EBADF if it is no dma-buf; -EOPNOTSUPP if it cannot be mapped.
  */
 int dmp_import(struct dmp_stream *stream, int dmabuf, unsigned int flags,
 	       const struct dmp_options *options, struct dmp_block *block);
@@ -1192,7 +1257,7 @@ int dmp_free_pointer(struct dmp_stream *stream, void *pointer);
  * @DMP_STATE_IDLE: in the region's pool, zeroed, for anyone
  * @DMP_STATE_LIVE: in a live block
  * @DMP_STATE_PENDING: freed, with a stamp that is not complete
- * @DMP_STATE_EXPORTED: freed, but still in a dma-buf
+ * @DMP_STATE_EXPORTED: freed, but still in a dma-buf, or in use by a kernel driver
  * @DMP_STATE_CACHED: idle in a client or a stream
  * @DMP_STATE_FIXED: idle in a fixed pool
  * @DMP_STATE_SCRUBBING: revoked, and about to be zeroed

@@ -39,6 +39,8 @@
  * - ERANGE: a point or byte range lies outside its timeline, block or reservation
  * - ENOENT: no such handle, stream, session, client, region or device
  * - EEXIST: the name or address range belongs to another region
+ * - EALREADY: that point of an unordered stream is complete already
+ * - EADDRNOTAVAIL: the IOMMU has no addresses left for the pieces of a block
  * - EBUSY: the object is in a use that rules this out
  * - EBADF: a descriptor is of the wrong kind, or not open for writing
  * - EMSGSIZE: the caller's array is too small
@@ -153,6 +155,7 @@ enum devmempool_backing {
  * @DEVMEMPOOL_CAP_IOMMU: the bound device's addresses go through an IOMMU
  * @DEVMEMPOOL_CAP_GONE: the device has gone away. Opening a client, ALLOC, a RESIZE that grows,
  *	EXPORT, IMPORT, STREAM_CREATE, FIX and LIMIT get ENODEV
+ * @DEVMEMPOOL_CAP_STITCH: the IOMMU can show the pieces of a scattered block side by side
  */
 enum devmempool_capability {
 	DEVMEMPOOL_CAP_CPU = 1 << 0,
@@ -162,6 +165,7 @@ enum devmempool_capability {
 	DEVMEMPOOL_CAP_BOUND = 1 << 4,
 	DEVMEMPOOL_CAP_IOMMU = 1 << 5,
 	DEVMEMPOOL_CAP_GONE = 1 << 6,
+	DEVMEMPOOL_CAP_STITCH = 1 << 7,
 };
 
 /**
@@ -249,7 +253,8 @@ enum devmempool_kind {
  * @DEVMEMPOOL_ALLOC_DEVICE_ONLY: the CPU will not touch the block before the stream's submitted
  *	work is complete, so it may reuse the stream's pending memory. Implied without
  *	DEVMEMPOOL_CAP_CPU. No effect with ZERO or EXPORTABLE, or on an arena
- * @DEVMEMPOOL_ALLOC_SCATTER: accept extents if no contiguous span can be had; plain blocks only
+ * @DEVMEMPOOL_ALLOC_SCATTER: accept extents if no contiguous span can be had; plain blocks only.
+ *	With a max_extents of 1 and DEVMEMPOOL_CAP_STITCH, the device sees the pieces as one extent
  * @DEVMEMPOOL_ALLOC_EXPORTABLE: own whole pages, as EXPORT needs
  *
  * Bits 16 and up will never be given a meaning here: they are left to libraries.
@@ -306,8 +311,13 @@ struct devmempool_block {
  * @granule: expandable: it is backed in multiples of this multiple of the page size; 0 for a page
  * @max_extents: expandable, scattered and arena: the most extents; 0 for the module's limit
  * @reserved: must be 0
+ * @boundary: plain and windowed: no extent crosses a multiple of this power of two, which is
+ *	no smaller than the block; or 0
+ * @highest: no byte of the block has a device address above this; or 0 for no such limit
+ * @out_bound: with @out_largest, the enum devmempool_bound that was in the way
  *
- * A field that does not apply to @kind must be 0.
+ * A field that does not apply to @kind must be 0. @boundary and @highest hold through RESIZE.
+ * @out_largest takes no account of them, or of @alignment.
  */
 struct devmempool_alloc {
 	__u32 size;
@@ -329,6 +339,9 @@ struct devmempool_alloc {
 	__aligned_u64 granule;
 	__u32 max_extents;
 	__u32 reserved;
+	__aligned_u64 boundary;
+	__aligned_u64 highest;
+	__aligned_u64 out_bound;
 };
 
 /* Up to and including out_largest: enough for plain blocks, and quicker to copy. */
@@ -430,7 +443,7 @@ struct devmempool_resize {
  * struct devmempool_extent - a run of device addresses: part of a block, or a segment
  * @address: the device address
  * @length: its bytes
- * @offset: its offset in the region; 0 for part of an imported block
+ * @offset: its offset in the region; 0 for part of an imported block, or for pieces shown as one
  */
 struct devmempool_extent {
 	__aligned_u64 address;
@@ -591,9 +604,26 @@ struct devmempool_session_free {
 };
 
 /**
+ * enum devmempool_stream_flags - flags of STREAM_CREATE
+ * @DEVMEMPOOL_STREAM_UNORDERED: its points complete one at a time, in any order
+ *
+ * On an unordered stream COMPLETE, WAIT, WATCH, FENCE and a stamp each mean one point alone,
+ * and the completed point is the last before the first that is incomplete. Points complete by
+ * COMPLETE or a fence, never on the shared page. A FREE with no point waits for all that has
+ * been submitted, and so does a block whose references were dropped at several incomplete
+ * points, up to the last of them. The stream gets no lease, and reuses no pending memory.
+ */
+enum devmempool_stream_flags {
+	DEVMEMPOOL_STREAM_UNORDERED = 1 << 0,
+};
+
+/* Added to a stamp of an unordered stream, makes it wait for every earlier point too. */
+#define DEVMEMPOOL_AND_EARLIER		((__u64)1 << 63)
+
+/**
  * struct devmempool_stream_create - DEVMEMPOOL_IOC_STREAM_CREATE
  * @size: sizeof(struct devmempool_stream_create)
- * @flags: must be 0
+ * @flags: enum devmempool_stream_flags
  * @out_stream: the new stream; no other stream of any client has had or will have this id
  * @out_page_offset: the file offset of its struct devmempool_stream_page. Stream 0 has none
  */
@@ -641,6 +671,9 @@ struct devmempool_stream_destroy {
  * and changes nothing. WAIT sleeps until @point is complete. WATCH makes the
  * descriptor readable to poll() from when @point is complete until the stream
  * is given another point to watch, or 0 for none.
+ *
+ * On an unordered stream, COMPLETE gets EALREADY for a point other than 0 that is complete
+ * already, and EMFILE if the complete points would lie in more than 65536 runs.
  */
 struct devmempool_point {
 	__u32 size;
@@ -657,7 +690,8 @@ struct devmempool_point {
  * @size: sizeof(struct devmempool_fence)
  * @flags: must be 0
  * @stream: the stream
- * @point: submitted, and above the points of the stream's earlier fences (ERANGE otherwise)
+ * @point: submitted, and above the points of the stream's earlier fences (ERANGE otherwise).
+ *	On an unordered stream, any submitted point that has no fence
  * @fd: the sync_file, which may be closed afterwards
  * @reserved: must be 0
  *
@@ -861,6 +895,7 @@ enum devmempool_lease_flags {
  * @out_unit: the unit, which stays the same throughout a lease
  * @out_large: a block of this size or more is best placed on the side away from @out_middle
  * @out_middle: a device address
+ * @out_shift: added to an address of the lease, gives the one that the client has named for it
  * @ranges: what is given back, and then what is lent
  *
  * It never waits, takes nothing from other clients and counts no failure. On a
@@ -883,6 +918,7 @@ struct devmempool_lease {
 	__aligned_u64 out_unit;
 	__aligned_u64 out_large;
 	__aligned_u64 out_middle;
+	__aligned_u64 out_shift;
 	struct devmempool_lease_range ranges[DEVMEMPOOL_LEASE_RANGES];
 };
 
@@ -894,6 +930,7 @@ struct devmempool_lease {
  * @DEVMEMPOOL_SET_LAYER_SPANS: layer_spans
  * @DEVMEMPOOL_SET_DIRECT_FROM: direct_from
  * @DEVMEMPOOL_SET_LABEL: label
+ * @DEVMEMPOOL_SET_ADDRESS: address
  */
 enum devmempool_setting {
 	DEVMEMPOOL_SET_UNIT = 1 << 0,
@@ -902,6 +939,7 @@ enum devmempool_setting {
 	DEVMEMPOOL_SET_LAYER_SPANS = 1 << 3,
 	DEVMEMPOOL_SET_DIRECT_FROM = 1 << 4,
 	DEVMEMPOOL_SET_LABEL = 1 << 5,
+	DEVMEMPOOL_SET_ADDRESS = 1 << 6,
 };
 
 /**
@@ -916,6 +954,16 @@ enum devmempool_setting {
  * @layer_spans: idle spans beyond this many in a layer go back to the parent
  * @direct_from: a freed block of this size or more goes straight to the parent
  * @label: the label of the stream's blocks, old and new, that have none of their own
+ * @address: the device address of a fixed pool's first byte, or 0 if the pool is not fixed
+ * @out_offset: where a fixed pool lies in the region
+ * @out_length: its bytes, or 0 if the pool is not fixed
+ *
+ * A client that maps a fixed pool in an IOMMU of its own, as under VFIO, can set @address to
+ * what it chose there: a multiple of the page size and the unit, or 0 for the region's address
+ * again. Set nothing else in that call. ALLOC, RESIZE and QUERY then give the pool's blocks
+ * those addresses. EINVAL if the pool is not fixed, and EBUSY if it has live blocks or lies
+ * in a fixed client. An alignment or a boundary must divide the distance between the two
+ * addresses (EINVAL from ALLOC otherwise).
  *
  * The four bounds start as DEVMEMPOOL_NO_LIMIT, and mean nothing to a fixed pool.
  * L1 can give back only whole pages. A stream that has any of them gets no lease.
@@ -930,6 +978,9 @@ struct devmempool_configure {
 	__aligned_u64 layer_spans;
 	__aligned_u64 direct_from;
 	char label[DEVMEMPOOL_LABEL_SIZE];
+	__aligned_u64 address;
+	__aligned_u64 out_offset;
+	__aligned_u64 out_length;
 };
 
 /**
@@ -1039,7 +1090,7 @@ struct devmempool_limit {
  * @DEVMEMPOOL_STATE_IDLE: in the region's pool, zeroed, for anyone
  * @DEVMEMPOOL_STATE_LIVE: in a live block
  * @DEVMEMPOOL_STATE_PENDING: freed, with a stamp that is not complete
- * @DEVMEMPOOL_STATE_EXPORTED: freed, but still in a dma-buf
+ * @DEVMEMPOOL_STATE_EXPORTED: freed, but still in a dma-buf, or in use by a kernel driver
  * @DEVMEMPOOL_STATE_CACHED: idle in an L1 or L2
  * @DEVMEMPOOL_STATE_FIXED: idle in a fixed pool
  * @DEVMEMPOOL_STATE_SCRUBBING: revoked, and about to be zeroed
@@ -1245,12 +1296,16 @@ struct devmempool_owner {
  * @DEVMEMPOOL_ENTRY_HOLD: the client asked to be held
  * @DEVMEMPOOL_ENTRY_ENDED: the client has ended, and some of its memory is not yet back
  * @DEVMEMPOOL_ENTRY_HEAP: the client is an open heap node, so its exported memory is in use
+ * @DEVMEMPOOL_ENTRY_DRIVER: the client is a kernel driver, and has no process
+ * @DEVMEMPOOL_ENTRY_UNORDERED: the stream's points complete in any order
  */
 enum devmempool_entry_flags {
 	DEVMEMPOOL_ENTRY_FIXED = 1 << 0,
 	DEVMEMPOOL_ENTRY_HOLD = 1 << 1,
 	DEVMEMPOOL_ENTRY_ENDED = 1 << 2,
 	DEVMEMPOOL_ENTRY_HEAP = 1 << 3,
+	DEVMEMPOOL_ENTRY_DRIVER = 1 << 4,
+	DEVMEMPOOL_ENTRY_UNORDERED = 1 << 5,
 };
 
 /**
@@ -1325,7 +1380,8 @@ struct devmempool_label_entry {
  * @session: the block's session
  * @label: the block's label: any bytes but NUL
  * @dmabuf: while the block is exported, the inode number of the last dma-buf made from it; or 0
- * @reserved: written as 0
+ * @named_address: where the client has named addresses, or the IOMMU shows a block's pieces side
+ *	by side, the address that the device knows @address by; otherwise 0
  */
 struct devmempool_range_entry {
 	__aligned_u64 address;
@@ -1338,7 +1394,7 @@ struct devmempool_range_entry {
 	__aligned_u64 session;
 	char label[DEVMEMPOOL_LABEL_SIZE];
 	__aligned_u64 dmabuf;
-	__aligned_u64 reserved[1];
+	__aligned_u64 named_address;
 };
 
 /**
@@ -1447,6 +1503,8 @@ struct devmempool_splitter {
  * @dropped: how many of the region's failures since the entry before this one are no longer kept
  * @own_labels: the largest labels of the client that asked
  * @labels: those of each of @holders, where the caller may know them
+ * @boundary: the request's boundary, or 0
+ * @highest: its highest address, or 0
  */
 struct devmempool_failure_entry {
 	__aligned_u64 serial;
@@ -1473,6 +1531,8 @@ struct devmempool_failure_entry {
 	__aligned_u64 dropped;
 	struct devmempool_label_entry own_labels[DEVMEMPOOL_FAILURE_LABELS];
 	struct devmempool_label_entry labels[DEVMEMPOOL_FAILURE_CULPRITS][DEVMEMPOOL_FAILURE_LABELS];
+	__aligned_u64 boundary;
+	__aligned_u64 highest;
 };
 
 /**

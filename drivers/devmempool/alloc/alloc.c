@@ -25,7 +25,8 @@ void dmp_alloc_init(struct dmp_alloc_ctx *ctx, struct dmp_stream *stream, u32 ki
 	ctx->fit.align = ctx->step;
 	ctx->fit.hints = &stream->client->l1.hints;
 	ctx->max_extents = 1;
-	ctx->reuse = kind != DEVMEMPOOL_KIND_ARENA && dmp_may_reuse(stream->region, flags);
+	ctx->reuse = kind != DEVMEMPOOL_KIND_ARENA && !stream->timeline.unordered &&
+		     dmp_may_reuse(stream->region, flags);
 }
 
 /* Zeroes or syncs blocks that are being built, if they need it, with the stream unlocked. */
@@ -99,6 +100,23 @@ static int check_expandable(const struct devmempool_alloc *args, struct dmp_allo
 	return 0;
 }
 
+/* The request's addresses are those that the client has named, and the fit's are the region's. */
+static int check_addresses(const struct devmempool_alloc *args, struct dmp_alloc_ctx *ctx)
+{
+	s64 shift = dmp_stream_shift(ctx->stream), end;
+
+	if (args->boundary & (args->boundary - 1) ||
+	    (args->boundary && args->kind != DEVMEMPOOL_KIND_PLAIN &&
+	     args->kind != DEVMEMPOOL_KIND_WINDOWED) ||
+	    !IS_ALIGNED((u64)shift, max3(args->alignment, args->boundary, 1ULL)))
+		return -EINVAL;
+	ctx->fit.boundary = args->boundary;
+	if (args->highest && args->highest < S64_MAX &&
+	    !check_sub_overflow((s64)args->highest + 1, shift, &end))
+		ctx->fit.end = max(end, 1LL);
+	return 0;
+}
+
 /* All that a request for plain, contiguous blocks does not have. */
 static int check_special(const struct devmempool_alloc *args, const struct dmp_region *region,
 			 struct dmp_alloc_ctx *ctx)
@@ -116,14 +134,17 @@ static int check_special(const struct devmempool_alloc *args, const struct dmp_r
 	    (scatter && args->kind != DEVMEMPOOL_KIND_PLAIN) ||
 	    (args->slots && args->kind != DEVMEMPOOL_KIND_WINDOWED) ||
 	    ((args->reserve || args->granule) && !expandable) ||
-	    args->max_extents > (has_extents ? DMP_MAX_EXTENTS : 0))
+	    args->max_extents > (has_extents ? DMP_MAX_EXTENTS : 0) || check_addresses(args, ctx))
 		return -EINVAL;
 
 	if (args->flags & DEVMEMPOOL_ALLOC_EXPORTABLE)
 		ctx->step = max_t(u64, ctx->step, PAGE_SIZE);
 	ctx->fit.align = max(ctx->step, args->alignment);
+	ctx->stitch = scatter && args->max_extents == 1 && !dmp_stream_shift(ctx->stream) &&
+		      dmp_memory_can(&region->memory, DEVMEMPOOL_CAP_STITCH);
 	if (has_extents)
-		ctx->max_extents = args->max_extents ?: DMP_MAX_EXTENTS;
+		ctx->max_extents = args->max_extents && !ctx->stitch ? args->max_extents :
+								       DMP_MAX_EXTENTS;
 	if (scatter)
 		ctx->granule = max_t(u64, ctx->step, PAGE_SIZE);
 	switch (args->kind) {
@@ -148,6 +169,8 @@ static int check_length(const struct devmempool_alloc *args, const struct dmp_al
 		return -EINVAL;
 	if (!dmp_alloc_round_len(ctx, length, len))
 		return -EOVERFLOW;
+	if (unlikely(args->boundary) && *len > args->boundary)
+		return -EINVAL;
 	return unlikely(args->reserve) && length > args->reserve ? -ERANGE : 0;
 }
 
@@ -185,7 +208,7 @@ static int check_request(struct dmp_alloc_ctx *ctx)
 
 	if (unlikely((args->flags & ~DEVMEMPOOL_ALLOC_DEVICE_ONLY) | args->alignment | args->kind |
 		     args->slots | args->reserve | args->granule | args->max_extents |
-		     args->reserved)) {
+		     args->reserved | args->boundary | args->highest)) {
 		err = check_special(args, ctx->stream->region, ctx);
 		if (err)
 			return err;
@@ -222,6 +245,8 @@ static int add_ext(struct dmp_stream *stream, struct dmp_block *block,
 	ext->slots = args->slots;
 	ext->granule = ctx->granule ?: ctx->step;
 	ext->align = ctx->fit.align;
+	ext->boundary = ctx->fit.boundary;
+	ext->end = ctx->fit.end;
 	ext->max_extents = ctx->max_extents;
 	block->kind = args->kind;
 	switch (args->kind) {
@@ -239,11 +264,45 @@ static int add_ext(struct dmp_stream *stream, struct dmp_block *block,
 	}
 }
 
+static int stitch_block(struct dmp_alloc_ctx *ctx, struct dmp_block *block)
+{
+	struct dmp_region *region = ctx->client->region;
+	struct devmempool_extent *pieces = dmp_block_copy_spans(block, &region->memory);
+	u32 count = dmp_block_nr_spans(block);
+	struct dmp_stitch *stitch;
+
+	if (!pieces)
+		return -ENOMEM;
+	stitch = dmp_stitch_create(region, pieces, count, &ctx->fit);
+	if (stitch == ERR_PTR(-EADDRNOTAVAIL)) {
+		/* Blocks that are idle may have yet to give their addresses back. */
+		flush_workqueue(dmp_workqueue);
+		stitch = dmp_stitch_create(region, pieces, count, &ctx->fit);
+	}
+	kvfree(pieces);
+	if (!IS_ERR(stitch))
+		block->ext->stitch = stitch;
+	return PTR_ERR_OR_ZERO(stitch);
+}
+
+static int stitch_blocks(struct dmp_alloc_ctx *ctx, struct list_head *built)
+{
+	struct dmp_block *block;
+	int err = 0;
+
+	dmp_stream_unlock(ctx->stream);
+	list_for_each_entry(block, built, node)
+		if (!err && dmp_block_nr_spans(block) > 1)
+			err = stitch_block(ctx, block);
+	dmp_stream_lock_stale(ctx->stream);
+	return err;
+}
+
 /* Gives blocks that have their memory all else that they need. */
 static int complete_blocks(struct dmp_alloc_ctx *ctx, struct list_head *built)
 {
 	const struct devmempool_alloc *args = &ctx->args;
-	bool needs_ext = args->kind || args->session || ctx->label;
+	bool needs_ext = args->kind || args->session || ctx->label || dmp_fit_is_confined(&ctx->fit);
 	struct dmp_block *block;
 	u32 index = 0;
 	int err = 0;
@@ -254,6 +313,8 @@ static int complete_blocks(struct dmp_alloc_ctx *ctx, struct list_head *built)
 		if (unlikely(needs_ext || !block->span))
 			err = err ?: add_ext(ctx->stream, block, ctx);
 	}
+	if (unlikely(ctx->stitch) && !err)
+		err = stitch_blocks(ctx, built);
 	return err ?: dmp_alloc_prepare(ctx, built);
 }
 

@@ -54,6 +54,7 @@ struct dmp_reclaim {
  * @missed: it has gone beyond the stream's cache
  * @undrained: it is to try the index before it drains anyone
  * @for_lease: the memory is to be lent
+ * @stitch: the extents of a block are to be shown to the device as one
  * @drained: bit n is set if it has drained the scope n in this attempt
  * @reclaim: the rest, or NULL
  * @captured: the captures of earlier waiters; set only if there are any
@@ -86,6 +87,7 @@ struct dmp_alloc_ctx {
 		bool missed;
 		bool undrained;
 		bool for_lease;
+		bool stitch;
 		u8 drained;
 		struct dmp_reclaim *reclaim;
 	);

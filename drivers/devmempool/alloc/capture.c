@@ -126,8 +126,8 @@ static u64 idle_within(struct dmp_region *region, u64 address, u64 start, u64 en
 static u64 choose_end(struct dmp_region *region, const struct dmp_span *hole,
 		      const struct dmp_fit *fit)
 {
-	u64 end = dmp_span_end(hole), low = round_up(hole->start, fit->align);
-	u64 high = round_down(end - fit->len, fit->align);
+	u64 end = dmp_span_end(hole), low = dmp_place_lowest(hole->start, fit);
+	u64 high = dmp_place_highest(end, fit);
 
 	return idle_within(region, hole->start, hole->start, high) >
 	       idle_within(region, end - 1, low + fit->len, end) ? high : low;
@@ -149,11 +149,10 @@ static struct dmp_range next_place(const struct dmp_memory *memory, const struct
 			start = 0;
 			least = 0;
 		}
-		if (!dmp_range_fits(max(segment->address, least), end, fit->len, fit->align) ||
-		    end <= start)
+		if (!dmp_fits(max(segment->address, least), end, fit) || end <= start)
 			continue;
-		at = min(round_up(max(segment->address, start), fit->align),
-			 round_down(end - fit->len, fit->align));
+		at = min(dmp_place_lowest(max(segment->address, start), fit),
+			 dmp_place_highest(end, fit));
 		return (struct dmp_range){ at, at + fit->len };
 	}
 	return (struct dmp_range){};
@@ -224,7 +223,7 @@ static int choose_capture(struct dmp_alloc_ctx *ctx, struct dmp_waiter *model)
 			model->capture = capture;
 			return 0;
 		}
-		hole = dmp_spanset_fit_any(&reclaim->holes.spans, fit.len, fit.align);
+		hole = dmp_place_any(&reclaim->holes.spans, &fit);
 		if (hole) {
 			model->capture.start = choose_end(ctx->client->region, hole, &fit);
 			model->capture.end = model->capture.start + fit.len;
@@ -260,6 +259,8 @@ static void describe_need(const struct dmp_alloc_ctx *ctx, struct dmp_waiter *mo
 		.align = max_t(u64, ctx->fit.align, PAGE_SIZE),
 		.batch = len,
 		.hints = ctx->fit.hints,
+		.boundary = len <= ctx->fit.boundary ? ctx->fit.boundary : 0,
+		.end = ctx->fit.end,
 	};
 }
 

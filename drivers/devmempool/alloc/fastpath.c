@@ -11,7 +11,8 @@ static bool is_plain(const struct dmp_alloc_ctx *ctx)
 
 	return !((args->flags & ~(DEVMEMPOOL_ALLOC_DEVICE_ONLY | DEVMEMPOOL_ALLOC_SCATTER)) |
 		 args->alignment | args->session | args->kind | args->slots | args->reserve |
-		 args->granule | args->max_extents | args->reserved) && !ctx->label;
+		 args->granule | args->max_extents | args->reserved | args->boundary |
+		 args->highest) && !ctx->label;
 }
 
 /* The rounded lengths together, or 0 if one needs a closer look. */

@@ -25,7 +25,8 @@ static bool may_lend(const struct dmp_stream *stream, const struct devmempool_le
 	if (!(args->flags & DEVMEMPOOL_LEASE_NEW) &&
 	    (!lease->active || lease->ending || lease->serials > MOST_SERIALS))
 		return false;
-	if (READ_ONCE(stream->armed) || READ_ONCE(region->waiters.watchers))
+	if (stream->timeline.unordered || READ_ONCE(stream->armed) ||
+	    READ_ONCE(region->waiters.watchers))
 		return false;
 	if (stream->pool.settings.fixed)
 		return stream->busy == 1;
@@ -155,6 +156,7 @@ static int extend_lease(struct dmp_alloc_ctx *ctx, struct dmp_range place,
 	args->out_table_offset = DMP_TABLES_START + (u64)stream->index * DMP_TABLE_BYTES;
 	args->out_unit = stream->pool.settings.unit;
 	args->out_large = dmp_hints_large(hints);
+	args->out_shift = dmp_stream_shift(stream);
 	args->out_middle = hints->start + (hints->end - hints->start) / 2;
 	return 0;
 }

@@ -115,6 +115,7 @@ static void plan_growth(struct dmp_alloc_ctx *ctx, const struct dmp_block *block
 	dmp_alloc_set_len(ctx, more);
 	ctx->fit.align = 1;
 	ctx->max_extents = 0;
+	ctx->fit.end = ext ? ext->end : 0;
 	ctx->reuse &= !block->whole_pages;
 	if (block->kind != DEVMEMPOOL_KIND_PLAIN) {
 		ctx->fit.align = ext->align;
@@ -148,6 +149,11 @@ static int grow(struct dmp_alloc_ctx *ctx, struct dmp_block *block)
 	int err;
 
 	if (block->kind == DEVMEMPOOL_KIND_PLAIN) {
+		struct dmp_fit whole = { .boundary = block->ext ? block->ext->boundary : 0 };
+
+		whole.len = len + ctx->total;
+		if (dmp_fit_crosses(&whole, block->span->start))
+			return -ENOBUFS;
 		added = dmp_alloc_in_place(ctx);
 		if (IS_ERR(added))
 			return PTR_ERR(added);
@@ -204,6 +210,7 @@ static void update(struct dmp_stream *stream, struct dmp_block *block,
 	dmp_watermark_add(&stream->pool.requested, args->length - block->requested);
 	block->requested = args->length;
 	dmp_block_describe(block, &stream->region->memory, &args->out_block);
+	args->out_block.address += dmp_block_shift(stream, block);
 	if (block->ext)
 		dmp_block_count(stream, block, args->out_block.length);
 	dmp_block_event(stream, block, DEVMEMPOOL_EVENT_RESIZE);

@@ -147,7 +147,8 @@ static struct dmp_block *take_in_place(struct dmp_alloc_ctx *ctx, enum devmempoo
 	struct dmp_block *block;
 	int err;
 
-	if (!ctx->at || ctx->fit.len > ctx->client->region->memory.size || end > DMP_ADDRESS_END)
+	if (!ctx->at || ctx->fit.len > ctx->client->region->memory.size || end > DMP_ADDRESS_END ||
+	    end > (ctx->fit.end ?: U64_MAX))
 		return NULL;
 	if (ctx->fit.avoid &&
 	    dmp_avoid_overlaps(ctx->max_extents ? ctx->fit.avoid : &ctx->firm, ctx->at, end))
@@ -304,6 +305,21 @@ static struct dmp_block *take_from_index(struct dmp_alloc_ctx *ctx)
 	return block ?: ERR_PTR(-ENOSPC);
 }
 
+/* Whether the longest block, or one granule of it, could lie anywhere in an empty region. */
+static bool has_any_place(const struct dmp_alloc_ctx *ctx)
+{
+	const struct dmp_memory *memory = &ctx->client->region->memory;
+	struct dmp_fit fit = ctx->fit;
+	size_t i;
+
+	fit.len = min_not_zero(ctx->granule, ctx->longest);
+	for (i = 0; i < memory->nr_segments; i++)
+		if (dmp_fits(memory->segments[i].address,
+			     memory->segments[i].address + memory->segments[i].length, &fit))
+			return true;
+	return false;
+}
+
 static bool never_fits(const struct dmp_alloc_ctx *ctx)
 {
 	const struct dmp_memory *memory = &ctx->client->region->memory;
@@ -318,7 +334,9 @@ static bool never_fits(const struct dmp_alloc_ctx *ctx)
 	else
 		most = dmp_peek(min(min3(pool->settings.limit, l1->pool.settings.limit,
 					  l1->account->limit), memory->size));
-	return ctx->total > most || (!ctx->granule && ctx->longest > memory->largest_segment);
+	if (ctx->total > most || (!ctx->granule && ctx->longest > memory->largest_segment))
+		return true;
+	return dmp_fit_is_confined(&ctx->fit) && ctx->longest && !has_any_place(ctx);
 }
 
 /* A glance with no lock. Every page is charged under the locks, whatever this says. */
@@ -437,6 +455,7 @@ static int fail(struct dmp_alloc_ctx *ctx)
 	trace_dmp_fail(ctx->client->who.client, dmp_stream_id(ctx->stream), ctx->fit.len,
 		       why->reason, why->largest);
 	ctx->args.out_largest = why->largest;
+	ctx->args.out_bound = why->quota.bound;
 	strscpy(label, ctx->label && *ctx->label ? ctx->label : ctx->stream->label, sizeof(label));
 	dmp_stream_leave(ctx->stream);
 	if (ctx->scope && ctx->scope != DEVMEMPOOL_BOUND_CLIENT)

@@ -53,6 +53,8 @@ void dmp_block_ext_free(struct dmp_block_ext *ext)
 {
 	if (ext->import)
 		dmp_import_release(ext->import);
+	if (ext->stitch)
+		dmp_stitch_release(ext->stitch);
 	kvfree(ext->extents.at);
 	kfree(ext->uses);
 	kfree(ext);
@@ -71,19 +73,40 @@ int dmp_block_spread(struct dmp_block *block, u32 more)
 	return 0;
 }
 
-static struct devmempool_extent dmp_block_extent(const struct dmp_block *block,
-					  const struct dmp_memory *memory, u32 index)
+static struct devmempool_extent span_extent(const struct dmp_span *span,
+					    const struct dmp_memory *memory)
 {
-	const struct dmp_span *span;
-
-	if (block->kind == DEVMEMPOOL_KIND_IMPORTED)
-		return block->ext->import->extents[index];
-	span = dmp_block_span(block, index);
 	return (struct devmempool_extent){
 		.address = span->start,
 		.length = span->len,
 		.offset = dmp_memory_offset(memory, span->start),
 	};
+}
+
+/* One of the runs of addresses that the device sees. */
+struct devmempool_extent dmp_block_extent(const struct dmp_block *block,
+					  const struct dmp_memory *memory, u32 index)
+{
+	const struct dmp_block_ext *ext = block->ext;
+
+	if (!dmp_block_is_mapped_apart(block))
+		return span_extent(dmp_block_span(block, index), memory);
+	if (ext->import)
+		return ext->import->extents[index];
+	return (struct devmempool_extent){ ext->stitch->address, dmp_block_len(block) };
+}
+
+/* Its spans of the region, which must not be changing, for kvfree(); or NULL. */
+struct devmempool_extent *dmp_block_copy_spans(const struct dmp_block *block,
+					       const struct dmp_memory *memory)
+{
+	u32 count = dmp_block_nr_spans(block), i;
+	struct devmempool_extent *spans;
+
+	spans = kvmalloc_array(count, sizeof(*spans), GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
+	for (i = 0; spans && i < count; i++)
+		spans[i] = span_extent(dmp_block_span(block, i), memory);
+	return spans;
 }
 
 /* The slow part of dmp_block_describe(). */
@@ -192,17 +215,17 @@ int dmp_block_free(struct dmp_client *client, u64 handle, const u64 *point)
 {
 	struct dmp_block *block = dmp_block_lock(client, handle);
 	struct dmp_stream *stream;
-	u64 submitted;
+	u64 stamp;
 	int err = 0;
 
 	if (!block)
 		return -ENOENT;
 	stream = block->stream;
-	submitted = dmp_timeline_submitted(&stream->timeline);
-	if (point && *point > submitted)
+	stamp = dmp_timeline_submitted(&stream->timeline);
+	if (point && !dmp_timeline_stamp(&stream->timeline, *point, &stamp))
 		err = -ERANGE;
 	else
-		dmp_block_put(stream, block, point ? *point : submitted);
+		dmp_block_put(stream, block, stamp);
 	dmp_stream_unlock(stream);
 	return err;
 }
@@ -342,15 +365,17 @@ int dmp_client_free_session(struct dmp_client *client, struct devmempool_session
 	return err ?: (all || args->out_blocks ? 0 : -ENOENT);
 }
 
-/* The extents of a block whose stream is locked, for kvfree(); or NULL. */
-struct devmempool_extent *dmp_block_copy_extents(const struct dmp_block *block)
+/* The extents of a block as its client knows them, for kvfree(); or NULL. */
+static struct devmempool_extent *copy_extents(const struct dmp_block *block)
 {
 	u32 count = dmp_block_nr_extents(block), i;
 	struct devmempool_extent *extents;
 
 	extents = kvmalloc_array(count, sizeof(*extents), GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
-	for (i = 0; extents && i < count; i++)
+	for (i = 0; extents && i < count; i++) {
 		extents[i] = dmp_block_extent(block, &block->stream->region->memory, i);
+		extents[i].address += dmp_block_shift(block->stream, block);
+	}
 	return extents;
 }
 
@@ -367,6 +392,7 @@ int dmp_block_query(struct dmp_client *client, struct devmempool_query *args,
 		return -ENOENT;
 	ext = block->ext ?: &none;
 	dmp_block_describe(block, &client->region->memory, &args->out_block);
+	args->out_block.address += dmp_block_shift(block->stream, block);
 	args->out_stream = dmp_stream_id(block->stream);
 	args->out_requested = ext->import ? ext->import->len : block->requested;
 	args->out_reserve = dmp_block_ext_reserve(ext);
@@ -377,7 +403,7 @@ int dmp_block_query(struct dmp_client *client, struct devmempool_query *args,
 	if (extents && args->capacity < args->out_block.extents) {
 		err = -EMSGSIZE;
 	} else if (extents) {
-		*extents = dmp_block_copy_extents(block);
+		*extents = copy_extents(block);
 		err = *extents ? 0 : -ENOMEM;
 	}
 	dmp_stream_unlock(block->stream);
@@ -401,10 +427,10 @@ static int sync_import(struct dmp_block *block, enum devmempool_direction direct
 }
 
 /* Syncs the start of what is left, and moves *offset past it. @span is the only one, or NULL. */
-static int sync_step(const struct dmp_block *block, const struct dmp_span *span, u64 *offset,
-		     u64 end, enum devmempool_direction direction)
+int dmp_block_sync_step(const struct dmp_block *block, struct dmp_memory *memory,
+			const struct dmp_span *span, u64 *offset, u64 end,
+			enum devmempool_direction direction)
 {
-	struct dmp_memory *memory = &block->stream->region->memory;
 	u64 skip = *offset, len;
 
 	if (end > (span ? span->len : dmp_block_len(block)))
@@ -429,19 +455,20 @@ static int lock_and_sync(struct dmp_client *client, const struct devmempool_sync
 			 u64 *offset, u64 end)
 {
 	struct dmp_block *block = dmp_block_lock_as_is(client, range->handle);
+	struct dmp_memory *memory = &client->region->memory;
 	struct dmp_leased leased;
 	int err = -ENOENT;
 
 	if (!block)
 		return err;
 	if (dmp_lease_find(block, range->handle, &leased)) {
-		err = sync_step(block, &leased.span, offset, end, range->direction);
+		err = dmp_block_sync_step(block, memory, &leased.span, offset, end, range->direction);
 	} else if (dmp_block_is_live_on(block, block->stream, range->handle)) {
 		if (block->kind == DEVMEMPOOL_KIND_IMPORTED && end <= block->ext->import->len) {
 			*offset = end;
 			return sync_import(block, range->direction);
 		}
-		err = sync_step(block, block->span, offset, end, range->direction);
+		err = dmp_block_sync_step(block, memory, block->span, offset, end, range->direction);
 	}
 	dmp_stream_unlock(block->stream);
 	return err;

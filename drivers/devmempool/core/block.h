@@ -38,6 +38,10 @@ struct dma_fence;
  * @nr_fences: how many
  * @detached: the client has ended, so the page no longer counts
  * @awaited: a block of another stream has waited for it, or may
+ * @unordered: points complete one at a time; @completed is the last before the first gap
+ * @has_signalled: a fence of an unordered timeline has signalled; set with no lock
+ * @done: an unordered timeline's complete points beyond @completed, with a spare node for each fence
+ * @completions: changes whenever a point completes
  * @last_fenced: the point of the latest fence
  * @watch: the point that poll() looks for, or 0
  * @sleepers: threads that wait for a point
@@ -56,6 +60,10 @@ struct dmp_timeline {
 	unsigned int nr_fences;
 	bool detached;
 	bool awaited;
+	bool unordered;
+	bool has_signalled;
+	struct dmp_spanset done;
+	unsigned int completions;
 	u64 last_fenced;
 	u64 watch;
 	unsigned int sleepers;
@@ -84,6 +92,28 @@ static inline u64 dmp_timeline_completed(const struct dmp_timeline *timeline)
 static inline bool dmp_timeline_drained(const struct dmp_timeline *timeline)
 {
 	return dmp_timeline_completed(timeline) == dmp_timeline_submitted(timeline);
+}
+
+/* In a stamp of an unordered timeline: it waits for that point, and not for the earlier ones. */
+#define DMP_ALONE	DEVMEMPOOL_AND_EARLIER
+
+/* Whether all that @stamp waits for is complete. Needs the stream's lock. */
+static inline bool dmp_timeline_has_passed(const struct dmp_timeline *timeline, u64 stamp)
+{
+	if (likely(!timeline->unordered) || !(stamp & DMP_ALONE))
+		return stamp <= dmp_timeline_completed(timeline);
+	stamp &= ~DMP_ALONE;
+	return stamp <= dmp_timeline_completed(timeline) || dmp_spanset_at(&timeline->done, stamp);
+}
+
+/* Makes a stamp of a point that userspace gives. False, with the latest, if it is not submitted. */
+static inline bool dmp_timeline_stamp(const struct dmp_timeline *timeline, u64 point, u64 *stamp)
+{
+	u64 flag = unlikely(timeline->unordered) ? DMP_ALONE : 0;
+	bool submitted = (point & ~flag) <= dmp_timeline_submitted(timeline);
+
+	*stamp = submitted ? point ^ flag : dmp_timeline_submitted(timeline);
+	return submitted;
 }
 
 /* Reads a counter of the shared page in one piece, on 32-bit CPUs too. */
@@ -123,7 +153,7 @@ static inline bool dmp_timeline_refresh(struct dmp_timeline *timeline)
 int dmp_timeline_init(struct dmp_timeline *timeline, wait_queue_head_t *pollers,
 		      work_func_t signalled);
 void dmp_timeline_fini(struct dmp_timeline *timeline);
-void dmp_timeline_start(struct dmp_timeline *timeline, u64 id);
+void dmp_timeline_start(struct dmp_timeline *timeline, u64 id, bool unordered);
 void dmp_timeline_stop(struct dmp_timeline *timeline);
 bool dmp_timeline_complete(struct dmp_timeline *timeline, u64 point);
 u64 dmp_timeline_stalled_ms(const struct dmp_timeline *timeline);
@@ -321,7 +351,7 @@ struct dmp_stream;
  * @DMP_BLOCK_LENT: it stands behind an entry of a lease, whose block it may become
  * @DMP_BLOCK_BUILDING: one thread is getting its memory; no handle finds it
  * @DMP_BLOCK_LIVE: its handle is valid
- * @DMP_BLOCK_EXPORTED: freed, and waiting for its dma-bufs
+ * @DMP_BLOCK_EXPORTED: freed, and waiting for its keepers
  * @DMP_BLOCK_SHARED: freed, and waiting for another stream
  * @DMP_BLOCK_PENDING: freed, and waiting for its own stream
  */
@@ -355,13 +385,16 @@ struct dmp_use {
  * @extents: its spans, unless the block itself has the only one
  * @mmap_range: the file offsets that show @extents, or NULL
  * @import: the dma-buf that it is, or NULL
+ * @stitch: what shows @extents to the device as one, or NULL
  * @reserve: the bytes of CPU range of an expandable or scattered block
  * @granule: an expandable block or an arena grows by multiples of this
  * @align: the alignment of what it grows by
+ * @boundary: as in struct dmp_fit, for when it grows
+ * @end: likewise
  * @max_extents: the most extents that it may have
  * @slots: the slots of a windowed block
  * @dmabuf: the inode number of the last dma-buf made from it
- * @exports: dma-bufs made from it
+ * @exports: its keepers
  * @nr_uses: entries of @uses
  * @uses: the other streams that use it; it waits for the last one first
  * @stamp: its own stamp, while it waits for those
@@ -373,9 +406,12 @@ struct dmp_block_ext {
 	struct dmp_extents extents;
 	struct dmp_span *mmap_range;
 	struct dmp_import *import;
+	struct dmp_stitch *stitch;
 	u64 reserve;
 	u64 granule;
 	u64 align;
+	u64 boundary;
+	u64 end;
 	u32 max_extents;
 	u32 slots;
 	unsigned long dmabuf;
@@ -472,10 +508,17 @@ static inline u64 dmp_block_len(const struct dmp_block *block)
 	return block->ext ? dmp_extents_len(&block->ext->extents) : 0;
 }
 
+/* Whether the device reaches it through a mapping of its own, and not the region's. */
+static inline bool dmp_block_is_mapped_apart(const struct dmp_block *block)
+{
+	return block->ext && (block->ext->import || block->ext->stitch);
+}
+
+/* How many runs of addresses the device sees. */
 static inline u32 dmp_block_nr_extents(const struct dmp_block *block)
 {
-	if (block->kind == DEVMEMPOOL_KIND_IMPORTED)
-		return block->ext->import->count;
+	if (dmp_block_is_mapped_apart(block))
+		return block->ext->import ? block->ext->import->count : 1;
 	return dmp_block_nr_spans(block);
 }
 
@@ -484,6 +527,13 @@ static inline bool dmp_block_is_exported(const struct dmp_block *block)
 	return block->ext && block->ext->exports;
 }
 
+struct devmempool_extent dmp_block_extent(const struct dmp_block *block,
+					  const struct dmp_memory *memory, u32 index);
+struct devmempool_extent *dmp_block_copy_spans(const struct dmp_block *block,
+					       const struct dmp_memory *memory);
+int dmp_block_sync_step(const struct dmp_block *block, struct dmp_memory *memory,
+			const struct dmp_span *span, u64 *offset, u64 end,
+			enum devmempool_direction direction);
 void dmp_block_describe_extents(const struct dmp_block *block, const struct dmp_memory *memory,
 				struct devmempool_block *out);
 

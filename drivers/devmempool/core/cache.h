@@ -42,7 +42,7 @@ static inline void dmp_l2_free(struct dmp_stream *stream, struct dmp_span *span)
 
 /*
  * A block's way from its last reference to idle memory. It waits for its
- * dma-bufs, then for the other streams that use it, then for its own. None of
+ * keepers, then for the other streams that use it, then for its own. None of
  * that needs memory, and all of it needs the stream's lock.
  */
 
@@ -107,16 +107,18 @@ static __always_inline void dmp_block_publish(struct dmp_stream *stream, struct 
 	if (trace_dmp_alloc_enabled())
 		trace_dmp_alloc(stream->client->who.client, dmp_stream_id(stream), block->handle,
 				out->address, out->length);
+	out->address += dmp_block_shift(stream, block);
 }
 
 void dmp_block_put(struct dmp_stream *stream, struct dmp_block *block, u64 stamp);
 void dmp_block_discard(struct dmp_stream *stream, struct dmp_block *block);
 void dmp_block_unexport(struct dmp_stream *stream, struct dmp_block *block);
-u64 dmp_stream_free_blocks(struct dmp_stream *stream, bool spare_imports);
+u64 dmp_stream_free_blocks(struct dmp_stream *stream, bool spare_mappings);
 void dmp_block_transfer(struct dmp_block *block, struct dmp_stream *from, struct dmp_stream *to);
 
 bool dmp_stream_may_go_on(struct dmp_stream *stream, u32 spans, u32 *steps);
 void dmp_pending_retire(struct dmp_stream *stream);
+void dmp_pending_retire_alone(struct dmp_stream *stream, u64 point);
 void dmp_pending_catch_up(struct dmp_stream *stream);
 void dmp_pending_retire_shared(struct dmp_stream *stream);
 void dmp_pending_transfer(struct dmp_stream *from, struct dmp_stream *to);

@@ -11,9 +11,14 @@
 #include "core/cache.h"
 #include "core/index.h"
 
-static void dmp_identity_init(struct dmp_identity *who, u64 client)
+static void dmp_identity_init(struct dmp_identity *who, u64 client, u32 role)
 {
 	who->client = client;
+	if (role == DEVMEMPOOL_ENTRY_DRIVER) {
+		who->uid = GLOBAL_ROOT_UID;
+		strscpy_pad(who->comm, "kernel", sizeof(who->comm));
+		return;
+	}
 	who->pid = get_pid(task_tgid(current));
 	who->uid = current_euid();
 	strscpy_pad(who->comm, current->group_leader->comm, sizeof(who->comm));
@@ -307,7 +312,7 @@ static void free_leaks(struct dmp_client *client)
 	if (blocks)
 		log_leaks(client, blocks, bytes);
 	dmp_for_each_stream(stream, client) {
-		/* The device may still use an import, which freeing would unmap. */
+		/* The device may still use an import or a stitch, which freeing would unmap. */
 		dmp_stream_free_blocks(stream, l1->quarantine);
 		dmp_stream_tally(stream);
 		dmp_l2_sample(stream);
@@ -566,6 +571,7 @@ static void stop_work(struct dmp_client *client)
 			any |= cancel_work_sync(&stream->timeline.signalled);
 			any |= cancel_delayed_work_sync(&stream->unmute);
 			any |= cancel_delayed_work_sync(&stream->poll);
+			any |= cancel_delayed_work_sync(&stream->reap);
 			cond_resched();
 		}
 	} while (any || delayed_work_pending(&client->l1.work));
@@ -600,7 +606,7 @@ static int add_root(struct dmp_client *client)
 		dmp_stream_delete(root);
 		return -ENOMEM;
 	}
-	dmp_stream_start(root, DEVMEMPOOL_CLIENT_STREAM, client->l1.pool.settings.unit);
+	dmp_stream_start(root, DEVMEMPOOL_CLIENT_STREAM, client->l1.pool.settings.unit, false);
 	/* Its L2 keeps nothing, so its blocks come from L1 and go back there. */
 	root->pool.settings.direct_from = 1;
 	root->pool.settings.keep_idle = 0;
@@ -643,7 +649,7 @@ struct dmp_client *dmp_client_create(struct dmp_region *region, struct address_s
 	INIT_LIST_HEAD(&client->unused_streams);
 	mutex_init(&client->end_lock);
 	INIT_WORK(&client->release, free_client);
-	dmp_identity_init(&client->who, dmp_client_new_id());
+	dmp_identity_init(&client->who, dmp_client_new_id(), role);
 	dmp_handles_init(&client->handles);
 	rt_mutex_init(&client->sessions.lock);
 	spin_lock_init(&client->labels.lock);

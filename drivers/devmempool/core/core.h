@@ -3,6 +3,7 @@
 #ifndef _DEVMEMPOOL_CORE_H
 #define _DEVMEMPOOL_CORE_H
 
+#include <linux/llist.h>
 #include <linux/seqlock.h>
 
 #include "core/pages.h"
@@ -14,9 +15,9 @@ struct dmp_client;
 
 /**
  * struct dmp_pending - a stream's freed blocks whose memory cannot be reused yet
- * @own: those that wait only for the stream itself, by address
+ * @own: those that wait only for the stream itself, by address; if it is unordered, by stamp
  * @shared: those that wait for another stream, by that stream and then by point
- * @exported: those that wait for a dma-buf
+ * @exported: those that wait for a keeper
  * @own_bytes: the bytes of @own
  * @shared_bytes: the bytes of @shared
  * @exported_bytes: the bytes of @exported
@@ -100,6 +101,8 @@ enum dmp_stream_state {
  * @unmute: arms it again, some time after it has stopped reporting its frees
  * @poll: then reports for it, if it has gone quiet
  * @unmuted_seq: @seq when it was armed again
+ * @ended_keepers: keepers of its blocks that have yet to let go
+ * @reap: sees to those, if nobody else has
  * @armed: a waiter wants to hear of its frees; set with no lock
  * @lock: guards what follows
  * @seq: odd while it is locked, for those who read a fixed stream without the lock
@@ -120,6 +123,7 @@ enum dmp_stream_state {
  * @sampled_requested: what it has added to its client's and region's usage
  * @sampled_occupied: likewise
  * @fixed_range: while its pool is fixed, its entry among the fixed ranges of L1
+ * @shift: from the addresses of a fixed pool to those that its client has named
  * @label: the label of its blocks that have none; its last byte is always NUL
  * @tally: those blocks, when it was last left
  * @labelled: its blocks that have a label of their own
@@ -139,6 +143,8 @@ struct dmp_stream {
 	struct delayed_work unmute;
 	struct delayed_work poll;
 	unsigned int unmuted_seq;
+	struct llist_head ended_keepers;
+	struct delayed_work reap;
 	bool armed;
 
 	struct rt_mutex lock;
@@ -160,6 +166,7 @@ struct dmp_stream {
 	u64 sampled_requested;
 	u64 sampled_occupied;
 	struct dmp_span fixed_range;
+	u64 shift;
 	char label[DEVMEMPOOL_LABEL_SIZE];
 	struct dmp_tally tally;
 	struct dmp_count labelled;
@@ -290,11 +297,12 @@ static inline bool dmp_block_is_live_on(const struct dmp_block *block,
 }
 
 struct dmp_stream *dmp_stream_new(struct dmp_client *client);
-void dmp_stream_start(struct dmp_stream *stream, u64 id, u64 unit);
+void dmp_stream_start(struct dmp_stream *stream, u64 id, u64 unit, bool unordered);
 void dmp_stream_delete(struct dmp_stream *stream);
 void dmp_stream_add_history(const struct dmp_stream *stream, struct devmempool_figures *sum);
 void dmp_stream_tally(struct dmp_stream *stream);
 void dmp_stream_progress(struct dmp_stream *stream);
+void dmp_stream_take_fences(struct dmp_stream *stream);
 void dmp_stream_refresh(struct dmp_stream *stream);
 void dmp_stream_complete(struct dmp_stream *stream, u64 point);
 void dmp_stream_lock(struct dmp_stream *stream);
@@ -338,6 +346,7 @@ enum dmp_client_state {
  * @region: its region
  * @who: who opened it
  * @over_limit: a limit has fallen below what it holds, so its caches may not serve it
+ * @shift: as in struct dmp_stream, for a fixed client
  * @handles: its blocks, by handle
  * @sessions: its sessions
  * @labels: its labels
@@ -368,6 +377,7 @@ struct dmp_client {
 	struct dmp_region *region;
 	struct dmp_identity who;
 	bool over_limit;
+	u64 shift;
 	struct dmp_handles handles;
 	struct dmp_sessions sessions ____cacheline_aligned_in_smp;
 	struct dmp_labels labels;
@@ -408,6 +418,19 @@ static inline bool dmp_client_has_ended(const struct dmp_client *client)
 static inline bool dmp_client_is_fixed(const struct dmp_client *client)
 {
 	return READ_ONCE(client->l1.pool.settings.fixed);
+}
+
+/* From the addresses of a stream's memory to those that its client has named; or 0. */
+static inline u64 dmp_stream_shift(const struct dmp_stream *stream)
+{
+	return dmp_peek(stream->shift + stream->client->shift);
+}
+
+static inline u64 dmp_block_shift(const struct dmp_stream *stream, const struct dmp_block *block)
+{
+	u64 shift = dmp_stream_shift(stream);
+
+	return unlikely(shift) && dmp_block_nr_spans(block) ? shift : 0;
 }
 
 /* Its enum devmempool_entry_flags. */
@@ -509,6 +532,8 @@ int dmp_point_complete(struct dmp_client *client, struct devmempool_point *args)
 int dmp_point_wait(struct dmp_client *client, struct devmempool_point *args);
 int dmp_point_watch(struct dmp_client *client, struct devmempool_point *args);
 int dmp_point_fence(struct dmp_client *client, u64 stream_id, u64 point, struct dma_fence *fence);
+int dmp_point_submit_fenced(struct dmp_client *client, u64 stream_id, struct dma_fence *fence,
+			    u64 *point);
 bool dmp_watch_is_ready(struct dmp_client *client);
 
 /*
@@ -525,8 +550,28 @@ int dmp_block_query(struct dmp_client *client, struct devmempool_query *args,
 		    struct devmempool_extent **extents);
 int dmp_block_set_names(struct dmp_stream *stream, struct dmp_block *block, const char *label,
 			u64 session);
-struct devmempool_extent *dmp_block_copy_extents(const struct dmp_block *block);
 
 int dmp_block_sync(struct dmp_client *client, const struct devmempool_sync_range *range);
+
+/**
+ * struct dmp_keeper - what keeps a block's memory from outside its client
+ * @node: its place among its stream's ended keepers
+ * @client: a reference to the client
+ * @block: the block
+ * @frees: its end frees the block too
+ *
+ * It starts an allocation, which its end gives to kvfree().
+ */
+struct dmp_keeper {
+	struct llist_node node;
+	struct dmp_client *client;
+	struct dmp_block *block;
+	bool frees;
+};
+
+int dmp_keeper_start(struct dmp_keeper *keeper, struct dmp_block *block);
+void dmp_keeper_end(struct dmp_keeper *keeper);
+void dmp_keeper_end_later(struct dmp_keeper *keeper);
+void dmp_keepers_reap(struct dmp_stream *stream);
 
 #endif /* _DEVMEMPOOL_CORE_H */

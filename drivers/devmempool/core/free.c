@@ -10,7 +10,8 @@
 /*
  * The pending tree has the blocks that wait for their own stream. It is ordered
  * by address, since a span has no room to name its block, and each block knows
- * the earliest stamp beneath it. So both searches take logarithmic time.
+ * the earliest stamp beneath it. So both searches take logarithmic time. An
+ * unordered stream reuses no pending span, and has its tree ordered by stamp.
  */
 
 #define block_of(link) rb_entry(link, struct dmp_block, waiting)
@@ -39,17 +40,19 @@ static bool update_earliest(struct dmp_block *block, bool stop_if_same)
 RB_DECLARE_CALLBACKS(static, callbacks, struct dmp_block, waiting, earliest, update_earliest)
 
 /* The block's span must not change until it is removed. */
-static void pending_tree_add(struct rb_root *tree, struct dmp_block *block, u64 stamp)
+static void pending_tree_add(struct rb_root *tree, struct dmp_block *block, u64 stamp,
+			     bool by_stamp)
 {
 	struct rb_node **link = &tree->rb_node, *parent = NULL;
-	u64 address = address_of(block);
+	u64 key = by_stamp ? stamp : address_of(block);
 
 	while (*link) {
 		struct dmp_block *other = block_of(*link);
 
 		parent = *link;
 		other->earliest = min(other->earliest, stamp);
-		link = address < address_of(other) ? &parent->rb_left : &parent->rb_right;
+		link = key < (by_stamp ? other->due : address_of(other)) ? &parent->rb_left :
+									   &parent->rb_right;
 	}
 	block->due = stamp;
 	block->earliest = stamp;
@@ -162,7 +165,7 @@ static bool shared_less(struct rb_node *a, const struct rb_node *b)
 	return x->stream < y->stream || (x->stream == y->stream && x->point < y->point);
 }
 
-/* Queues a block behind a dma-buf or another stream, if there is one to wait for. */
+/* Queues a block behind a keeper or another stream, if there is one to wait for. */
 static bool wait_for_others(struct dmp_pending *pending, struct dmp_block *block, u64 stamp)
 {
 	struct dmp_block_ext *ext = block->ext;
@@ -185,10 +188,12 @@ static bool wait_for_others(struct dmp_pending *pending, struct dmp_block *block
 	return true;
 }
 
-static void wait_for_stamp(struct dmp_pending *pending, struct dmp_block *block, u64 stamp)
+static void wait_for_stamp(struct dmp_stream *stream, struct dmp_block *block, u64 stamp)
 {
+	struct dmp_pending *pending = &stream->pending;
+
 	block->state = DMP_BLOCK_PENDING;
-	pending_tree_add(&pending->own, block, stamp);
+	pending_tree_add(&pending->own, block, stamp, stream->timeline.unordered);
 	pending->own_bytes += dmp_block_len(block);
 	pending->nr_spans += dmp_block_nr_spans(block);
 	if (block->span)
@@ -200,13 +205,13 @@ static void advance(struct dmp_stream *stream, struct dmp_block *block, u64 stam
 {
 	if (unlikely(block->ext) && wait_for_others(&stream->pending, block, stamp))
 		return;
-	if (stamp <= dmp_timeline_completed(&stream->timeline)) {
+	if (dmp_timeline_has_passed(&stream->timeline, stamp)) {
 		make_idle(stream, block);
 		return;
 	}
 	/* A device-only request that waits on this stream can use the memory already. */
 	stream->gain += !!stream->busy;
-	wait_for_stamp(&stream->pending, block, stamp);
+	wait_for_stamp(stream, block, stamp);
 }
 
 /* Takes a freed block out of its queue, and returns its stamp. */
@@ -271,7 +276,8 @@ static void retire(struct dmp_stream *stream, struct dmp_block *block)
 {
 	if (trace_dmp_free_enabled())
 		trace_dmp_free(stream->client->who.client, dmp_stream_id(stream), block->handle,
-			       block->requested, block->stamp);
+			       block->requested,
+			       block->stamp & ~(stream->timeline.unordered ? DMP_ALONE : 0));
 	if (unlikely(dmp_recorders_any(&stream->region->recorders)))
 		dmp_block_event(stream, block, DEVMEMPOOL_EVENT_FREE);
 	__list_del_entry(&block->node);
@@ -280,11 +286,22 @@ static void retire(struct dmp_stream *stream, struct dmp_block *block)
 	stream->pool.requested.now -= block->requested;
 }
 
+/* One stamp of an unordered timeline that waits for all that two do. */
+static noinline u64 join_stamps(const struct dmp_timeline *timeline, u64 a, u64 b)
+{
+	if (a == b || dmp_timeline_has_passed(timeline, a))
+		return b;
+	return dmp_timeline_has_passed(timeline, b) ? a : max(a & ~DMP_ALONE, b & ~DMP_ALONE);
+}
+
 /* Drops a reference to a live block. @stamp has been submitted. */
 void dmp_block_put(struct dmp_stream *stream, struct dmp_block *block, u64 stamp)
 {
 	lockdep_assert_held(&stream->lock);
-	block->stamp = max(block->stamp, stamp);
+	if (unlikely(stream->timeline.unordered))
+		block->stamp = join_stamps(&stream->timeline, block->stamp, stamp);
+	else
+		block->stamp = max(block->stamp, stamp);
 	if (--block->references)
 		return;
 	retire(stream, block);
@@ -302,7 +319,7 @@ void dmp_block_discard(struct dmp_stream *stream, struct dmp_block *block)
 	advance(stream, block, block->stamp);
 }
 
-/* Says that a dma-buf made from the block, live or freed, is gone. */
+/* Says that a keeper of the block, live or freed, is gone. */
 void dmp_block_unexport(struct dmp_stream *stream, struct dmp_block *block)
 {
 	lockdep_assert_held(&stream->lock);
@@ -311,7 +328,7 @@ void dmp_block_unexport(struct dmp_stream *stream, struct dmp_block *block)
 }
 
 /* Frees every live block, whatever its references, and returns how many there were. */
-u64 dmp_stream_free_blocks(struct dmp_stream *stream, bool spare_imports)
+u64 dmp_stream_free_blocks(struct dmp_stream *stream, bool spare_mappings)
 {
 	struct dmp_block *block, *next;
 	u64 count = stream->nr_blocks;
@@ -319,7 +336,7 @@ u64 dmp_stream_free_blocks(struct dmp_stream *stream, bool spare_imports)
 	lockdep_assert_held(&stream->lock);
 	list_for_each_entry_safe(block, next, &stream->blocks, node) {
 		cond_resched();
-		if (spare_imports && block->kind == DEVMEMPOOL_KIND_IMPORTED)
+		if (spare_mappings && dmp_block_is_mapped_apart(block))
 			continue;
 		block->references = 1;
 		dmp_block_put(stream, block, dmp_timeline_submitted(&stream->timeline));
@@ -335,10 +352,34 @@ void dmp_pending_retire(struct dmp_stream *stream)
 	struct dmp_block *block;
 
 	lockdep_assert_held(&stream->lock);
+	/* An ended client's points complete all at once, those that blocks wait for alone too. */
+	if (dmp_timeline_drained(&stream->timeline))
+		completed = U64_MAX;
 	while ((block = pending_tree_due(&stream->pending.own, completed)) &&
 	       dmp_stream_may_go_on(stream, dmp_block_nr_spans(block), &steps)) {
 		dequeue(&stream->pending, block);
 		make_idle(stream, block);
+	}
+}
+
+static int compare_stamp(const void *stamp, const struct rb_node *node)
+{
+	u64 key = *(const u64 *)stamp, due = block_of(node)->due;
+
+	return (key > due) - (key < due);
+}
+
+/* Makes idle what waited for @point of an unordered stream alone. Not for a visitor. */
+void dmp_pending_retire_alone(struct dmp_stream *stream, u64 point)
+{
+	u64 stamp = point | DMP_ALONE;
+	struct rb_node *node;
+
+	lockdep_assert_held(&stream->lock);
+	while ((node = rb_find(&stamp, &stream->pending.own, compare_stamp))) {
+		dequeue(&stream->pending, block_of(node));
+		make_idle(stream, block_of(node));
+		cond_resched();
 	}
 }
 
@@ -451,8 +492,8 @@ int dmp_pending_split(struct dmp_stream *stream, u64 address)
 	block = pending_tree_owner(&stream->pending.own, span);
 	stamp = dequeue(&stream->pending, block);
 	rest->span = dmp_pool_split(&stream->pool, span, address - span->start);
-	wait_for_stamp(&stream->pending, block, stamp);
-	wait_for_stamp(&stream->pending, rest, stamp);
+	wait_for_stamp(stream, block, stamp);
+	wait_for_stamp(stream, rest, stamp);
 	return 0;
 }
 

@@ -392,6 +392,9 @@ static void add_near_misses(struct dmp_holes *holes)
 static u64 extent_in(const struct dmp_hole_query *query, u64 *start, u64 end)
 {
 	*start = round_up(*start, max_t(u64, query->fit.align, PAGE_SIZE));
+	end = min_not_zero(end, query->fit.end);
+	if (query->fit.boundary)
+		end = min(end, round_up(*start + 1, query->fit.boundary));
 	return div64_u64(dmp_room(end, *start), query->granule) * query->granule;
 }
 
@@ -468,7 +471,7 @@ int dmp_holes_find(struct dmp_holes *holes, const struct dmp_hole_query *query)
 		add_longest(holes, &holes->l1->pool.idle);
 	if (query->pages)
 		add_longest(holes, query->pages);
-	if (!fit->len || dmp_spanset_fit_any(&holes->spans, fit->len, fit->align))
+	if (!fit->len || dmp_place_any(&holes->spans, fit))
 		return holes->err;
 	add_near_misses(holes);
 	if (query->granule && (query->pages || holes->l1))
@@ -489,7 +492,7 @@ static int add_to_plan(struct dmp_spanset *plan, u64 start, u64 len)
 static int plan_best_fit(const struct dmp_holes *holes, const struct dmp_fit *fit,
 			 struct dmp_spanset *plan)
 {
-	const struct dmp_span *span = dmp_spanset_fit_any(&holes->spans, fit->len, fit->align);
+	const struct dmp_span *span = dmp_place_any(&holes->spans, fit);
 
 	return span ? add_to_plan(plan, dmp_place_in(span, fit), fit->len) : -ENOSPC;
 }

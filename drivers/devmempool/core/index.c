@@ -224,7 +224,8 @@ bool dmp_stream_needs_drain(const struct dmp_stream *stream)
 
 	if (dmp_stream_is_fixed(stream) || is_settled(stream))
 		return false;
-	if (READ_ONCE(stream->state) == DMP_STREAM_DIRTY || dmp_peek(pending->shared_bytes))
+	if (READ_ONCE(stream->state) == DMP_STREAM_DIRTY || dmp_peek(pending->shared_bytes) ||
+	    !llist_empty(&stream->ended_keepers))
 		return true;
 	if (READ_ONCE(timeline->detached))
 		return dmp_peek(timeline->nr_fences);

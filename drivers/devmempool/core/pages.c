@@ -505,7 +505,7 @@ static struct dmp_span *enclosed_fit(struct dmp_l1 *l1, struct dmp_span *idle,
 	unsigned int tries = 3;
 
 	for (; idle && tries--; idle = dmp_layers_next(&l1->pool.layers, idle))
-		if (dmp_span_fits(idle, fit->len, fit->align) && !borders_on_clean(l1, idle))
+		if (dmp_fits(idle->start, dmp_span_end(idle), fit) && !borders_on_clean(l1, idle))
 			return idle;
 	return NULL;
 }

@@ -213,7 +213,8 @@ static void read_ring(struct dmp_stream *stream, u32 tail)
 		if (unlikely(!block->span) &&
 		    !dmp_stream_may_go_on(stream, dmp_block_nr_spans(block), &steps))
 			break;
-		dmp_block_put(stream, block, min(point, dmp_timeline_submitted(&stream->timeline)));
+		dmp_timeline_stamp(&stream->timeline, point, &point);
+		dmp_block_put(stream, block, point);
 	}
 	/* Pairs with is_settled(). */
 	smp_store_release(&stream->head, head);
@@ -373,6 +374,17 @@ static void on_fence_signalled(struct work_struct *work)
 	dmp_stream_unlock(stream);
 }
 
+static void on_reap(struct work_struct *work)
+{
+	struct dmp_stream *stream = container_of(work, struct dmp_stream, reap.work);
+
+	if (llist_empty(&stream->ended_keepers))
+		return;
+	dmp_stream_lock_stale(stream);
+	dmp_keepers_reap(stream);
+	dmp_stream_leave(stream);
+}
+
 /* A stream that has yet to be started, or NULL. */
 struct dmp_stream *dmp_stream_new(struct dmp_client *client)
 {
@@ -390,6 +402,7 @@ struct dmp_stream *dmp_stream_new(struct dmp_client *client)
 	RB_CLEAR_NODE(&stream->unsettled);
 	INIT_DELAYED_WORK(&stream->unmute, on_unmute);
 	INIT_DELAYED_WORK(&stream->poll, on_poll);
+	INIT_DELAYED_WORK(&stream->reap, on_reap);
 	rt_mutex_init(&stream->lock);
 	seqcount_init(&stream->seq);
 	INIT_LIST_HEAD(&stream->blocks);
@@ -400,16 +413,17 @@ struct dmp_stream *dmp_stream_new(struct dmp_client *client)
 }
 
 /* Makes a new or destroyed stream the stream @id. */
-void dmp_stream_start(struct dmp_stream *stream, u64 id, u64 unit)
+void dmp_stream_start(struct dmp_stream *stream, u64 id, u64 unit, bool unordered)
 {
 	dmp_stream_lock_stale(stream);
 	stream->head = 0;
 	stream->rejected = 0;
 	stream->l2_misses = 0;
+	stream->shift = 0;
 	memset(stream->label, 0, sizeof(stream->label));
 	dmp_pool_fini(&stream->pool);
 	dmp_pool_init(&stream->pool, unit);
-	dmp_timeline_start(&stream->timeline, id);
+	dmp_timeline_start(&stream->timeline, id, unordered);
 	/* That has cleared the page, and a waiter may have armed the last stream to use it. */
 	dmp_stream_rearm(stream);
 	dmp_stream_leave(stream);
@@ -458,13 +472,17 @@ void dmp_stream_refresh(struct dmp_stream *stream)
 		dmp_lease_sample(stream);
 	if (dmp_timeline_refresh(&stream->timeline))
 		dmp_stream_progress(stream);
+	if (unlikely(READ_ONCE(stream->timeline.has_signalled)) && !stream->visited)
+		dmp_stream_take_fences(stream);
 	if (unlikely(stream->pending.overdue || !RB_EMPTY_ROOT(&stream->pending.shared)))
 		dmp_pending_catch_up(stream);
+	if (unlikely(!llist_empty(&stream->ended_keepers)))
+		dmp_keepers_reap(stream);
 	if (tail != stream->head)
 		read_ring(stream, tail);
 }
 
-/* @point has been submitted. */
+/* Completes every point up to @point, which has been submitted. */
 void dmp_stream_complete(struct dmp_stream *stream, u64 point)
 {
 	lockdep_assert_held(&stream->lock);
@@ -702,7 +720,7 @@ int dmp_client_add_stream(struct dmp_client *client, struct devmempool_stream_cr
 	dmp_l1_unlock(l1);
 	args->out_stream = atomic64_inc_return(&last_serial) << DMP_STREAM_INDEX_BITS | stream->index;
 	args->out_page_offset = dmp_shared_page_offset(stream->index);
-	dmp_stream_start(stream, args->out_stream, unit);
+	dmp_stream_start(stream, args->out_stream, unit, args->flags & DEVMEMPOOL_STREAM_UNORDERED);
 	return 0;
 }
 
@@ -762,64 +780,6 @@ int dmp_client_remove_stream(struct dmp_client *client, struct devmempool_stream
 	WRITE_ONCE(client->nr_streams, client->nr_streams - 1);
 	dmp_l1_unlock(l1);
 	dmp_stream_leave(stream);
-	return 0;
-}
-
-static void exchange(u64 *setting, __u64 *field, bool set)
-{
-	if (set)
-		WRITE_ONCE(*setting, *field);
-	*field = *setting;
-}
-
-static void exchange_settings(struct dmp_settings *settings, struct devmempool_configure *args)
-{
-	exchange(&settings->unit, &args->unit, args->flags & DEVMEMPOOL_SET_UNIT);
-	exchange(&settings->limit, &args->limit, args->flags & DEVMEMPOOL_SET_LIMIT);
-	exchange(&settings->keep_idle, &args->keep_idle, args->flags & DEVMEMPOOL_SET_KEEP_IDLE);
-	exchange(&settings->layer_spans, &args->layer_spans,
-		 args->flags & DEVMEMPOOL_SET_LAYER_SPANS);
-	exchange(&settings->direct_from, &args->direct_from,
-		 args->flags & DEVMEMPOOL_SET_DIRECT_FROM);
-}
-
-int dmp_stream_configure(struct dmp_client *client, struct devmempool_configure *args)
-{
-	struct dmp_l1 *l1 = &client->l1;
-	struct dmp_stream *stream;
-
-	if (args->flags & DEVMEMPOOL_SET_UNIT &&
-	    (args->unit & (args->unit - 1) || args->unit < client->region->min_unit ||
-	     args->unit > DMP_MAX_UNIT))
-		return -EINVAL;
-	if (args->flags & DEVMEMPOOL_SET_LABEL && !memchr(args->label, 0, sizeof(args->label)))
-		return -EINVAL;
-	stream = dmp_client_lock_settled(client, args->stream);
-	if (!stream)
-		return -ENOENT;
-	if (args->flags & DEVMEMPOOL_SET_LABEL) {
-		if (dmp_tally_start(&client->labels, &stream->tally, args->label)) {
-			dmp_stream_unlock(stream);
-			return -ENOMEM;
-		}
-		strscpy_pad(stream->label, args->label, sizeof(stream->label));
-		dmp_stream_tally(stream);
-	}
-	memcpy(args->label, stream->label, sizeof(args->label));
-	if (stream == client->root) {
-		dmp_l1_lock(l1);
-		exchange_settings(&l1->pool.settings, args);
-		dmp_l1_trim_unlock(l1);
-		WRITE_ONCE(stream->pool.settings.unit, args->unit);
-	} else {
-		exchange_settings(&stream->pool.settings, args);
-		dmp_l2_trim(stream);
-	}
-	dmp_stream_unlock(stream);
-	if (args->flags) {
-		dmp_client_apply_limits(client, false);
-		dmp_client_wake(client);
-	}
 	return 0;
 }
 

@@ -6,7 +6,7 @@
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 
-#include "core/core.h"
+#include "core/cache.h"
 
 /* A timeline that has completed nothing for this long is no longer taken to be moving. */
 #define MOVING_FOR	HZ
@@ -26,6 +26,7 @@ int dmp_timeline_init(struct dmp_timeline *timeline, wait_queue_head_t *pollers,
 
 	atomic64_set(&timeline->id, DMP_NO_STREAM);
 	INIT_LIST_HEAD(&timeline->fences);
+	dmp_spanset_init(&timeline->done, NULL);
 	init_waitqueue_head(&timeline->progress);
 	timeline->pollers = pollers;
 	INIT_WORK(&timeline->signalled, signalled);
@@ -37,17 +38,19 @@ int dmp_timeline_init(struct dmp_timeline *timeline, wait_queue_head_t *pollers,
 void dmp_timeline_fini(struct dmp_timeline *timeline)
 {
 	cancel_work_sync(&timeline->signalled);
+	dmp_spanset_clear(&timeline->done);
 	free_page((unsigned long)timeline->page);
 }
 
 /* Gives a stopped timeline to a new stream. */
-void dmp_timeline_start(struct dmp_timeline *timeline, u64 id)
+void dmp_timeline_start(struct dmp_timeline *timeline, u64 id, bool unordered)
 {
 	/* Pairs with dmp_timeline_reached(): whoever sees these counters sees the old id gone. */
 	smp_wmb();
 	memset(timeline->page, 0, sizeof(*timeline->page));
 	atomic64_set(&timeline->submitted, 0);
 	atomic64_set(&timeline->completed, 0);
+	timeline->unordered = unordered;
 	timeline->last_fenced = 0;
 	timeline->progress_at = 0;
 	atomic64_set_release(&timeline->id, id);
@@ -68,9 +71,14 @@ static void dmp_timeline_listen(struct dmp_timeline *timeline)
 	smp_mb();
 }
 
+static u64 last_point(const struct dmp_timeline *timeline)
+{
+	return timeline->unordered ? DMP_ALONE - 1 : U64_MAX;
+}
+
 static void raise_submitted(struct dmp_timeline *timeline, u64 point)
 {
-	if (point <= dmp_timeline_submitted(timeline))
+	if (point <= dmp_timeline_submitted(timeline) || point > last_point(timeline))
 		return;
 	if (dmp_timeline_drained(timeline))
 		timeline->busy_since = get_jiffies_64();
@@ -80,47 +88,130 @@ static void raise_submitted(struct dmp_timeline *timeline, u64 point)
 
 static int dmp_timeline_submit(struct dmp_timeline *timeline)
 {
-	if (dmp_timeline_submitted(timeline) == U64_MAX)
+	if (dmp_timeline_submitted(timeline) == last_point(timeline))
 		return -EOVERFLOW;
 	raise_submitted(timeline, dmp_timeline_submitted(timeline) + 1);
 	return 0;
 }
 
-static void drop_fences(struct dmp_timeline *timeline, u64 up_to)
+static void drop_fence(struct dmp_timeline *timeline, struct fenced_point *fenced)
 {
-	struct fenced_point *fenced, *next;
+	/* This also waits for a callback that is running. */
+	dma_fence_remove_callback(fenced->fence, &fenced->callback);
+	dma_fence_put(fenced->fence);
+	list_del(&fenced->node);
+	timeline->nr_fences--;
+	kfree(fenced);
+}
 
-	list_for_each_entry_safe(fenced, next, &timeline->fences, node) {
-		if (fenced->point > up_to)
-			break;
-		/* This also waits for a callback that is running. */
-		dma_fence_remove_callback(fenced->fence, &fenced->callback);
-		dma_fence_put(fenced->fence);
-		list_del(&fenced->node);
-		timeline->nr_fences--;
-		kfree(fenced);
+/* The last fence whose point is at most @point, or NULL. */
+static struct fenced_point *fence_up_to(const struct dmp_timeline *timeline, u64 point)
+{
+	struct fenced_point *fenced;
+
+	list_for_each_entry_reverse(fenced, &timeline->fences, node)
+		if (fenced->point <= point)
+			return fenced;
+	return NULL;
+}
+
+/* Follows the completion of the points after @before, up to @last. */
+static void announce(struct dmp_timeline *timeline, u64 before, u64 last)
+{
+	timeline->progress_at = get_jiffies_64();
+	WRITE_ONCE(timeline->completions, timeline->completions + 1);
+	if (timeline->sleepers)
+		wake_up_all(&timeline->progress);
+	if (timeline->watch > before && timeline->watch <= last) {
+		dmp_timeline_listen(timeline);
+		wake_up_interruptible_poll(timeline->pollers, EPOLLIN | EPOLLRDNORM);
 	}
 }
 
-/* @point has been submitted. Returns whether the timeline moved. */
+/* Completes every point up to @point, which has been submitted. Returns whether any was not. */
 bool dmp_timeline_complete(struct dmp_timeline *timeline, u64 point)
 {
 	u64 before = dmp_timeline_completed(timeline);
+	struct fenced_point *fenced, *next;
 
 	if (point <= before)
 		return false;
 	atomic64_set_release(&timeline->completed, point);
 	dmp_shared_write(&timeline->page->module_completed, point);
-	timeline->progress_at = get_jiffies_64();
-	timeline->busy_since = timeline->progress_at;
-	drop_fences(timeline, point);
-	if (timeline->sleepers)
-		wake_up_all(&timeline->progress);
-	if (timeline->watch > before && timeline->watch <= point) {
-		dmp_timeline_listen(timeline);
-		wake_up_interruptible_poll(timeline->pollers, EPOLLIN | EPOLLRDNORM);
+	list_for_each_entry_safe(fenced, next, &timeline->fences, node) {
+		if (fenced->point > point)
+			break;
+		drop_fence(timeline, fenced);
 	}
+	if (unlikely(timeline->unordered))
+		dmp_spanset_remove_range(&timeline->done, 0, point + 1);
+	announce(timeline, before, point);
+	timeline->busy_since = timeline->progress_at;
 	return true;
+}
+
+static bool is_done(const struct dmp_timeline *timeline, u64 point)
+{
+	return dmp_timeline_has_passed(timeline, timeline->unordered ? point | DMP_ALONE : point);
+}
+
+/* Completes one point of an unordered stream. It has no fence, and there is a node for it. */
+static void complete_alone(struct dmp_stream *stream, u64 point)
+{
+	struct dmp_timeline *timeline = &stream->timeline;
+	const struct dmp_span *run;
+
+	run = dmp_spanset_add(&timeline->done, dmp_spanset_new_node(&timeline->done, point, 1));
+	if (run->start == dmp_timeline_completed(timeline) + 1)
+		dmp_timeline_complete(timeline, dmp_span_end(run) - 1);
+	else
+		announce(timeline, point - 1, point);
+	dmp_pending_retire_alone(stream, point);
+	dmp_stream_progress(stream);
+}
+
+/* Makes sure of a node for each fence, and for one more point. */
+static int reserve_run(struct dmp_timeline *timeline, u64 point)
+{
+	struct dmp_spanset *done = &timeline->done;
+
+	if (done->count.spans >= DMP_MAX_DONE_RUNS && !is_done(timeline, point - 1) &&
+	    !dmp_spanset_at(done, point + 1))
+		return -EMFILE;
+	return dmp_spanset_reserve(done, timeline->nr_fences + 1);
+}
+
+static int complete_unordered(struct dmp_stream *stream, u64 point)
+{
+	struct dmp_timeline *timeline = &stream->timeline;
+	struct fenced_point *fenced = fence_up_to(timeline, point);
+	int err = is_done(timeline, point) ? -EALREADY : reserve_run(timeline, point);
+
+	if (err)
+		return err;
+	if (fenced && fenced->point == point)
+		drop_fence(timeline, fenced);
+	complete_alone(stream, point);
+	return 0;
+}
+
+/* Completes the points of an unordered stream whose fences have signalled. Not for a visitor. */
+void dmp_stream_take_fences(struct dmp_stream *stream)
+{
+	struct dmp_timeline *timeline = &stream->timeline;
+	struct fenced_point *fenced, *next;
+
+	lockdep_assert_held(&stream->lock);
+	/* Pairs with on_signal(): we see the fence, or it sets this again. */
+	smp_store_mb(timeline->has_signalled, false);
+	list_for_each_entry_safe(fenced, next, &timeline->fences, node) {
+		u64 point = fenced->point;
+
+		if (!timeline->unordered || !dma_fence_is_signaled(fenced->fence))
+			continue;
+		drop_fence(timeline, fenced);
+		complete_alone(stream, point);
+	}
 }
 
 /* The slow part of dmp_timeline_refresh(). */
@@ -136,6 +227,8 @@ bool dmp_timeline_catch_up(struct dmp_timeline *timeline)
 		if (point > dmp_timeline_submitted(timeline))
 			point = 0;
 	}
+	if (unlikely(timeline->unordered))
+		return false;
 	list_for_each_entry(fenced, &timeline->fences, node) {
 		if (fenced->point > point && !dma_fence_is_signaled(fenced->fence))
 			break;
@@ -148,31 +241,56 @@ static void on_signal(struct dma_fence *fence, struct dma_fence_cb *callback)
 {
 	struct fenced_point *fenced = container_of(callback, struct fenced_point, callback);
 
+	if (fenced->timeline->unordered)
+		/* Pairs with dmp_stream_take_fences(). */
+		smp_store_release(&fenced->timeline->has_signalled, true);
 	queue_work(dmp_workqueue, &fenced->timeline->signalled);
 }
 
-/* Lets @fence complete @point. Refresh afterwards, as it may have signalled already. */
-static int dmp_timeline_add_fence(struct dmp_timeline *timeline, u64 point, struct dma_fence *fence)
+/* Room for one more fence, for add_fence() or kfree(); or an ERR_PTR(). */
+static struct fenced_point *new_fence(struct dmp_timeline *timeline, u64 point)
 {
-	struct fenced_point *fenced;
+	int err = timeline->nr_fences == DMP_MAX_FENCES ? -EMFILE : 0;
 
-	if (point > dmp_timeline_submitted(timeline) || point <= timeline->last_fenced)
-		return -ERANGE;
-	if (point > dmp_timeline_completed(timeline)) {
-		if (timeline->nr_fences == DMP_MAX_FENCES)
-			return -EMFILE;
-		fenced = kzalloc(sizeof(*fenced), GFP_KERNEL_ACCOUNT);
-		if (!fenced)
-			return -ENOMEM;
-		fenced->point = point;
-		fenced->fence = dma_fence_get(fence);
-		fenced->timeline = timeline;
-		list_add_tail(&fenced->node, &timeline->fences);
-		timeline->nr_fences++;
-		dma_fence_add_callback(fence, &fenced->callback, on_signal);
-	}
+	if (!err && timeline->unordered)
+		err = reserve_run(timeline, point);
+	if (err)
+		return ERR_PTR(err);
+	return kzalloc(sizeof(struct fenced_point), GFP_KERNEL_ACCOUNT) ?: ERR_PTR(-ENOMEM);
+}
+
+/* Lets @fence complete @point. Refresh afterwards, as it may have signalled already. */
+static void add_fence(struct dmp_timeline *timeline, struct fenced_point *fenced, u64 point,
+		      struct dma_fence *fence)
+{
+	struct fenced_point *before = fence_up_to(timeline, point);
+
+	fenced->point = point;
+	fenced->fence = dma_fence_get(fence);
+	fenced->timeline = timeline;
+	list_add(&fenced->node, before ? &before->node : &timeline->fences);
+	timeline->nr_fences++;
 	timeline->last_fenced = point;
-	return 0;
+	if (dma_fence_add_callback(fence, &fenced->callback, on_signal) && timeline->unordered)
+		WRITE_ONCE(timeline->has_signalled, true);
+}
+
+static int attach_fence(struct dmp_timeline *timeline, u64 point, struct dma_fence *fence)
+{
+	struct fenced_point *fenced = fence_up_to(timeline, point);
+
+	if (point > dmp_timeline_submitted(timeline) ||
+	    (timeline->unordered ? !point || (fenced && fenced->point == point) :
+				   point <= timeline->last_fenced))
+		return -ERANGE;
+	if (is_done(timeline, point)) {
+		timeline->last_fenced = point;
+		return 0;
+	}
+	fenced = new_fence(timeline, point);
+	if (!IS_ERR(fenced))
+		add_fence(timeline, fenced, point, fence);
+	return PTR_ERR_OR_ZERO(fenced);
 }
 
 u64 dmp_timeline_stalled_ms(const struct dmp_timeline *timeline)
@@ -185,7 +303,9 @@ u64 dmp_timeline_stalled_ms(const struct dmp_timeline *timeline)
 /* Whether it has completed a point lately, so that its pending memory is worth waiting for. */
 bool dmp_timeline_is_moving(const struct dmp_timeline *timeline)
 {
-	return time_before64(get_jiffies_64(), timeline->progress_at + MOVING_FOR);
+	/* On an unordered one, a point that is stuck holds memory while others complete. */
+	return time_before64(get_jiffies_64(),
+			     min(timeline->progress_at, timeline->busy_since) + MOVING_FOR);
 }
 
 u64 dmp_timeline_peek_submitted(const struct dmp_timeline *timeline)
@@ -258,45 +378,63 @@ int dmp_point_complete(struct dmp_client *client, struct devmempool_point *args)
 
 	if (IS_ERR(stream))
 		return PTR_ERR(stream);
+	if (stream->timeline.unordered && args->point)
+		return unlock_and_report(stream, args, complete_unordered(stream, args->point));
 	dmp_stream_complete(stream, args->point);
 	return unlock_and_report(stream, args, 0);
 }
 
-/* Needs no lock. A stream is destroyed only once it is drained. */
+/* A stream is destroyed only once it is drained. */
 static bool is_complete(const struct dmp_timeline *timeline, const struct devmempool_point *args)
 {
+	return dmp_timeline_id(timeline) != args->stream || is_done(timeline, args->point);
+}
+
+/* Whether to look again, with the lock. */
+static bool has_news(const struct dmp_timeline *timeline, const struct devmempool_point *args,
+		     bool unordered, unsigned int completions)
+{
+	if (unordered)
+		return READ_ONCE(timeline->completions) != completions;
 	return dmp_timeline_completed(timeline) >= args->point ||
 	       dmp_timeline_id(timeline) != args->stream;
 }
 
-static int sleep_until_complete(struct dmp_stream *stream, const struct devmempool_point *args,
-				u64 timeout_ns)
+/* Returns 0 if the point may be complete now, -ETIMEDOUT or -EINTR. */
+static int sleep_for_point(struct dmp_stream *stream, const struct devmempool_point *args)
 {
+	u64 timeout_ns = dmp_deadline_left(args->deadline, KTIME_MAX);
 	struct dmp_timeline *timeline = &stream->timeline;
+	unsigned int completions = timeline->completions;
+	bool unordered = timeline->unordered;
 	int err;
 
+	if (!timeout_ns)
+		return -ETIMEDOUT;
 	timeline->sleepers++;
 	dmp_timeline_listen(timeline);
 	dmp_stream_refresh(stream);
 	dmp_stream_unlock(stream);
-	err = wait_event_interruptible_hrtimeout(timeline->progress, is_complete(timeline, args),
+	err = wait_event_interruptible_hrtimeout(timeline->progress,
+						 has_news(timeline, args, unordered, completions),
 						 ns_to_ktime(timeout_ns));
 	dmp_stream_lock(stream);
 	timeline->sleepers--;
 	dmp_timeline_listen(timeline);
-	return err == -ERESTARTSYS ? -EINTR : -ETIMEDOUT;
+	if (err == -ERESTARTSYS || signal_pending(current))
+		return -EINTR;
+	return err ? -ETIMEDOUT : 0;
 }
 
 int dmp_point_wait(struct dmp_client *client, struct devmempool_point *args)
 {
 	struct dmp_stream *stream = lock_point(client, args, true);
-	u64 timeout_ns = dmp_deadline_left(args->deadline, KTIME_MAX);
-	int err = -ETIMEDOUT;
+	int err = 0;
 
 	if (IS_ERR(stream))
 		return PTR_ERR(stream);
-	if (timeout_ns && !is_complete(&stream->timeline, args))
-		err = sleep_until_complete(stream, args, timeout_ns);
+	while (!err && !is_complete(&stream->timeline, args))
+		err = sleep_for_point(stream, args);
 	if (dmp_stream_id(stream) == args->stream)
 		return unlock_and_report(stream, args,
 					 is_complete(&stream->timeline, args) ? 0 : err);
@@ -335,7 +473,7 @@ bool dmp_watch_is_ready(struct dmp_client *client)
 		const struct dmp_timeline *timeline = &stream->timeline;
 
 		dmp_stream_lock(stream);
-		ready = timeline->watch && timeline->watch <= dmp_timeline_completed(timeline);
+		ready = timeline->watch && is_done(timeline, timeline->watch);
 		dmp_stream_unlock(stream);
 		if (ready)
 			break;
@@ -350,8 +488,50 @@ int dmp_point_fence(struct dmp_client *client, u64 stream_id, u64 point, struct 
 
 	if (!stream)
 		return -ENOENT;
-	err = dmp_timeline_add_fence(&stream->timeline, point, fence);
+	err = attach_fence(&stream->timeline, point, fence);
 	dmp_stream_refresh(stream);
+	dmp_stream_unlock(stream);
+	return err;
+}
+
+/* Takes the next point where the client's own threads do, so that both may submit at once. */
+static int submit_on_page(struct dmp_timeline *timeline)
+{
+	__u64 *counter = &timeline->page->submitted;
+	u64 last = dmp_timeline_submitted(timeline), point;
+
+	if (last == last_point(timeline))
+		return -EOVERFLOW;
+	point = atomic64_inc_return((atomic64_t *)counter);
+	/* The page is behind if the client submits by ioctl, and may hold anything. */
+	if (point <= last || point > last_point(timeline)) {
+		point = last + 1;
+		dmp_shared_write(counter, point);
+	}
+	raise_submitted(timeline, point);
+	return 0;
+}
+
+/* Takes the next point, and lets @fence, which has not signalled, complete it. */
+int dmp_point_submit_fenced(struct dmp_client *client, u64 stream_id, struct dma_fence *fence,
+			    u64 *point)
+{
+	struct dmp_stream *stream = dmp_client_lock_stream(client, stream_id);
+	struct dmp_timeline *timeline;
+	struct fenced_point *fenced;
+	int err;
+
+	if (!stream)
+		return -ENOENT;
+	timeline = &stream->timeline;
+	fenced = new_fence(timeline, dmp_timeline_submitted(timeline) + 1);
+	err = PTR_ERR_OR_ZERO(fenced) ?: submit_on_page(timeline);
+	if (!err) {
+		*point = dmp_timeline_submitted(timeline);
+		add_fence(timeline, fenced, *point, fence);
+	} else if (!IS_ERR(fenced)) {
+		kfree(fenced);
+	}
 	dmp_stream_unlock(stream);
 	return err;
 }

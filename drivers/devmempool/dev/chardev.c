@@ -8,7 +8,7 @@
 struct dmp_chardev {
 	struct list_head link;
 	struct dmp_region *region;
-	/* The device-tree node that asked for it, or NULL. */
+	/* The device whose driver asked for it, or NULL. */
 	const struct device *dev;
 	struct dmp_miscdev miscdev;
 	struct dmp_miscdev heap;
@@ -191,14 +191,34 @@ static int dmp_chardev_destroy(const char *name)
 	return err;
 }
 
-/* Destroys the region of a device-tree node that is going away, even if it is in use. */
-void dmp_chardev_destroy_for(const struct device *dev)
+/* A client for a driver, of the region @name, which is bound to @dev unless that is NULL. */
+struct dmp_client *dmp_chardev_open_for(const struct device *dev, const char *name)
+{
+	struct dmp_client *client = ERR_PTR(-ENOENT);
+	struct dmp_chardev *node;
+
+	mutex_lock(&chardevs_lock);
+	list_for_each_entry(node, &chardevs, link) {
+		if (strcmp(node->region->name, name))
+			continue;
+		if (dev && node->region->memory.dma.bound != dev)
+			client = ERR_PTR(-EINVAL);
+		else
+			client = dmp_client_create(node->region, NULL, DEVMEMPOOL_ENTRY_DRIVER);
+		break;
+	}
+	mutex_unlock(&chardevs_lock);
+	return client;
+}
+
+/* Destroys, even if it is in use, the region that was made for @dev; with @name, only that one. */
+void dmp_chardev_destroy_for(const struct device *dev, const char *name)
 {
 	struct dmp_chardev *node;
 
 	mutex_lock(&chardevs_lock);
 	list_for_each_entry(node, &chardevs, link) {
-		if (node->dev != dev)
+		if (node->dev != dev || (name && strcmp(node->region->name, name)))
 			continue;
 		orphan(node);
 		break;
@@ -265,8 +285,7 @@ static int ioctl_destroy(struct dmp_call *call)
 static long control_ioctl(struct file *filp, unsigned int cmd, unsigned long arg)
 {
 	static const struct dmp_command create =
-		DMP_COMMAND(ioctl_create, region_create, out_error,
-			    DEVMEMPOOL_REGION_WRITE_COMBINED | DEVMEMPOOL_REGION_NUMA_NODE,
+		DMP_COMMAND(ioctl_create, region_create, out_error, DMP_REGION_FLAGS,
 			    DMP_REPLIES | DMP_ADMIN);
 	static const struct dmp_command destroy =
 		DMP_COMMAND(ioctl_destroy, region_destroy, name, 0, DMP_ADMIN);

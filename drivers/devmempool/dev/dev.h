@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The nodes under /dev, their open files, and the three ways to ask for a region. */
+/* The nodes under /dev, their open files, and the ways to ask for a region. */
 #ifndef _DEVMEMPOOL_DEV_H
 #define _DEVMEMPOOL_DEV_H
 
@@ -39,7 +39,8 @@ static inline int dmp_driver_core_errno(int err)
 }
 
 int dmp_chardev_create(struct dmp_config *config);
-void dmp_chardev_destroy_for(const struct device *dev);
+struct dmp_client *dmp_chardev_open_for(const struct device *dev, const char *name);
+void dmp_chardev_destroy_for(const struct device *dev, const char *name);
 void dmp_chardevs_exit(void);
 
 int dmp_control_init(void);

@@ -168,7 +168,7 @@ static int ioctl_hold(struct dmp_call *call)
 
 #define ALL_SETTINGS	(DEVMEMPOOL_SET_UNIT | DEVMEMPOOL_SET_LIMIT | DEVMEMPOOL_SET_KEEP_IDLE | \
 			 DEVMEMPOOL_SET_LAYER_SPANS | DEVMEMPOOL_SET_DIRECT_FROM | \
-			 DEVMEMPOOL_SET_LABEL)
+			 DEVMEMPOOL_SET_LABEL | DEVMEMPOOL_SET_ADDRESS)
 #define REPORTS		(DMP_REPLIES | DMP_OBSERVERS)
 #define COMMAND(name, ...) \
 	[_IOC_NR(DEVMEMPOOL_IOC_##name)] = DMP_COMMAND(__VA_ARGS__)
@@ -189,8 +189,8 @@ static const struct dmp_command commands[] = {
 		DMP_REPLIES | DMP_NEW_WORK),
 	COMMAND(SESSION_FREE, ioctl_session_free, session_free, out_blocks, DEVMEMPOOL_SESSION_ALL,
 		DMP_REPLIES),
-	COMMAND(STREAM_CREATE, ioctl_stream_create, stream_create, out_page_offset, 0,
-		DMP_REPLIES | DMP_NEW_WORK),
+	COMMAND(STREAM_CREATE, ioctl_stream_create, stream_create, out_page_offset,
+		DEVMEMPOOL_STREAM_UNORDERED, DMP_REPLIES | DMP_NEW_WORK),
 	COMMAND(STREAM_DESTROY, ioctl_stream_destroy, stream_destroy, out_blocks, 0, DMP_REPLIES),
 	COMMAND(SUBMIT, ioctl_submit, point, out_completed, 0, DMP_REPLIES),
 	COMMAND(COMPLETE, ioctl_complete, point, out_completed, 0, DMP_REPLIES),

@@ -74,10 +74,13 @@ static noinline long alloc_failed(struct dmp_client *client, const struct devmem
 {
 	if (err != -EINTR)
 		dmp_alloc_count_failure(client, args->stream);
-	if (dmp_is_fail_reason(err) &&
-	    copy_to_user(&user->out_largest, &args->out_largest, sizeof(args->out_largest)))
+	if (!dmp_is_fail_reason(err))
+		return dmp_call_result(err);
+	if (copy_to_user(&user->out_largest, &args->out_largest, sizeof(args->out_largest)) ||
+	    (args->size >= offsetofend(struct devmempool_alloc, out_bound) &&
+	     copy_to_user(&user->out_bound, &args->out_bound, sizeof(args->out_bound))))
 		return -EFAULT;
-	return dmp_call_result(err);
+	return err;
 }
 
 long dmp_ioctl_alloc(struct dmp_client *client, struct devmempool_alloc __user *user)

@@ -72,7 +72,7 @@ static int region_probe(struct platform_device *pdev)
 
 static DMP_REMOVE_RESULT region_remove(struct platform_device *pdev)
 {
-	dmp_chardev_destroy_for(&pdev->dev);
+	dmp_chardev_destroy_for(&pdev->dev, NULL);
 	of_reserved_mem_device_release(&pdev->dev);
 	return DMP_REMOVED;
 }

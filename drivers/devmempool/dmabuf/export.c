@@ -7,15 +7,13 @@
 #include <linux/dma-mapping.h>
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
-#include <linux/vmalloc.h>
 
 #include "compat.h"
 #include "core/cache.h"
 #include "dmabuf/dmabuf.h"
 
 struct dmp_export {
-	struct dmp_client *client;
-	struct dmp_block *block;
+	struct dmp_keeper keeper;
 	struct dmp_memory *memory;
 	struct devmempool_extent *extents;
 	u32 count;
@@ -26,7 +24,6 @@ struct dmp_export {
 	/* Guards mappings. */
 	struct mutex lock;
 	struct list_head mappings;
-	struct work_struct end;
 };
 
 struct device_mapping {
@@ -282,35 +279,11 @@ static int export_mmap(struct dma_buf *dmabuf, struct vm_area_struct *vma)
 	return err;
 }
 
-static void *vmap_pages(const struct dmp_export *export)
-{
-	struct cursor cursor = { export, export->extents, 0 };
-	size_t count = export->len >> PAGE_SHIFT, i;
-	struct page **pages;
-	void *vaddr;
-
-	pages = kvmalloc_array(count, sizeof(*pages), GFP_KERNEL | __GFP_NOWARN);
-	if (!pages)
-		return NULL;
-	for (i = 0; i < count; i++) {
-		u64 len = PAGE_SIZE;
-
-		pages[i] = pfn_to_page(PHYS_PFN(next_run(&cursor, &len)));
-	}
-	vaddr = vmap(pages, count, VM_MAP, dmp_memory_prot(export->memory, PAGE_KERNEL));
-	kvfree(pages);
-	return vaddr;
-}
-
 static int export_vmap(struct dma_buf *dmabuf, struct iosys_map *map)
 {
 	const struct dmp_export *export = dmabuf->priv;
-	void *vaddr;
+	void *vaddr = dmp_memory_vmap(export->memory, export->extents, export->count);
 
-	if (export->memory->has_pages)
-		vaddr = vmap_pages(export);
-	else
-		vaddr = export->memory->vaddr + export->extents->offset;
 	if (!vaddr)
 		return -ENOMEM;
 	iosys_map_set_vaddr(map, vaddr);
@@ -321,37 +294,23 @@ static void export_vunmap(struct dma_buf *dmabuf, struct iosys_map *map)
 {
 	const struct dmp_export *export = dmabuf->priv;
 
-	if (export->memory->has_pages)
-		vunmap(map->vaddr);
+	dmp_memory_vunmap(export->memory, map->vaddr);
 }
 
-static void end_export(struct work_struct *work)
+static void end_export(struct dmp_export *export)
 {
-	struct dmp_export *export = container_of(work, struct dmp_export, end);
-	/* The block stays in use while it is exported, so it has a stream. */
-	struct dmp_stream *stream = dmp_block_lock_stream(export->block);
-
-	/* Whoever closes the dma-buf last may be another client. */
-	stream->visited = true;
-	dmp_block_unexport(stream, export->block);
-	if (stream->timeline.detached)
-		dmp_l1_kick(&stream->client->l1);
-	dmp_stream_leave(stream);
-	dmp_client_put(export->client);
 	kvfree(export->extents);
-	kfree(export);
+	/* A fixed stream must not wait for an importer that is short of CPU. */
+	if (dmp_stream_is_fixed(READ_ONCE(export->keeper.block->stream)) &&
+	    task_tgid_nr(current) != export->exporter)
+		dmp_keeper_end_later(&export->keeper);
+	else
+		dmp_keeper_end(&export->keeper);
 }
 
 static void export_release(struct dma_buf *dmabuf)
 {
-	struct dmp_export *export = dmabuf->priv;
-
-	/* A fixed stream must not wait for an importer that is short of CPU. */
-	if (dmp_stream_is_fixed(READ_ONCE(export->block->stream)) &&
-	    task_tgid_nr(current) != export->exporter)
-		queue_work(dmp_workqueue, &export->end);
-	else
-		end_export(&export->end);
+	end_export(dmabuf->priv);
 }
 
 #define COMMON_OPS					\
@@ -375,7 +334,7 @@ static const struct dma_buf_ops ops_with_vmap = {
  */
 static bool can_vmap(const struct dmp_export *export)
 {
-	return !export->read_only && (export->memory->has_pages || export->count == 1);
+	return !export->read_only && dmp_memory_can_vmap(export->memory, export->count);
 }
 
 static int hold_block(struct dmp_export *export, struct dmp_block *block)
@@ -386,16 +345,12 @@ static int hold_block(struct dmp_export *export, struct dmp_block *block)
 		return -EINVAL;
 	if (export->len > SIZE_MAX)
 		return -EOVERFLOW;
-	if (!dmp_block_get_ext(block))
-		return -ENOMEM;
-	export->extents = dmp_block_copy_extents(block);
+	export->extents = dmp_block_copy_spans(block, &block->stream->region->memory);
 	if (!export->extents)
 		return -ENOMEM;
 	export->count = dmp_block_nr_spans(block);
 	strscpy(export->label, dmp_block_label(block), sizeof(export->label));
-	export->block = block;
-	block->ext->exports++;
-	return 0;
+	return dmp_keeper_start(&export->keeper, block);
 }
 
 static struct dmp_export *start_export(struct dmp_client *client, u64 handle, bool read_only)
@@ -412,16 +367,14 @@ static struct dmp_export *start_export(struct dmp_client *client, u64 handle, bo
 		dmp_stream_unlock(block->stream);
 	}
 	if (err) {
+		kvfree(export->extents);
 		kfree(export);
 		return ERR_PTR(err);
 	}
-	kref_get(&client->kref);
-	export->client = client;
 	export->memory = &client->region->memory;
 	export->read_only = read_only;
 	export->exporter = task_tgid_nr(current);
 	mutex_init(&export->lock);
-	INIT_WORK(&export->end, end_export);
 	INIT_LIST_HEAD(&export->mappings);
 	return export;
 }
@@ -453,11 +406,11 @@ struct dma_buf *dmp_block_export(struct dmp_client *client, u64 handle, bool rea
 	info.priv = export;
 	dmabuf = dma_buf_export(&info);
 	if (IS_ERR(dmabuf)) {
-		end_export(&export->end);
+		end_export(export);
 		return dmabuf;
 	}
 	/* An exported block keeps its extension. */
-	WRITE_ONCE(export->block->ext->dmabuf, file_inode(dmabuf->file)->i_ino);
+	WRITE_ONCE(export->keeper.block->ext->dmabuf, file_inode(dmabuf->file)->i_ino);
 	if (*export->label)
 		dmp_dma_buf_set_name(dmabuf, export->label);
 	return dmabuf;

@@ -71,26 +71,15 @@ static int map_import(struct dmp_import *import, struct dmp_dma *dma)
 		unmap_import(&import->user);
 		return err;
 	}
-	spin_lock(&dma->imports_lock);
-	list_add(&import->user.node, &dma->imports);
-	spin_unlock(&dma->imports_lock);
+	dmp_dma_add_user(dma, &import->user);
 	return 0;
 }
 
 static void free_import(struct work_struct *work)
 {
 	struct dmp_import *import = container_of(work, struct dmp_import, release);
-	struct dmp_dma *dma = &import->region->memory.dma;
-	bool mapped;
 
-	down_read(&dma->lock);
-	spin_lock(&dma->imports_lock);
-	mapped = !list_empty(&import->user.node);
-	list_del(&import->user.node);
-	spin_unlock(&dma->imports_lock);
-	if (mapped)
-		unmap_import(&import->user);
-	up_read(&dma->lock);
+	dmp_dma_remove_user(&import->region->memory.dma, &import->user);
 	dma_buf_put(import->dmabuf);
 	dmp_region_put(import->region);
 	kvfree(import->extents);
@@ -116,8 +105,7 @@ static struct dmp_import *create_import(struct dmp_region *region, struct dma_bu
 	import->dmabuf = dmabuf;
 	import->region = dmp_region_get(region);
 	import->direction = read_only ? DMA_TO_DEVICE : DMA_BIDIRECTIONAL;
-	import->user.unmap = unmap_import;
-	INIT_LIST_HEAD(&import->user.node);
+	dmp_dma_user_init(&import->user, unmap_import);
 	INIT_WORK(&import->release, free_import);
 
 	/* Only for reading: the exporter may wait for fences, and must not hold up others' syncs. */

@@ -3,6 +3,7 @@
 #include <linux/errno.h>
 #include <linux/limits.h>
 #include <linux/math.h>
+#include <linux/sched.h>
 #include <linux/string.h>
 
 #include "pool/pool.h"
@@ -248,7 +249,7 @@ u64 dmp_place_within(u64 start, u64 end, const struct dmp_fit *fit)
 	/* Twice the middle of the span, against twice the middle of the region. */
 	if (fit->len >= dmp_hints_large(hints))
 		at_top = start + end > hints->start + hints->end;
-	return at_top ? round_down(end - fit->len, fit->align) : round_up(start, fit->align);
+	return at_top ? dmp_place_highest(end, fit) : dmp_place_lowest(start, fit);
 }
 
 /* Moves @piece to the first addresses from its start that are not avoided, short of @end. */
@@ -273,7 +274,7 @@ bool dmp_avoid_next_piece(const struct dmp_avoid *avoid, struct dmp_range *piece
 static bool has_room(u64 start, u64 end, const struct dmp_fit *fit, struct dmp_range *hole)
 {
 	dmp_for_each_piece(hole, fit->avoid, start, end)
-		if (dmp_range_fits(hole->start, hole->end, fit->len, fit->align))
+		if (dmp_fits(hole->start, hole->end, fit))
 			return true;
 	return false;
 }
@@ -316,7 +317,7 @@ struct dmp_span *dmp_place_find(const struct dmp_spanset *set, const struct dmp_
 
 	if (!span)
 		return NULL;
-	if (likely(!fit->avoid)) {
+	if (likely(!fit->avoid && !dmp_fit_is_confined(fit))) {
 		*hole = (struct dmp_range){ span->start, dmp_span_end(span) };
 		return span;
 	}
@@ -324,6 +325,18 @@ struct dmp_span *dmp_place_find(const struct dmp_spanset *set, const struct dmp_
 		return dmp_spanset_at(set, hole->start);
 	span = dmp_layers_largest(set->layers);
 	return has_room(span->start, dmp_span_end(span), fit, hole) ? span : NULL;
+}
+
+/* The last resort before a failure: misses nothing, and may try every span. It avoids no range. */
+struct dmp_span *dmp_place_any(const struct dmp_spanset *set, const struct dmp_fit *fit)
+{
+	struct dmp_span *span = dmp_layers_at_least(set->layers, fit->len);
+
+	while (span && !dmp_fits(span->start, dmp_span_end(span), fit)) {
+		span = dmp_layers_next(set->layers, span);
+		cond_resched();
+	}
+	return span;
 }
 
 static bool place_around(u64 from, u64 to, const struct dmp_spanset *l1, const struct dmp_fit *fit,

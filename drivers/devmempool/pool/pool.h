@@ -4,6 +4,7 @@
 #define _DEVMEMPOOL_POOL_H
 
 #include <linux/atomic.h>
+#include <linux/math.h>
 
 #include "pool/spanset.h"
 
@@ -247,6 +248,8 @@ static inline bool dmp_avoid_overlaps(const struct dmp_avoid *avoid, u64 start, 
  * @batch: @len, and the lengths of the blocks that follow it in its batch
  * @hints: its client's
  * @avoid: where it may not go, or NULL
+ * @boundary: it crosses no multiple of this power of two, which is at least @len; or 0
+ * @end: it lies below this; or 0
  */
 struct dmp_fit {
 	u64 len;
@@ -254,7 +257,46 @@ struct dmp_fit {
 	u64 batch;
 	const struct dmp_hints *hints;
 	const struct dmp_avoid *avoid;
+	u64 boundary;
+	u64 end;
 };
+
+/* Whether only some addresses will do, beside those that the alignment leaves. */
+static inline bool dmp_fit_is_confined(const struct dmp_fit *fit)
+{
+	return unlikely(fit->boundary | fit->end);
+}
+
+static inline bool dmp_fit_crosses(const struct dmp_fit *fit, u64 start)
+{
+	return unlikely(fit->boundary) && (start ^ (start + fit->len - 1)) >= fit->boundary;
+}
+
+/* The lowest place from @start up. */
+static inline u64 dmp_place_lowest(u64 start, const struct dmp_fit *fit)
+{
+	start = round_up(start, fit->align);
+	return dmp_fit_crosses(fit, start) ? round_up(start, fit->boundary) : start;
+}
+
+/* The highest place below @end, if there is any. */
+static inline u64 dmp_place_highest(u64 end, const struct dmp_fit *fit)
+{
+	u64 start = round_down(min_not_zero(end, fit->end) - fit->len, fit->align);
+
+	if (dmp_fit_crosses(fit, start))
+		start = round_down(round_up(start, fit->boundary) - fit->len, fit->align);
+	return start;
+}
+
+/* Whether [start, end) has a place. */
+static inline bool dmp_fits(u64 start, u64 end, const struct dmp_fit *fit)
+{
+	if (!dmp_fit_is_confined(fit))
+		return dmp_range_fits(start, end, fit->len, fit->align);
+	return end && dmp_range_fits(dmp_place_lowest(start, fit), min_not_zero(end, fit->end),
+				     fit->len, 1);
+}
 
 void dmp_hints_init(struct dmp_hints *hints, u64 start, u64 end, u64 region_size);
 void dmp_hints_update(struct dmp_hints *hints, const struct dmp_spanset *region, u64 held, u64 len);
@@ -282,10 +324,11 @@ int dmp_place_search(const struct dmp_spanset *set, const struct dmp_fit *fit, u
 		     struct dmp_range *hole);
 struct dmp_span *dmp_place_find(const struct dmp_spanset *set, const struct dmp_fit *fit,
 				struct dmp_range *hole);
+struct dmp_span *dmp_place_any(const struct dmp_spanset *set, const struct dmp_fit *fit);
 bool dmp_place_growth(const struct dmp_spanset *region, const struct dmp_spanset *l1,
 		      const struct dmp_fit *fit, u64 *start);
 
-/* The best fit, however loose. */
+/* The best fit, however loose, by length and alignment alone. */
 static inline struct dmp_span *dmp_place_best(const struct dmp_spanset *idle,
 					      const struct dmp_fit *fit)
 {

@@ -445,7 +445,7 @@ static noinline struct dmp_span *fit_aligned(const struct dmp_spanset *set, stru
  * @align: its alignment
  *
  * Return: a span with room, or NULL. One that fits only by the luck of its
- * alignment may be missed; dmp_spanset_fit_any() finds that too.
+ * alignment may be missed; dmp_place_any() finds that too.
  */
 struct dmp_span *dmp_spanset_fit(const struct dmp_spanset *set, u64 len, u64 align)
 {
@@ -454,18 +454,6 @@ struct dmp_span *dmp_spanset_fit(const struct dmp_spanset *set, u64 len, u64 ali
 	if (!span || likely(!(span->start & (align - 1))) || dmp_span_fits(span, len, align))
 		return span;
 	return fit_aligned(set, span, len, align);
-}
-
-/* The last resort before a failure: misses nothing, and may try every badly aligned span. */
-struct dmp_span *dmp_spanset_fit_any(const struct dmp_spanset *set, u64 len, u64 align)
-{
-	struct dmp_span *span = dmp_layers_at_least(set->layers, len);
-
-	while (span && !dmp_span_fits(span, len, align)) {
-		span = dmp_layers_next(set->layers, span);
-		cond_resched();
-	}
-	return span;
 }
 
 /* The length of the longest span of a set with layers, or 0. */

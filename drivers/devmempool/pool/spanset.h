@@ -247,7 +247,6 @@ struct dmp_span *dmp_spanset_from(const struct dmp_spanset *set, u64 address);
 struct dmp_span *dmp_spanset_at(const struct dmp_spanset *set, u64 address);
 bool dmp_spanset_extend(const struct dmp_spanset *set, struct dmp_range *range);
 struct dmp_span *dmp_spanset_fit(const struct dmp_spanset *set, u64 len, u64 align);
-struct dmp_span *dmp_spanset_fit_any(const struct dmp_spanset *set, u64 len, u64 align);
 u64 dmp_spanset_largest(const struct dmp_spanset *set);
 
 static inline void dmp_spanset_push_spare(struct dmp_spanset *set, struct dmp_span *span)

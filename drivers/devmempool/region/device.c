@@ -252,7 +252,7 @@ static int bind_named(struct dmp_memory *memory, struct dmp_config *config, noti
 		dma->notifier.notifier_call = NULL;
 		return err;
 	}
-	/* A device-tree node is locked already, by its probe. */
+	/* One that is being probed is locked already. */
 	if (!config->dev && !lock_device(dma->bound))
 		return dmp_config_fail(config, -EBUSY,
 				       "%s is gaining or losing a driver: try again once it is done",
@@ -279,8 +279,8 @@ int dmp_dma_bind(struct dmp_memory *memory, struct dmp_config *config, notifier_
 	int err;
 
 	init_rwsem(&dma->lock);
-	INIT_LIST_HEAD(&dma->imports);
-	spin_lock_init(&dma->imports_lock);
+	INIT_LIST_HEAD(&dma->users);
+	spin_lock_init(&dma->users_lock);
 	init_completion(&dma->released);
 	dma->bits = args->dma_bits ?: 64;
 	memory->numa_node = NUMA_NO_NODE;

@@ -12,8 +12,6 @@
 
 /* Scatterlist lengths are 32-bit. */
 #define MAX_ENTRY_BYTES	SZ_1G
-/* The module syncs by range, when memory changes hands. */
-#define MAP_ATTRS	(DMA_ATTR_SKIP_CPU_SYNC | DMA_ATTR_NO_WARN)
 
 static u64 entry_limit(u64 bytes)
 {
@@ -151,7 +149,7 @@ static int map_pages(struct dmp_memory *memory)
 	kvfree(extents);
 	if (err)
 		return err;
-	if (dma_map_sgtable(dma->dev, &dma->sgt, DMA_BIDIRECTIONAL, MAP_ATTRS)) {
+	if (dma_map_sgtable(dma->dev, &dma->sgt, DMA_BIDIRECTIONAL, DMP_MAP_ATTRS)) {
 		sg_free_table(&dma->sgt);
 		return -EIO;
 	}
@@ -170,7 +168,7 @@ static int map_resource(struct dmp_memory *memory)
 		return 0;
 	}
 	run->extent.address = dma_map_resource(dma->dev, run->phys, memory->size,
-					       DMA_BIDIRECTIONAL, MAP_ATTRS);
+					       DMA_BIDIRECTIONAL, DMP_MAP_ATTRS);
 	if (dma_mapping_error(dma->dev, run->extent.address))
 		return -EIO;
 	dma->mapped = true;
@@ -182,7 +180,7 @@ static void unmap_runs(struct dmp_memory *memory, size_t count)
 	while (count--)
 		dma_unmap_page_attrs(memory->dma.dev, memory->runs[count].extent.address,
 				     memory->runs[count].extent.length, DMA_BIDIRECTIONAL,
-				     MAP_ATTRS);
+				     DMP_MAP_ATTRS);
 }
 
 static int compare_addresses(const void *a, const void *b)
@@ -207,7 +205,7 @@ static int map_runs(struct dmp_memory *memory)
 		dma_addr_t address = dma_map_page_attrs(dma->dev,
 							pfn_to_page(PHYS_PFN(runs[i].phys)), 0,
 							runs[i].extent.length, DMA_BIDIRECTIONAL,
-							MAP_ATTRS);
+							DMP_MAP_ATTRS);
 
 		if (dma_mapping_error(dma->dev, address)) {
 			unmap_runs(memory, i);
@@ -285,6 +283,8 @@ int dmp_dma_map(struct dmp_memory *memory, struct dmp_config *config)
 		memory->capabilities &= ~DEVMEMPOOL_CAP_PINNABLE;
 	if (write_combined || !dma->needs_sync)
 		memory->capabilities |= DEVMEMPOOL_CAP_COHERENT;
+	if (dma->translated && memory->has_pages && !dmp_device_maps_piecemeal(dma->dev))
+		memory->capabilities |= DEVMEMPOOL_CAP_STITCH;
 
 	down_write(&dma->lock);
 	err = dma->gone ? -ENODEV : dmp_dma_borrow(dma);
@@ -316,15 +316,46 @@ static void unmap_region(struct dmp_memory *memory)
 	/* If an IOMMU has come or gone, the DMA API would undo the wrong kind of mapping. */
 	if (dmp_device_is_translated(dma->dev) == dma->translated) {
 		if (dma->sgt.sgl)
-			dma_unmap_sgtable(dma->dev, &dma->sgt, DMA_BIDIRECTIONAL, MAP_ATTRS);
+			dma_unmap_sgtable(dma->dev, &dma->sgt, DMA_BIDIRECTIONAL, DMP_MAP_ATTRS);
 		else if (memory->has_pages)
 			unmap_runs(memory, memory->nr_runs);
 		else
 			dma_unmap_resource(dma->dev, memory->runs[0].extent.address, memory->size,
-					   DMA_BIDIRECTIONAL, MAP_ATTRS);
+					   DMA_BIDIRECTIONAL, DMP_MAP_ATTRS);
 	}
 	sg_free_table(&dma->sgt);
 	dma->mapped = false;
+}
+
+/* Undoes a mapping of whole pages with DMP_MAP_ATTRS. */
+void dmp_dma_unmap_table(struct dmp_dma *dma, struct sg_table *sgt)
+{
+	if (dmp_device_is_translated(dma->dev) == dma->translated)
+		dma_unmap_sgtable(dma->dev, sgt, DMA_BIDIRECTIONAL, DMP_MAP_ATTRS);
+}
+
+/* Notes what has just been mapped, under the same hold of the device's lock. */
+void dmp_dma_add_user(struct dmp_dma *dma, struct dmp_dma_user *user)
+{
+	lockdep_assert_held(&dma->lock);
+	spin_lock(&dma->users_lock);
+	list_add(&user->node, &dma->users);
+	spin_unlock(&dma->users_lock);
+}
+
+/* Unmaps it, unless it was never added or the device has gone. */
+void dmp_dma_remove_user(struct dmp_dma *dma, struct dmp_dma_user *user)
+{
+	bool mapped;
+
+	down_read(&dma->lock);
+	spin_lock(&dma->users_lock);
+	mapped = !list_empty(&user->node);
+	list_del_init(&user->node);
+	spin_unlock(&dma->users_lock);
+	if (mapped)
+		user->unmap(user);
+	up_read(&dma->lock);
 }
 
 /* Unmaps everything from the device, for good. The memory stays. */
@@ -335,7 +366,7 @@ void dmp_dma_cut_off(struct dmp_memory *memory)
 
 	down_write(&dma->lock);
 	WRITE_ONCE(dma->gone, true);
-	list_for_each_entry_safe(user, next, &dma->imports, node) {
+	list_for_each_entry_safe(user, next, &dma->users, node) {
 		list_del_init(&user->node);
 		user->unmap(user);
 	}

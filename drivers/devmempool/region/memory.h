@@ -19,7 +19,7 @@ struct device;
 /**
  * struct dmp_config - a request for a region
  * @args: the request; its out_error takes the cause of a failure
- * @dev: the device-tree node's device, which stands for @args.device; or NULL
+ * @dev: a device that is being probed, which stands for @args.device; or NULL
  * @vouched: the device tree says that the reserved range is ours
  * @has_pages: and does not keep the kernel from mapping it
  */
@@ -29,6 +29,8 @@ struct dmp_config {
 	bool vouched;
 	bool has_pages;
 };
+
+#define DMP_REGION_FLAGS	(DEVMEMPOOL_REGION_WRITE_COMBINED | DEVMEMPOOL_REGION_NUMA_NODE)
 
 __printf(3, 4) int dmp_config_fail(struct dmp_config *config, int err, const char *format, ...);
 void dmp_config_set_text(char *field, size_t size, const char *text);
@@ -70,8 +72,8 @@ struct dmp_phys_run {
  * @gone: @bound is going or has gone, and nothing new is mapped for it
  * @sgt: the mapping of the region, unless its physical runs are mapped one by one
  * @mapped: the region is mapped for @dev
- * @imports: struct dmp_dma_user; dma-bufs mapped for @dev
- * @imports_lock: guards @imports among the readers of @lock
+ * @users: struct dmp_dma_user; all else that is mapped for @dev
+ * @users_lock: guards @users among the readers of @lock
  * @notifier: tells of the end of @bound; in use if its call is set
  * @on_release: if set, we have added a managed resource with this function to @bound
  * @released: that function has run
@@ -93,8 +95,8 @@ struct dmp_dma {
 	bool gone;
 	struct sg_table sgt;
 	bool mapped;
-	struct list_head imports;
-	spinlock_t imports_lock; /* inside lock */
+	struct list_head users;
+	spinlock_t users_lock; /* inside lock */
 	struct notifier_block notifier;
 	dr_release_t on_release;
 	struct completion released;
@@ -164,6 +166,15 @@ int dmp_memory_sync(struct dmp_memory *memory, u64 address, u64 len,
 		    enum devmempool_direction direction);
 u64 dmp_memory_pin_run(const struct dmp_memory *memory, u64 address, u64 len, bool *pinned);
 pgprot_t dmp_memory_prot(const struct dmp_memory *memory, pgprot_t prot);
+void *dmp_memory_vmap(const struct dmp_memory *memory, const struct devmempool_extent *extents,
+		      u32 count);
+void dmp_memory_vunmap(const struct dmp_memory *memory, void *vaddr);
+
+/* Whether dmp_memory_vmap() can do @count extents. */
+static inline bool dmp_memory_can_vmap(const struct dmp_memory *memory, u32 count)
+{
+	return memory->has_pages ? count : memory->vaddr && count == 1;
+}
 
 /**
  * struct dmp_backing - one source of memory
@@ -186,13 +197,23 @@ void dmp_backing_release(struct dmp_memory *memory);
 
 /**
  * struct dmp_dma_user - something else that is mapped for a region's device
- * @node: in the device's imports
+ * @node: in the device's users
  * @unmap: called once, when the user leaves or the device goes away
  */
 struct dmp_dma_user {
 	struct list_head node;
 	void (*unmap)(struct dmp_dma_user *user);
 };
+
+/* The module syncs by range, when memory changes hands. */
+#define DMP_MAP_ATTRS	(DMA_ATTR_SKIP_CPU_SYNC | DMA_ATTR_NO_WARN)
+
+static inline void dmp_dma_user_init(struct dmp_dma_user *user,
+				     void (*unmap)(struct dmp_dma_user *user))
+{
+	INIT_LIST_HEAD(&user->node);
+	user->unmap = unmap;
+}
 
 /* device.c */
 int dmp_dma_bind(struct dmp_memory *memory, struct dmp_config *config, notifier_fn_t on_event);
@@ -211,6 +232,9 @@ void dmp_dma_return(struct dmp_dma *dma);
 
 /* dma.c */
 int dmp_dma_map(struct dmp_memory *memory, struct dmp_config *config);
+void dmp_dma_unmap_table(struct dmp_dma *dma, struct sg_table *sgt);
+void dmp_dma_add_user(struct dmp_dma *dma, struct dmp_dma_user *user);
+void dmp_dma_remove_user(struct dmp_dma *dma, struct dmp_dma_user *user);
 void dmp_dma_cut_off(struct dmp_memory *memory);
 bool dmp_dma_hear(struct dmp_memory *memory, unsigned long action);
 int dmp_dma_build_table(const struct dmp_memory *memory, const struct devmempool_extent *extents,

@@ -423,6 +423,32 @@ void dmp_region_put_pages(struct dmp_region *region, struct dmp_span *span,
 bool dmp_region_index(struct dmp_region *region, u64 start, u64 end, bool idle,
 		      struct dmp_spanset *spares);
 
+/**
+ * struct dmp_stitch - pieces of a region that its device also sees side by side
+ * @address: where
+ * @region: the region
+ * @user: its entry with the region's device
+ * @sgt: the mapping
+ * @release: ends it, away from our locks
+ */
+struct dmp_stitch {
+	u64 address;
+	struct dmp_region *region;
+	struct dmp_dma_user user;
+	struct sg_table sgt;
+	struct work_struct release;
+};
+
+struct dmp_stitch *dmp_stitch_create(struct dmp_region *region,
+				     const struct devmempool_extent *pieces, u32 count,
+				     const struct dmp_fit *fit);
+
+/* May be called under any of our locks. */
+static inline void dmp_stitch_release(struct dmp_stitch *stitch)
+{
+	queue_work(dmp_workqueue, &stitch->release);
+}
+
 int dmp_region_limit(struct dmp_region *region, kuid_t uid, u64 limit, u64 guarantee);
 
 #endif /* _DEVMEMPOOL_REGION_H */

@@ -201,6 +201,42 @@ pgprot_t dmp_memory_prot(const struct dmp_memory *memory, pgprot_t prot)
 	       pgprot_writecombine(prot) : prot;
 }
 
+/* Maps extents side by side for the kernel; several must be whole pages. Returns NULL on failure. */
+void *dmp_memory_vmap(const struct dmp_memory *memory, const struct devmempool_extent *extents,
+		      u32 count)
+{
+	u64 lead = offset_in_page(extents->address), total = lead, address, len;
+	struct page **pages, **page;
+	void *vaddr;
+	u32 i;
+
+	if (!memory->has_pages)
+		return memory->vaddr + extents->offset;
+	for (i = 0; i < count; i++)
+		total += extents[i].length;
+	if (PFN_UP(total) > UINT_MAX)
+		return NULL;
+	pages = kvmalloc_array(PFN_UP(total), sizeof(*pages), GFP_KERNEL | __GFP_NOWARN);
+	if (!pages)
+		return NULL;
+	for (page = pages; count--; extents++) {
+		for (address = round_down(extents->address, PAGE_SIZE);
+		     address < extents->address + extents->length; address += PAGE_SIZE) {
+			len = PAGE_SIZE;
+			*page++ = pfn_to_page(PHYS_PFN(dmp_memory_phys(memory, address, &len)));
+		}
+	}
+	vaddr = vmap(pages, page - pages, VM_MAP, dmp_memory_prot(memory, PAGE_KERNEL));
+	kvfree(pages);
+	return vaddr ? vaddr + lead : NULL;
+}
+
+void dmp_memory_vunmap(const struct dmp_memory *memory, void *vaddr)
+{
+	if (memory->has_pages)
+		vunmap(vaddr - offset_in_page(vaddr));
+}
+
 /**
  * dmp_memory_access() - read or write for a debugger
  * @memory: memory that the CPU can reach
@@ -213,28 +249,24 @@ pgprot_t dmp_memory_prot(const struct dmp_memory *memory, pgprot_t prot)
  */
 int dmp_memory_access(const struct dmp_memory *memory, u64 address, void *buf, int len, bool write)
 {
-	u64 step = min_t(u64, len, PAGE_SIZE - offset_in_page(address));
-	struct page *page;
-	void *vaddr;
+	const struct devmempool_extent extent = {
+		.address = address,
+		.length = min_t(u64, len, PAGE_SIZE - offset_in_page(address)),
+		.offset = dmp_memory_offset(memory, address),
+	};
+	/* The kernel's own mapping may be of another memory type than the process's. */
+	void *vaddr = dmp_memory_vmap(memory, &extent, 1);
 
-	if (memory->has_pages) {
-		/* The kernel's own mapping may be of another memory type than the process's. */
-		page = pfn_to_page(PHYS_PFN(dmp_memory_phys(memory, address, &step)));
-		vaddr = vmap(&page, 1, VM_MAP, dmp_memory_prot(memory, PAGE_KERNEL));
-		if (!vaddr)
-			return -ENOMEM;
-	} else {
-		vaddr = memory->vaddr + dmp_memory_offset(memory, round_down(address, PAGE_SIZE));
-	}
+	if (!vaddr)
+		return -ENOMEM;
 	if (write)
-		memcpy(vaddr + offset_in_page(address), buf, step);
+		memcpy(vaddr, buf, extent.length);
 	else
-		memcpy(buf, vaddr + offset_in_page(address), step);
+		memcpy(buf, vaddr, extent.length);
 	/* Drains write-combining buffers, as the page may change hands next. */
 	wmb();
-	if (memory->has_pages)
-		vunmap(vaddr);
-	return step;
+	dmp_memory_vunmap(memory, vaddr);
+	return extent.length;
 }
 
 static int take_addresses(struct dmp_memory *memory, struct dmp_config *config, u64 end)

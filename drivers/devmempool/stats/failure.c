@@ -494,6 +494,8 @@ void dmp_failure_record(struct dmp_stream *stream, const struct dmp_fit *fit, u3
 	entry->stream = dmp_stream_id(stream);
 	entry->length = fit->len;
 	entry->alignment = fit->align;
+	entry->boundary = fit->boundary;
+	entry->highest = fit->end ? fit->end - 1 : 0;
 	entry->flags = flags;
 	entry->reason = why->reason;
 	entry->bound = why->quota.bound;

@@ -29,8 +29,9 @@ static enum devmempool_state state_of(const struct dmp_stream *stream,
 
 static bool find_extent(const struct dmp_reader *reader, const struct dmp_block *block,
 			const struct dmp_block_ext *ext, u32 index,
-			struct devmempool_extent *extent)
+			struct devmempool_extent *extent, u64 *named)
 {
+	u64 shift = dmp_stream_shift(reader->stream);
 	struct dmp_extent nth = { .span = block->span };
 	const struct devmempool_extent *imported;
 	struct dmp_span span;
@@ -42,8 +43,14 @@ static bool find_extent(const struct dmp_reader *reader, const struct dmp_block 
 		       follow(reader, extent, &imported[index]);
 	if (index >= (block->span ? 1 : ext->extents.count) ||
 	    (!block->span && !follow(reader, &nth, &ext->extents.at[index])) ||
-	    !follow(reader, &span, nth.span) || !dmp_reader_valid(reader))
+	    !follow(reader, &span, nth.span) ||
+	    (ext->stitch && !follow(reader, named, &ext->stitch->address)) ||
+	    !dmp_reader_valid(reader))
 		return false;
+	if (ext->stitch)
+		*named += nth.skip;
+	else if (shift)
+		*named = span.start + shift;
 	extent->address = span.start;
 	extent->length = span.len;
 	extent->offset = dmp_memory_offset(&reader->stream->region->memory, span.start);
@@ -79,7 +86,7 @@ bool dmp_block_range(const struct dmp_reader *reader, const struct dmp_block *li
 	struct devmempool_extent extent;
 	struct dmp_leased leased;
 	struct dmp_block block;
-	u64 session = 0;
+	u64 session = 0, named = 0;
 
 	if (READ_ONCE(live->stream) != stream)
 		return false;
@@ -88,7 +95,7 @@ bool dmp_block_range(const struct dmp_reader *reader, const struct dmp_block *li
 		return false;
 	if (block.state == DMP_BLOCK_BUILDING || (block.ext && !follow(reader, &ext, block.ext)) ||
 	    (ext.member.session && !follow(reader, &session, &ext.member.session->id)) ||
-	    !find_extent(reader, &block, &ext, index, &extent) || !dmp_reader_valid(reader))
+	    !find_extent(reader, &block, &ext, index, &extent, &named) || !dmp_reader_valid(reader))
 		return false;
 	*entry = (struct devmempool_range_entry){
 		.address = extent.address,
@@ -100,6 +107,7 @@ bool dmp_block_range(const struct dmp_reader *reader, const struct dmp_block *li
 		.stream = dmp_stream_id(stream),
 		.session = session,
 		.dmabuf = ext.exports ? ext.dmabuf : 0,
+		.named_address = named,
 	};
 	strscpy(entry->label, *ext.label ? ext.label : stream->label, sizeof(entry->label));
 	return true;
@@ -127,7 +135,9 @@ static void prefer_lower(struct devmempool_range_entry *entry, const struct dmp_
 bool dmp_client_range(struct dmp_client *client, u64 address, struct devmempool_range_entry *entry)
 {
 	struct dmp_l1 *l1 = &client->l1;
+	const struct dmp_span *fixed;
 	enum devmempool_state state;
+	u64 shift;
 
 	*entry = (struct devmempool_range_entry){};
 	dmp_l1_lock(l1);
@@ -141,7 +151,12 @@ bool dmp_client_range(struct dmp_client *client, u64 address, struct devmempool_
 	prefer_lower(entry, l1->scrubbing, address, DEVMEMPOOL_STATE_SCRUBBING);
 	prefer_lower(entry, dmp_spanset_from(&l1->pinned, address), address,
 		     DEVMEMPOOL_STATE_PINNED);
+	fixed = dmp_spanset_at(&l1->fixed_ranges, entry->address);
+	shift = fixed ? dmp_stream_shift(container_of(fixed, struct dmp_stream, fixed_range)) :
+			dmp_peek(client->shift);
 	dmp_l1_unlock(l1);
+	if (entry->state == DEVMEMPOOL_STATE_FIXED && shift)
+		entry->named_address = entry->address + shift;
 	if (entry->length)
 		entry->offset = dmp_memory_offset(&client->region->memory, entry->address);
 	return entry->length;
@@ -315,7 +330,8 @@ static void describe_stream(const struct dmp_reader *reader, struct devmempool_s
 	entry->submitted = dmp_timeline_submitted(&stream->timeline);
 	entry->completed = dmp_timeline_completed(&stream->timeline);
 	entry->stalled_ms = dmp_timeline_stalled_ms(&stream->timeline);
-	entry->flags = stream->pool.settings.fixed ? DEVMEMPOOL_ENTRY_FIXED : 0;
+	entry->flags = (stream->pool.settings.fixed ? DEVMEMPOOL_ENTRY_FIXED : 0) |
+		       (stream->timeline.unordered ? DEVMEMPOOL_ENTRY_UNORDERED : 0);
 	entry->fences = stream->timeline.nr_fences;
 	dmp_stream_stats(reader, &entry->figures);
 }
@@ -510,8 +526,8 @@ static const struct dmp_table tables[] = {
 	TABLE(CLIENTS, client_entry, figures, list_clients, NULL),
 	TABLE(STREAMS, stream_entry, figures, NULL, list_streams),
 	TABLE(SESSIONS, session_entry, bytes, NULL, list_sessions),
-	TABLE(BLOCKS, range_entry, reserved, NULL, list_blocks),
-	TABLE(RANGES, range_entry, reserved, list_idle_ranges, list_client_ranges),
+	TABLE(BLOCKS, range_entry, named_address, NULL, list_blocks),
+	TABLE(RANGES, range_entry, named_address, list_idle_ranges, list_client_ranges),
 	TABLE(ACCOUNTS, account_entry, guarantee, list_accounts, NULL),
 	TABLE(FAILURES, failure_entry, splitters, list_failures, NULL),
 	TABLE(EVENTS, event, reserved, list_events, NULL),

@@ -5,6 +5,8 @@
  * the lease; or the module, through the ring in the stream's shared page or by ioctl.
  * Freeing comes first, because an allocation that fails halfway must free what it has.
  */
+#include <sys/mman.h>
+
 #include "table.h"
 
 /* The module writes its description straight into the caller's struct. */
@@ -61,11 +63,13 @@ static inline FORCED bool ring_push(struct dmp_stream *stream, const uint64_t *h
 static NOINLINE int call_free(struct dmp_pool *pool, const uint64_t *handles, uint32_t count,
 			      uint64_t point)
 {
-	struct devmempool_free arg = {
-		.size = sizeof(arg), .flags = DEVMEMPOOL_FREE_AT_POINT, .point = point,
-	};
+	struct devmempool_free arg = { .size = sizeof(arg) };
 	int err;
 
+	if (point != ASK_MODULE) {
+		arg.flags = DEVMEMPOOL_FREE_AT_POINT;
+		arg.point = point;
+	}
 	/* A signal may come part of the way through, and the rest must not be lost. */
 	do {
 		arg.handles = address_of(handles);
@@ -184,11 +188,11 @@ static NOINLINE int free_slow(struct dmp_stream *stream, const struct dmp_block 
 		err = dmpi_fail_stale(handle);
 		goto unlock;
 	}
-	stamp = load_acquire(own->submitted);
+	stamp = plain_stamp(own);
 	if (point && stream && stream != own)
 		err = dmpi_fail(EINVAL, "a block can be freed at a point of its own stream only");
-	else if (point && *point > stamp)
-		err = dmpi_fail_point(own, *point);
+	else if (point)
+		err = check_submitted(own, *point);
 	else if (stream && stream != own)
 		err = dmpi_add_user(stream, handle, tracked);
 	if (err)
@@ -214,7 +218,7 @@ int dmp_free(struct dmp_stream *stream, const struct dmp_block *block)
 
 	if (unlikely(!own))
 		return free_slow(stream, block, NULL);
-	return send_free(own, entry, &block->handle, load_acquire(own->submitted));
+	return send_free(own, entry, &block->handle, plain_stamp(own));
 }
 
 int dmp_free_at(struct dmp_stream *stream, const struct dmp_block *block, uint64_t point)
@@ -247,7 +251,7 @@ static int free_run(struct dmp_stream *stream, const struct dmp_block *blocks, s
 	}
 	if (count > RUN_LENGTH)
 		count = RUN_LENGTH;
-	point = load_acquire(own->submitted);
+	point = plain_stamp(own);
 	do {
 		if (!free_leased(own, entry->slot, blocks[taken].handle, point))
 			handles[unsent++] = blocks[taken].handle;
@@ -353,6 +357,8 @@ int dmpi_alloc_begin(struct alloc_ctx *ctx, struct dmp_stream *stream, uint64_t 
 		request->session = options->session;
 		request->granule = options->granule;
 		request->max_extents = options->max_extents;
+		request->boundary = options->boundary;
+		request->highest = options->highest;
 	}
 	ctx->extras = (struct block_extras){ .session = request->session };
 	if (request->session)
@@ -366,7 +372,7 @@ static bool send_with_redzones(struct dmp_pool *pool, struct devmempool_alloc re
 {
 	const uint64_t *sizes = (const uint64_t *)(uintptr_t)request.lengths;
 	uint64_t *lengths = calloc(request.count, sizeof(*lengths));
-	bool served = lengths && request.kind == DMP_KIND_PLAIN &&
+	bool served = lengths && request.kind == DMP_KIND_PLAIN && !request.boundary &&
 		      !(request.flags & DMP_EXPORTABLE) && request.alignment < pool->info.out_page_size;
 
 	for (uint32_t i = 0; served && i < request.count; i++) {
@@ -402,6 +408,7 @@ static bool suits_lease(struct dmp_stream *stream, const struct alloc_ctx *ctx)
 
 	return !((request->flags & ~LEASE_FLAGS) | request->label | request->session |
 		 request->granule | request->max_extents | ctx->prefault |
+		 request->boundary | request->highest |
 		 (request->alignment & (request->alignment - 1))) && wants_lease(stream);
 }
 
@@ -564,16 +571,18 @@ int dmp_alloc_expandable(struct dmp_stream *stream, uint64_t size, uint64_t rese
 int dmp_import(struct dmp_stream *stream, int dmabuf, unsigned int flags,
 	       const struct dmp_options *options, struct dmp_block *block)
 {
-	struct devmempool_import arg = { .size = sizeof(arg), .flags = flags, .fd = dmabuf };
+	struct devmempool_import arg = {
+		.size = sizeof(arg), .flags = flags & ~DMP_MAP, .fd = dmabuf,
+	};
 	struct alloc_ctx ctx;
 	int err;
 
 	err = dmpi_alloc_begin(&ctx, stream, 0, 0, options, block) ?:
-	      check_flags(flags, DMP_READ_ONLY);
+	      check_flags(flags, DMP_READ_ONLY | DMP_MAP);
 	if (err)
 		return err;
 	if (ctx.request.alignment || ctx.request.deadline || ctx.request.granule ||
-	    ctx.request.max_extents)
+	    ctx.request.max_extents || ctx.request.boundary || ctx.request.highest)
 		return dmpi_fail(EINVAL, "an import's options take only a label and a session");
 	arg.stream = stream->id;
 	arg.label = ctx.request.label;
@@ -581,7 +590,7 @@ int dmp_import(struct dmp_stream *stream, int dmabuf, unsigned int flags,
 	err = call(stream->pool, DEVMEMPOOL_IOC_IMPORT, &arg);
 	if (err == -EBADF)
 		return dmpi_fail(EBADF, "descriptor %d is not a dma-buf%s", dmabuf,
-				 flags ? "" : ", or is read-only and needs DMP_READ_ONLY");
+				 arg.flags ? "" : ", or is read-only and needs DMP_READ_ONLY");
 	if (err == -EOPNOTSUPP)
 		return dmpi_fail(EOPNOTSUPP,
 				 "descriptor %d cannot be mapped for this region's device: its memory is beyond the device's DMA mask, or its exporter refuses",
@@ -590,5 +599,8 @@ int dmp_import(struct dmp_stream *stream, int dmabuf, unsigned int flags,
 		return dmpi_fail_call(err, "cannot import descriptor %d", dmabuf);
 	memcpy((char *)block + MODULE_PART, &arg.out_block, sizeof(arg.out_block));
 	fill_block(stream->pool, block, block->length);
+	ctx.extras.dmabuf = dmabuf;
+	if (flags & DMP_MAP)
+		ctx.extras.protection = PROT_READ | (flags & DMP_READ_ONLY ? 0 : PROT_WRITE);
 	return dmpi_publish_or_discard(stream, block, &ctx.extras);
 }

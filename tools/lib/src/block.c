@@ -185,6 +185,9 @@ int dmp_prefault(const struct dmp_block *block, uint64_t offset, uint64_t length
 		return dmpi_fail(ERANGE,
 				 "cannot prefault %s from offset %" PRIu64 " of a block of %s",
 				 SIZE_TEXT(length), offset, SIZE_TEXT(backed));
+	/* How an import is faulted in is for its exporter to say. */
+	if (block->kind == DMP_KIND_IMPORTED)
+		return dmpi_fail(EOPNOTSUPP, "cannot prefault an imported block");
 	err = dmpi_fault_in(block->pool, (char *)block->cpu + offset, length);
 	return err ? dmpi_fail_call(err, "cannot prefault %s", SIZE_TEXT(length)) : 0;
 }

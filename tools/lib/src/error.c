@@ -37,6 +37,10 @@ static const char *cause(int code)
 		return "the size overflows when rounded or multiplied";
 	case ENOENT:
 		return "the block or the stream no longer exists";
+	case EALREADY:
+		return "it is complete already";
+	case EADDRNOTAVAIL:
+		return "the IOMMU has no addresses left for its pieces; free a block or raise dma_bits";
 	case EINTR:
 		return "a signal came during the wait; repeat the call";
 	case EPERM:
@@ -218,6 +222,14 @@ static const char *invalid_part(struct dmp_pool *pool, const struct devmempool_a
 		return "max_extents is for expandable blocks, arenas and DMP_SCATTER only";
 	if (request->max_extents > pool->info.out_max_extents)
 		return "max_extents is above the module's limit";
+	if (request->boundary & (request->boundary - 1))
+		return "the boundary is not a power of two";
+	if (request->boundary && may_be_empty)
+		return "an expandable block or an arena has no boundary";
+	if (request->boundary)
+		return "the boundary is smaller than the block, or does not suit dmp_set_address()";
+	if (request->alignment)
+		return "the alignment does not suit the address given to dmp_set_address()";
 	return NULL;
 }
 

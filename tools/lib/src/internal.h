@@ -72,6 +72,8 @@ struct dmp_stream {
 	__aligned_u64 id;
 	__u64 *submitted;			/* in the page, or own_submitted */
 	__aligned_u64 own_submitted;
+	__aligned_u64 plain_stamp;		/* see plain_stamp() */
+	bool unordered;
 	bool ring_taken;			/* a thread is writing frees to the page */
 	bool lease_taken;			/* a thread is using the lease */
 	uint32_t lease_pause;			/* allocations to go without, or NEVER_LEASE */
@@ -149,6 +151,7 @@ struct block_extras {
 	unsigned int session_frees;		/* the pool's, from before the module was asked */
 	struct arena *arena;
 	void (*free_arena)(struct arena *arena);
+	int dmabuf, protection;			/* an import is mapped if it has a protection */
 };
 
 /* An allocation in progress. The module sees only the request. */
@@ -206,6 +209,7 @@ int dmpi_check_room(struct dmp_pool *pool, uint64_t length);
 int dmpi_map_range(struct dmp_pool *pool, struct cpu_range *range, uint64_t offset,
 		   uint64_t length);
 int dmpi_map_block(struct tracked *tracked);
+int dmpi_map_import(struct tracked *tracked, int dmabuf, int protection);
 bool dmpi_extend_mapping(struct tracked *tracked, uint64_t length);
 void dmpi_unmap_range(struct cpu_range *range);
 int dmpi_fault_in(struct dmp_pool *pool, char *start, size_t length);
@@ -253,6 +257,22 @@ void dmpi_copy_label(char to[DMP_LABEL_SIZE], const char *label);
 void dmpi_stream_init(struct dmp_stream *stream, struct dmp_pool *pool);
 void dmpi_stream_close(struct dmp_stream *stream);
 void dmpi_wake_listeners(struct dmp_stream *stream);
+int dmpi_check_late_point(struct dmp_stream *stream, uint64_t point);
+
+/* For a stream with no page, which cannot see what a kernel driver has submitted. */
+#define ASK_MODULE	UINT64_MAX
+
+/* The stamp of a free that waits for all submitted work. */
+static inline FORCED uint64_t plain_stamp(struct dmp_stream *stream)
+{
+	return load_acquire(stream->submitted) | stream->plain_stamp;
+}
+
+static inline FORCED int check_submitted(struct dmp_stream *stream, uint64_t point)
+{
+	return likely(point <= load_acquire(stream->submitted)) ? 0 :
+	       dmpi_check_late_point(stream, point);
+}
 
 /*
  * Call this after a sequentially consistent write to the shared page. The module

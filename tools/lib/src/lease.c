@@ -70,7 +70,7 @@ struct lease {
 	struct lease_slot *pending, **last_pending;
 	struct span *spares;
 	uint64_t serial, last_serial;
-	uint64_t unit, large, middle;
+	uint64_t unit, large, middle, shift;
 	bool from_top;
 	bool needs_sync;
 	bool broken;				/* the module has taken an entry that was vacant */
@@ -482,6 +482,7 @@ static bool take_reply(struct dmp_pool *pool, struct lease *lease, const struct 
 	lease->unit = arg->out_unit;
 	lease->large = arg->out_large;
 	lease->middle = arg->out_middle;
+	lease->shift = arg->out_shift;
 	lease->from_top = arg->out_from_top;
 	if (arg->serials) {
 		lease->serial = arg->out_serial;
@@ -538,7 +539,7 @@ static bool ask_module(struct dmp_stream *stream, struct lease *lease, uint64_t 
 
 void dmpi_lease_begin(struct dmp_stream *stream)
 {
-	if (stream->pool->leases)
+	if (stream->pool->leases && !stream->unordered)
 		stream->lease_pause = stream->pool->leases_eagerly ? 0 : FIRST_PAUSE;
 }
 
@@ -692,7 +693,7 @@ static inline FORCED struct lease_slot *place(struct dmp_stream *stream, struct 
 
 	block->handle = handle;
 	block->offset = span->start + span->to_offset;
-	block->dev = span->start;
+	block->dev = span->start + lease->shift;
 	block->length = length;
 	block->kind = DMP_KIND_PLAIN;
 	block->extents = 1;

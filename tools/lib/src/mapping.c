@@ -162,6 +162,30 @@ int dmpi_map_block(struct tracked *tracked)
 	return err;
 }
 
+int dmpi_map_import(struct tracked *tracked, int dmabuf, int protection)
+{
+	struct dmp_block *block = &tracked->block;
+	struct cpu_range *range = &tracked->range;
+	void *mapping = MAP_FAILED;
+
+	errno = ENOMEM;
+	if (block->length <= SIZE_MAX)
+		mapping = mmap(NULL, block->length, protection, MAP_SHARED, dmabuf, 0);
+	if (mapping == MAP_FAILED && errno != ENOMEM && errno != EAGAIN)
+		return dmpi_fail(EOPNOTSUPP, "the CPU cannot map descriptor %d (%s): %s", dmabuf,
+				 strerror(errno), "import it without DMP_MAP");
+	if (mapping == MAP_FAILED)
+		return fail_mapping(block->length);
+	range->mapping = mapping;
+	range->mapped = block->length;
+	range->start = mapping;
+	range->length = block->length;
+	range->in_use = block->length;
+	range->dev = block->dev;
+	block->cpu = mapping;
+	return 0;
+}
+
 /* Makes a contiguous block's mapping cover @length bytes. False if it would have to move. */
 bool dmpi_extend_mapping(struct tracked *tracked, uint64_t length)
 {

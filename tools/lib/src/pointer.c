@@ -244,8 +244,8 @@ void *dmp_realloc(struct dmp_stream *stream, void *pointer, size_t size)
 		return dmp_malloc(stream, size);
 	if (locate_start(stream, pointer, &where))
 		return NULL;
-	if (where.block.kind == DMP_KIND_WINDOWED) {
-		dmpi_fail(EINVAL, "a windowed block cannot be reallocated");
+	if (where.block.kind == DMP_KIND_WINDOWED || where.block.kind == DMP_KIND_IMPORTED) {
+		dmpi_fail(EINVAL, "a windowed or imported block cannot be reallocated");
 		return NULL;
 	}
 	return resize_in_place(stream, &where, size) ? pointer : move(stream, &where.block, size);

@@ -3,7 +3,7 @@
 #include "internal.h"
 
 SAME(DMP_BACKING_DEVICE, DEVMEMPOOL_BACKING_DEVICE);
-SAME(DMP_CAP_GONE, DEVMEMPOOL_CAP_GONE);
+SAME(DMP_CAP_STITCH, DEVMEMPOOL_CAP_STITCH);
 SAME(DMP_STATE_HELD, DEVMEMPOOL_STATE_HELD);
 SAME(offsetof(struct dmp_figures, leaked), offsetof(struct devmempool_figures, leaked));
 SAME(offsetof(struct dmp_extent, offset), offsetof(struct devmempool_extent, offset));

@@ -13,6 +13,7 @@ void dmpi_stream_init(struct dmp_stream *stream, struct dmp_pool *pool)
 	memset(stream, 0, sizeof(*stream));
 	stream->pool = pool;
 	stream->submitted = &stream->own_submitted;
+	stream->plain_stamp = ASK_MODULE;
 	stream->lease_pause = NEVER_LEASE;
 	pthread_mutex_init(&stream->arena_lock, NULL);
 	pthread_condattr_init(&monotonic);
@@ -40,6 +41,7 @@ static void end_stream(struct dmp_stream *stream)
 	stream->page = NULL;
 	stream->submitted = &stream->own_submitted;
 	stream->own_submitted = 0;
+	stream->plain_stamp = ASK_MODULE;
 	store_relaxed(&stream->id, DESTROYED_STREAM);
 }
 
@@ -68,13 +70,15 @@ static int add_spare_stream(struct dmp_pool *pool)
 	return 0;
 }
 
-struct dmp_stream *dmp_stream_create(struct dmp_pool *pool)
+SAME(DMP_STREAM_UNORDERED, DEVMEMPOOL_STREAM_UNORDERED);
+
+struct dmp_stream *dmp_stream_create_with(struct dmp_pool *pool, unsigned int flags)
 {
-	struct devmempool_stream_create arg = { .size = sizeof(arg) };
+	struct devmempool_stream_create arg = { .size = sizeof(arg), .flags = flags };
 	struct dmp_stream *stream;
 	int err;
 
-	if (check_pool(pool))
+	if (check_pool(pool) || check_flags(flags, DMP_STREAM_UNORDERED))
 		return NULL;
 	pthread_mutex_lock(&pool->lock);
 	err = pool->spare_streams ? 0 : add_spare_stream(pool);
@@ -89,16 +93,23 @@ struct dmp_stream *dmp_stream_create(struct dmp_pool *pool)
 	stream = pool->spare_streams;
 	pool->spare_streams = stream->next_spare;
 	store_relaxed(&stream->id, arg.out_stream);
+	stream->unordered = flags & DMP_STREAM_UNORDERED;
 	/* If the page cannot be mapped, the stream uses ioctls. */
 	if (pool->page)
 		stream->page = dmpi_mmap(pool, arg.out_page_offset, sizeof(*stream->page),
 					 PROT_READ | PROT_WRITE);
 	if (stream->page) {
 		stream->submitted = &stream->page->submitted;
+		stream->plain_stamp = stream->unordered ? DEVMEMPOOL_AND_EARLIER : 0;
 		dmpi_lease_begin(stream);
 	}
 	pthread_mutex_unlock(&pool->lock);
 	return stream;
+}
+
+struct dmp_stream *dmp_stream_create(struct dmp_pool *pool)
+{
+	return dmp_stream_create_with(pool, 0);
 }
 
 int dmp_stream_destroy(struct dmp_stream *stream)
@@ -175,15 +186,19 @@ static bool raise_counter(__u64 *counter, uint64_t point)
 	return false;
 }
 
-static int check_point(struct dmp_stream *stream, uint64_t point)
+/* For a point beyond those that we know of. With no page, a driver may have submitted it. */
+int dmpi_check_late_point(struct dmp_stream *stream, uint64_t point)
 {
-	int err = check_stream(stream);
+	struct devmempool_point arg;
 
-	if (err)
-		return err;
-	if (unlikely(point > load_acquire(stream->submitted)))
-		return dmpi_fail_point(stream, point);
-	return 0;
+	if (!stream->page && !call_point(stream, DEVMEMPOOL_IOC_WAIT, 0, 0, &arg))
+		raise_counter(stream->submitted, arg.out_submitted);
+	return point > load_acquire(stream->submitted) ? dmpi_fail_point(stream, point) : 0;
+}
+
+static inline FORCED int check_point(struct dmp_stream *stream, uint64_t point)
+{
+	return check_stream(stream) ?: check_submitted(stream, point);
 }
 
 /* Completing point 0 changes nothing, but makes the module read the shared page. */
@@ -229,7 +244,7 @@ int dmp_complete(struct dmp_stream *stream, uint64_t point)
 	if (err)
 		return err;
 	__atomic_add_fetch(&stream->completing, 1, __ATOMIC_ACQUIRE);
-	if (unlikely(!stream->page))
+	if (unlikely(!stream->page || stream->unordered))
 		err = call_point(stream, DEVMEMPOOL_IOC_COMPLETE, point, 0, &arg);
 	else if (raise_counter(&stream->page->completed, point))
 		wake_listeners(stream);
@@ -277,6 +292,8 @@ int dmp_attach_fence(struct dmp_stream *stream, uint64_t point, int sync_file)
 		return dmpi_fail(EBADF, "descriptor %d is not a sync_file", sync_file);
 	if (err == -EOPNOTSUPP)
 		return dmpi_fail(EOPNOTSUPP, "fences need a kernel with CONFIG_SYNC_FILE");
+	if (err == -ERANGE && stream->unordered)
+		return dmpi_fail(ERANGE, "point %" PRIu64 " is 0, or has a fence already", point);
 	if (err == -ERANGE)
 		return dmpi_fail(ERANGE,
 				 "point %" PRIu64 " is not above those of the earlier fences",
@@ -406,6 +423,57 @@ int dmp_fix(struct dmp_stream *stream, uint64_t size, uint64_t deadline)
 	if (pool->base)
 		dmpi_fault_in(pool, pool->base + arg.out_offset, arg.out_length);
 	return 0;
+}
+
+static int fail_not_fixed(void)
+{
+	return dmpi_fail(EINVAL, "the pool is not fixed: call dmp_fix() first");
+}
+
+int dmp_get_fixed(struct dmp_stream *stream, struct dmp_view *range)
+{
+	struct devmempool_configure arg = { .size = sizeof(arg) };
+	int err = check_stream(stream) ?: check_given(range, "result");
+	struct dmp_pool *pool;
+
+	if (err)
+		return err;
+	pool = stream->pool;
+	arg.stream = stream->id;
+	err = pool->info.out_abi_version < 2 ? -ENOTTY : call(pool, DEVMEMPOOL_IOC_CONFIGURE, &arg);
+	if (err)
+		return dmpi_fail_call(err, "cannot find a fixed pool's range");
+	if (!arg.out_length)
+		return fail_not_fixed();
+	*range = (struct dmp_view){
+		.cpu = pool->base ? pool->base + arg.out_offset : NULL,
+		.pool = pool,
+		.offset = arg.out_offset,
+		.dev = arg.address,
+		.size = arg.out_length,
+	};
+	return 0;
+}
+
+int dmp_set_address(struct dmp_stream *stream, uint64_t dev)
+{
+	struct devmempool_configure arg = {
+		.size = sizeof(arg), .flags = DEVMEMPOOL_SET_ADDRESS, .address = dev,
+	};
+	struct dmp_view range;
+	int err = dmp_get_fixed(stream, &range);
+
+	if (err)
+		return err;
+	arg.stream = stream->id;
+	err = call(stream->pool, DEVMEMPOOL_IOC_CONFIGURE, &arg);
+	if (err == -EINVAL)
+		return dmpi_fail(EINVAL, "cannot put the pool at %#" PRIx64 ": %s", dev,
+				 "use a multiple of the page size and the unit, below 2^63");
+	if (err == -EBUSY)
+		return dmpi_fail(EBUSY, "cannot name the address of a pool %s",
+				 "that has live blocks, or that lies in a fixed client");
+	return err ? dmpi_fail_call(err, "cannot name the pool's address") : 0;
 }
 
 int64_t dmp_recycle(struct dmp_stream *stream, uint64_t keep)

@@ -229,7 +229,8 @@ static int publish_locked(struct dmp_stream *stream, struct dmp_block *block,
 	if (!tracked)
 		return dmpi_fail_call(-ENOMEM, "cannot keep a record of a block");
 	tracked->block = *block;
-	err = dmpi_map_block(tracked);
+	err = extras->protection ? dmpi_map_import(tracked, extras->dmabuf, extras->protection) :
+				   dmpi_map_block(tracked);
 	if (!err && extras->session)
 		err = join_session(tracked, extras->session);
 	if (err) {
@@ -458,7 +459,7 @@ int dmpi_index_find(struct dmp_pool *pool, const void *pointer, struct cpu_range
 	struct cpu_range byte = { .start = (char *)pointer, .length = 1 };
 	struct cpu_range **found = tfind(&byte, &pool->index, compare_ranges);
 
-	if (!found && !pool->index_complete && has_pointers(pool)) {
+	if (!found && !pool->index_complete && pool->info.out_capabilities & DMP_CAP_CPU) {
 		build_index(pool);
 		found = tfind(&byte, &pool->index, compare_ranges);
 		if (!found && !pool->index_complete)
