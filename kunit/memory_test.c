@@ -21,10 +21,13 @@ static struct devmempool_extent segments[] = {
 };
 
 static const struct dmp_memory memory = {
-	.runs = runs,
-	.nr_runs = ARRAY_SIZE(runs),
-	.segments = segments,
-	.nr_segments = ARRAY_SIZE(segments),
+	.base = {
+		.size = SZ_256K + SZ_64K,
+		.runs = runs,
+		.nr_runs = ARRAY_SIZE(runs),
+		.segments = segments,
+		.nr_segments = ARRAY_SIZE(segments),
+	},
 };
 
 static void check_byte(struct kunit *test, const struct dmp_phys_run *run, u64 skip)

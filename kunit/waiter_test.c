@@ -23,7 +23,7 @@ static struct dmp_waiter *add_waiter(struct kunit *test, u64 len, u64 captured)
 {
 	struct dmp_waiter *waiter = kunit_kzalloc(test, sizeof(*waiter), GFP_KERNEL);
 	struct rig *rig = test->priv;
-	u64 start = rig->region->memory.segments->address;
+	u64 start = rig->region->memory.base.segments->address;
 
 	CHECK(waiter);
 	dmp_waiter_update(&rig->region->waiters, waiter, &(struct dmp_waiter){

@@ -3,12 +3,15 @@
 #ifndef _DEVMEMPOOL_COMPAT_H
 #define _DEVMEMPOOL_COMPAT_H
 
+#include <linux/cgroup.h>
 #include <linux/dma-buf.h>
 #include <linux/fs.h>
 #include <linux/gfp.h>
 #include <linux/mm.h>
 #include <linux/module.h>
 #include <linux/rculist.h>
+#include <linux/shrinker.h>
+#include <linux/slab.h>
 #include <linux/string.h>
 #include <linux/swiotlb.h>
 
@@ -147,5 +150,125 @@ static inline int dmp_set_memory_type(u64 phys, u64 len, bool write_combined)
 	return 0;
 #endif
 }
+
+/* Earlier kernels never ask a character device for a huge page. */
+#ifdef CONFIG_ARCH_SUPPORTS_PMD_PFNMAP
+#ifdef DMP_HAVE_PMD_BY_PLAIN_PFN
+#define dmp_pmd_pfn(pfn)	(pfn)
+#else
+#include <linux/pfn_t.h>
+#define dmp_pmd_pfn(pfn)	__pfn_to_pfn_t(pfn, PFN_DEV)
+#endif
+#endif
+
+typedef unsigned long dmp_shrinker_fn(struct shrinker *hook, struct shrink_control *control);
+
+#ifdef DMP_HAVE_SHRINKER_ALLOC
+static inline struct shrinker *dmp_register_shrinker(const char *name, dmp_shrinker_fn *count,
+						     dmp_shrinker_fn *scan, void *data)
+{
+	struct shrinker *hook = shrinker_alloc(0, KBUILD_MODNAME "-%s", name);
+
+	if (!hook)
+		return NULL;
+	hook->count_objects = count;
+	hook->scan_objects = scan;
+	hook->private_data = data;
+	shrinker_register(hook);
+	return hook;
+}
+
+#define dmp_shrinker_data(hook)	((hook)->private_data)
+#define dmp_unregister_shrinker	shrinker_free
+#else
+struct dmp_hook {
+	struct shrinker hook;
+	void *data;
+};
+
+static inline struct shrinker *dmp_register_shrinker(const char *name, dmp_shrinker_fn *count,
+						     dmp_shrinker_fn *scan, void *data)
+{
+	struct dmp_hook *ours = kzalloc(sizeof(*ours), GFP_KERNEL);
+
+	if (!ours)
+		return NULL;
+	ours->hook.count_objects = count;
+	ours->hook.scan_objects = scan;
+	ours->hook.seeks = DEFAULT_SEEKS;
+	ours->data = data;
+	if (!register_shrinker(&ours->hook, KBUILD_MODNAME "-%s", name))
+		return &ours->hook;
+	kfree(ours);
+	return NULL;
+}
+
+#define dmp_shrinker_data(shrinker)	(container_of(shrinker, struct dmp_hook, hook)->data)
+
+static inline void dmp_unregister_shrinker(struct shrinker *hook)
+{
+	unregister_shrinker(hook);
+	kfree(hook);
+}
+#endif
+
+/* The kernel has no stubs for most of these. Where there are no cgroups, each one is NULL. */
+#ifdef CONFIG_CGROUPS
+#define dmp_cgroup_from_fd	cgroup_get_from_fd
+#define dmp_cgroup_parent	cgroup_parent
+/* Needs rcu_read_lock(). */
+#define dmp_cgroup_of_current()	task_dfl_cgroup(current)
+
+static inline struct cgroup *dmp_cgroup_get(struct cgroup *cgroup)
+{
+	if (cgroup)
+		cgroup_get(cgroup);
+	return cgroup;
+}
+
+static inline struct cgroup *dmp_cgroup_get_current(void)
+{
+	struct cgroup *cgroup;
+
+	rcu_read_lock();
+	/* It fails only if the task has just been moved out of one that was then removed. */
+	do
+		cgroup = task_dfl_cgroup(current);
+	while (!cgroup_tryget(cgroup));
+	rcu_read_unlock();
+	return cgroup;
+}
+
+static inline void dmp_cgroup_put(struct cgroup *cgroup)
+{
+	if (cgroup)
+		cgroup_put(cgroup);
+}
+
+static inline unsigned long dmp_cgroup_ino(struct cgroup *cgroup)
+{
+	return cgroup ? cgroup_ino(cgroup) : 0;
+}
+
+static inline bool dmp_cgroup_is_within(struct cgroup *cgroup, struct cgroup *outer)
+{
+	return cgroup && cgroup_is_descendant(cgroup, outer);
+}
+
+static inline bool dmp_cgroup_is_dead(struct cgroup *cgroup)
+{
+	return !(READ_ONCE(cgroup->self.flags) & CSS_ONLINE);
+}
+#else
+static inline struct cgroup *dmp_cgroup_from_fd(int fd) { return ERR_PTR(-EOPNOTSUPP); }
+static inline struct cgroup *dmp_cgroup_parent(struct cgroup *cgroup) { return NULL; }
+static inline struct cgroup *dmp_cgroup_of_current(void) { return NULL; }
+static inline struct cgroup *dmp_cgroup_get(struct cgroup *cgroup) { return NULL; }
+static inline struct cgroup *dmp_cgroup_get_current(void) { return NULL; }
+static inline void dmp_cgroup_put(struct cgroup *cgroup) {}
+static inline unsigned long dmp_cgroup_ino(struct cgroup *cgroup) { return 0; }
+static inline bool dmp_cgroup_is_within(struct cgroup *a, struct cgroup *outer) { return false; }
+static inline bool dmp_cgroup_is_dead(struct cgroup *cgroup) { return false; }
+#endif
 
 #endif /* _DEVMEMPOOL_COMPAT_H */

@@ -4,11 +4,11 @@
  *
  * The locks, outermost first:
  *
- *	chardevs_lock > a client's end_lock > its scrub_lock
+ *	chardevs_lock > a client's end_lock > a region's shrinking > a client's scrub_lock
  *	mmap_lock > stream > stream 0 > client (that of L1) > region
  *
- * A client's handles and sessions, and a region's device, waiters and recorders,
- * have locks that are inside a stream's. Apart from stream 0, no two locks of
+ * A client's handles, sessions and labels, and a region's device, chunks, waiters and
+ * recorders, have locks that are inside a stream's. Apart from stream 0, no two locks of
  * one rank are held together, and user memory is touched under none.
  */
 #include <linux/module.h>

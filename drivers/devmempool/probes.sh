@@ -7,11 +7,12 @@
 set -eu
 
 # Each line that is wrong for this kernel gives an error that names its macro.
-errors=$("$@" -DMODULE -DKBUILD_MODNAME='"probe"' -DKBUILD_BASENAME='"probe"' -Wno-error \
+errors=$("$@" -DMODULE -DKBUILD_MODNAME='"probe"' -DKBUILD_BASENAME='"probe"' -w \
 	-fsyntax-only -x c - 2>&1 <<'END' || true
 #include <linux/dma-buf.h>
 #include <linux/mm.h>
 #include <linux/platform_device.h>
+#include <linux/shrinker.h>
 #include <linux/swiotlb.h>
 #line 1 "VM_FLAGS_MOD"
 void *probe_1 = vm_flags_mod;
@@ -23,6 +24,10 @@ static_assert(__same_type(((struct platform_driver *)0)->remove(0), void));
 void *probe_swiotlb = is_swiotlb_buffer;
 #line 1 "DMA_COHERENT_FLAG"
 void *probe_coherent = dev_assign_dma_coherent;
+#line 1 "SHRINKER_ALLOC"
+void *probe_shrinker = shrinker_alloc;
+#line 1 "PMD_BY_PLAIN_PFN"
+static_assert(__same_type(vmf_insert_pfn_pmd, vm_fault_t (struct vm_fault *, unsigned long, bool)));
 #line 1 "REACHED_THE_END"
 int probe_end = no_kernel_has_this;
 END
@@ -33,7 +38,7 @@ case $errors in
 *) printf 'The kernel headers do not compile:\n%s\n' "$errors" >&2; exit 1 ;;
 esac
 for name in VM_FLAGS_MOD DMA_BUF_UNLOCKED VOID_PLATFORM_REMOVE IS_SWIOTLB_BUFFER \
-	DMA_COHERENT_FLAG; do
+	DMA_COHERENT_FLAG SHRINKER_ALLOC PMD_BY_PLAIN_PFN; do
 	case $errors in
 	*"$name:"*) ;;
 	*) echo "#define DMP_HAVE_$name" ;;

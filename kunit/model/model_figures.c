@@ -135,7 +135,7 @@ void model_check_pools(struct model *model)
 
 static void check_client_report(struct model *model, struct model_client *client)
 {
-	const struct dmp_account *account = client->real->l1.account;
+	const struct dmp_account *account = client->real->l1.payer.uid;
 	struct devmempool_figures figures;
 	struct kunit *test = model->test;
 	struct model_client *other;
@@ -146,7 +146,7 @@ static void check_client_report(struct model *model, struct model_client *client
 	CHECK_EQ(figures.frees, client->frees);
 	CHECK(figures.peak_held >= figures.held);
 	model_for_each_client(other, model)
-		if (other->real->l1.account == account)
+		if (other->real->l1.payer.uid == account)
 			charged += other->real->l1.charged.now;
 	CHECK_EQ(account->charged, charged);
 }

@@ -202,7 +202,7 @@ static void mark(struct model *model, const struct model_block *block,
 void model_hand_out(struct model *model, struct model_block *block, struct model_range range,
 		    bool reuse, bool zeroed)
 {
-	const struct devmempool_extent *segment = model->rig->region->memory.segments;
+	const struct devmempool_extent *segment = model->rig->region->memory.base.segments;
 	struct kunit *test = model->test;
 
 	CHECK(range.len);

@@ -100,7 +100,7 @@ static const struct model_range *fixed_range_of(const struct model_stream *strea
 static struct holes find_holes(struct model *model, const struct model_stream *stream, bool reuse,
 			       bool later)
 {
-	const struct devmempool_extent *segment = model->rig->region->memory.segments;
+	const struct devmempool_extent *segment = model->rig->region->memory.base.segments;
 	const struct model_range whole = { segment->address, segment->length };
 	const struct model_range *bounds = fixed_range_of(stream) ?: &whole;
 	unsigned int count = list_obstacles(model, stream, reuse, later), i;

@@ -140,7 +140,7 @@ static void limit_uid(struct model *model)
 	kuid_t uid = KUIDT_INIT(random_below(&model->random, UIDS));
 	struct kunit *test = model->test;
 
-	CHECK_EQ(dmp_region_limit(model->rig->region, uid, limit, guarantee), 0);
+	CHECK_EQ(dmp_region_limit(model->rig->region, uid, NULL, limit, guarantee), 0);
 }
 
 void model_configure(struct model *model, struct model_stream *stream)

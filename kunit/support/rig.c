@@ -39,7 +39,7 @@ static void take_down(void *data)
 	rig_settle();
 	KUNIT_EXPECT_EQ(rig->test, region->nr_clients, 0);
 	KUNIT_EXPECT_EQ(rig->test, dmp_pool_idle(&region->pool), region->memory.size);
-	KUNIT_EXPECT_EQ(rig->test, region->pool.idle.count.spans, region->memory.nr_segments);
+	KUNIT_EXPECT_EQ(rig->test, region->pool.idle.count.spans, region->memory.base.nr_segments);
 	dmp_region_remove(region, true);
 	dmp_region_put(region);
 	dmp_grace_ms = rig->grace_ms;

@@ -30,8 +30,8 @@ extern "C" {
  *
  * - EAGAIN: not now; frees that are pending would be enough
  * - ENOBUFS: fragmented; there are enough bytes, but no span
- * - EDQUOT: over the limit of a stream, a client or a uid
- * - ENOSPC: full
+ * - EDQUOT: over the limit of a stream, a client, a uid or a cgroup
+ * - ENOSPC: full; or the region may grow, and the host has no more to give
  * - ENOMEM: the kernel or the process has no memory for metadata or a mapping
  * - EMFILE: a limit on the number of objects has been reached
  * - EINVAL: an argument has a value that is never right here
@@ -110,7 +110,7 @@ struct dmp_stream;
  * @DMP_REASON_NONE: the failure was not for lack of the region's memory
  * @DMP_REASON_NOT_NOW: EAGAIN; frees that are pending would be enough
  * @DMP_REASON_FRAGMENTED: ENOBUFS; there are enough bytes, but no span
- * @DMP_REASON_OVER_LIMIT: EDQUOT; a limit of the stream, the client or the uid is in the way
+ * @DMP_REASON_OVER_LIMIT: EDQUOT; the limit of the stream, client, uid or cgroup is in the way
  * @DMP_REASON_FULL: ENOSPC
  */
 enum dmp_reason {
@@ -245,6 +245,7 @@ enum dmp_backing {
  * @DMP_CAP_IOMMU: the bound device's addresses go through an IOMMU
  * @DMP_CAP_GONE: the device has gone away, and new work gets ENODEV
  * @DMP_CAP_STITCH: the IOMMU can show the pieces of a block side by side; see DMP_SCATTER
+ * @DMP_CAP_GROWS: it takes memory from the host as needed, so its segments come and go
  */
 enum dmp_capability {
 	DMP_CAP_CPU = 1 << 0,
@@ -255,11 +256,12 @@ enum dmp_capability {
 	DMP_CAP_IOMMU = 1 << 5,
 	DMP_CAP_GONE = 1 << 6,
 	DMP_CAP_STITCH = 1 << 7,
+	DMP_CAP_GROWS = 1 << 8,
 };
 
 /**
  * struct dmp_info - a region, and the module's limits
- * @size: bytes in the region
+ * @size: bytes in the region; if it grows, the most that it can have
  * @largest_segment: the largest contiguous block that can ever be had
  * @capabilities: enum dmp_capability bits
  * @client: this client's id, as devmempoolctl shows it and dmp_release() takes it
@@ -283,6 +285,8 @@ enum dmp_capability {
  * @name: the region's name
  * @heap: its name under /dev/dma_heap, or empty
  * @device: the bound device as BUS/NAME, or empty
+ * @least_size: the bytes that the region started with, and never gives back
+ * @present_size: the bytes that it has now
  * @reserved: written as 0
  */
 struct dmp_info {
@@ -310,7 +314,9 @@ struct dmp_info {
 	char name[32];
 	char heap[32];
 	char device[64];
-	uint64_t reserved[19];
+	uint64_t least_size;
+	uint64_t present_size;
+	uint64_t reserved[17];
 };
 
 /**
@@ -1264,6 +1270,7 @@ int dmp_free_pointer(struct dmp_stream *stream, void *pointer);
  * @DMP_STATE_PINNED: revoked, but pinned
  * @DMP_STATE_ASIDE: of an ended client, until its fences signal or the grace period ends
  * @DMP_STATE_HELD: of an ended client, until dmp_release()
+ * @DMP_STATE_ABSENT: the host has it; the region can grow by this much
  */
 enum dmp_state {
 	DMP_STATE_IDLE = 0,
@@ -1276,6 +1283,7 @@ enum dmp_state {
 	DMP_STATE_PINNED = 7,
 	DMP_STATE_ASIDE = 8,
 	DMP_STATE_HELD = 9,
+	DMP_STATE_ABSENT = 10,
 };
 
 /**

@@ -30,7 +30,7 @@
  *
  * - EAGAIN: not now; frees that are pending would be enough
  * - ENOBUFS: fragmented; there are enough bytes, but no span
- * - EDQUOT: over the limit of a stream, a client or a uid
+ * - EDQUOT: over the limit of a stream, a client, a uid or a cgroup
  * - ENOSPC: full, or what is idle is guaranteed to others
  * - ENOMEM: the kernel has no memory for metadata, or for a new region
  * - EMFILE: a limit on the number of objects, or on the entries of a batch, has been reached
@@ -156,6 +156,7 @@ enum devmempool_backing {
  * @DEVMEMPOOL_CAP_GONE: the device has gone away. Opening a client, ALLOC, a RESIZE that grows,
  *	EXPORT, IMPORT, STREAM_CREATE, FIX and LIMIT get ENODEV
  * @DEVMEMPOOL_CAP_STITCH: the IOMMU can show the pieces of a scattered block side by side
+ * @DEVMEMPOOL_CAP_GROWS: it takes memory from the host as needed, so its segments come and go
  */
 enum devmempool_capability {
 	DEVMEMPOOL_CAP_CPU = 1 << 0,
@@ -166,6 +167,7 @@ enum devmempool_capability {
 	DEVMEMPOOL_CAP_IOMMU = 1 << 5,
 	DEVMEMPOOL_CAP_GONE = 1 << 6,
 	DEVMEMPOOL_CAP_STITCH = 1 << 7,
+	DEVMEMPOOL_CAP_GROWS = 1 << 8,
 };
 
 /**
@@ -175,10 +177,10 @@ enum devmempool_capability {
  * @out_abi_version: the module's DEVMEMPOOL_ABI_VERSION
  * @out_backing: enum devmempool_backing
  * @out_capabilities: enum devmempool_capability bits
- * @out_region_size: bytes in the region
+ * @out_region_size: bytes in the region; if it grows, the most that it can have
  * @out_largest_segment: the largest contiguous block that can ever be had
  * @out_client: the caller's client id, or 0 for an observer
- * @out_segments: number of segments
+ * @out_segments: number of segments, at present
  * @out_page_size: the region's unit
  * @out_min_unit: the least unit that a pool may be given
  * @out_dma_bits: every device address fits in this many bits
@@ -196,6 +198,8 @@ enum devmempool_capability {
  * @out_name: the region's name
  * @out_heap: its name under /dev/dma_heap, or empty
  * @out_device: the bound device as BUS/NAME, or empty
+ * @out_least_size: the bytes that the region started with, and never gives back
+ * @out_present_size: the bytes that it has now
  */
 struct devmempool_info {
 	__u32 size;
@@ -224,6 +228,8 @@ struct devmempool_info {
 	char out_name[DEVMEMPOOL_NAME_SIZE];
 	char out_heap[DEVMEMPOOL_NAME_SIZE];
 	char out_device[DEVMEMPOOL_DEVICE_SIZE];
+	__aligned_u64 out_least_size;
+	__aligned_u64 out_present_size;
 };
 
 /**
@@ -1053,7 +1059,11 @@ struct devmempool_hold {
  * @out_bytes: how many bytes they gave back
  *
  * RELEASE says that the device has been reset: ended clients, held or not, stop
- * waiting for their points. RECLAIM takes back idle memory, as a shortage would.
+ * waiting for their points. RECLAIM takes back idle memory, as a shortage would;
+ * a region that has grown then gives the host what no client holds.
+ *
+ * Here and in reports, a caller in a cgroup that has a limit or a guarantee, without
+ * CAP_SYS_ADMIN, knows only those clients of its uid that were opened within that cgroup.
  */
 struct devmempool_clients {
 	__u32 size;
@@ -1064,14 +1074,25 @@ struct devmempool_clients {
 };
 
 /**
- * struct devmempool_limit - DEVMEMPOOL_IOC_LIMIT: bound a uid; needs CAP_SYS_ADMIN
+ * enum devmempool_limit_flags - flags of LIMIT
+ * @DEVMEMPOOL_LIMIT_CGROUP: bound the clients that were opened in a cgroup or below it, until
+ *	that is removed. A client is subject to its uid and to every such cgroup above it
+ */
+enum devmempool_limit_flags {
+	DEVMEMPOOL_LIMIT_CGROUP = 1 << 0,
+};
+
+/**
+ * struct devmempool_limit - DEVMEMPOOL_IOC_LIMIT: bound a uid or a cgroup; needs CAP_SYS_ADMIN
  * @size: sizeof(struct devmempool_limit)
- * @flags: must be 0
- * @uid: the effective uid that opened the clients
+ * @flags: enum devmempool_limit_flags
+ * @uid: the effective uid that opened the clients; 0 for a cgroup
  * @reserved: must be 0
  * @limit: the most that its clients may hold together, or DEVMEMPOOL_NO_LIMIT
- * @guarantee: bytes, not always contiguous, that other uids must leave for it; at most @limit.
+ * @guarantee: bytes, not always contiguous, that others must leave for it; at most @limit.
  *	ENOSPC if all guarantees would add up to more than the region
+ * @cgroup_fd: a directory of the cgroup2 file system (EBADF otherwise); 0 for a uid
+ * @reserved2: must be 0
  *
  * No block is taken from a uid that already holds more. It is served again, even
  * from its own caches, only once it is back under the limit.
@@ -1083,6 +1104,8 @@ struct devmempool_limit {
 	__u32 reserved;
 	__aligned_u64 limit;
 	__aligned_u64 guarantee;
+	__s32 cgroup_fd;
+	__u32 reserved2;
 };
 
 /**
@@ -1097,6 +1120,7 @@ struct devmempool_limit {
  * @DEVMEMPOOL_STATE_PINNED: revoked, but pinned
  * @DEVMEMPOOL_STATE_ASIDE: of an ended client, until its fences signal or the grace period ends
  * @DEVMEMPOOL_STATE_HELD: of an ended client, until RELEASE
+ * @DEVMEMPOOL_STATE_ABSENT: the host has it; the region can grow by this much
  */
 enum devmempool_state {
 	DEVMEMPOOL_STATE_IDLE = 0,
@@ -1109,6 +1133,7 @@ enum devmempool_state {
 	DEVMEMPOOL_STATE_PINNED = 7,
 	DEVMEMPOOL_STATE_ASIDE = 8,
 	DEVMEMPOOL_STATE_HELD = 9,
+	DEVMEMPOOL_STATE_ABSENT = 10,
 };
 
 /* Room in an array indexed by enum devmempool_state. */
@@ -1211,6 +1236,8 @@ struct devmempool_stats {
  *	descriptor. Its scope is the region
  * @DEVMEMPOOL_LIST_LABELS: struct devmempool_label_entry; a client's, largest first, and at most
  *	DEVMEMPOOL_LISTED_LABELS
+ * @DEVMEMPOOL_LIST_CGROUPS: struct devmempool_cgroup_entry; the region's, that the caller is in
+ *	(with CAP_SYS_ADMIN, all)
  */
 enum devmempool_table {
 	DEVMEMPOOL_LIST_SEGMENTS = 0,
@@ -1224,6 +1251,7 @@ enum devmempool_table {
 	DEVMEMPOOL_LIST_FAILURES = 8,
 	DEVMEMPOOL_LIST_EVENTS = 9,
 	DEVMEMPOOL_LIST_LABELS = 10,
+	DEVMEMPOOL_LIST_CGROUPS = 11,
 };
 
 /**
@@ -1280,6 +1308,7 @@ struct devmempool_layer_entry {
  * @pid: its process in the caller's namespace; 0 if it has none there
  * @uid: its effective uid
  * @comm: its process name: any bytes but NUL
+ * @cgroup: the inode number of the cgroup2 directory that it was in, or 0
  * @reserved: written as 0
  */
 struct devmempool_owner {
@@ -1287,7 +1316,8 @@ struct devmempool_owner {
 	__u32 pid;
 	__u32 uid;
 	char comm[DEVMEMPOOL_COMM_SIZE];
-	__aligned_u64 reserved[2];
+	__aligned_u64 cgroup;
+	__aligned_u64 reserved[1];
 };
 
 /**
@@ -1414,12 +1444,30 @@ struct devmempool_account_entry {
 };
 
 /**
+ * struct devmempool_cgroup_entry - a cgroup that has a limit or a guarantee
+ * @cgroup: the inode number of its directory
+ * @clients: the clients that were opened in it or below it
+ * @charged: the bytes that they hold
+ * @limit: as set by LIMIT
+ * @guarantee: as set by LIMIT; 0 once the cgroup has been removed
+ */
+struct devmempool_cgroup_entry {
+	__aligned_u64 cgroup;
+	__aligned_u64 clients;
+	__aligned_u64 charged;
+	__aligned_u64 limit;
+	__aligned_u64 guarantee;
+};
+
+/**
  * enum devmempool_bound - which limit a request met
  * @DEVMEMPOOL_BOUND_NONE: none
  * @DEVMEMPOOL_BOUND_STREAM: the stream's limit, or the size of its fixed pool
  * @DEVMEMPOOL_BOUND_CLIENT: the client's limit, or the size of its fixed pool
  * @DEVMEMPOOL_BOUND_UID: the uid's limit
- * @DEVMEMPOOL_BOUND_GUARANTEES: what is idle is guaranteed to other uids
+ * @DEVMEMPOOL_BOUND_GUARANTEES: what is idle is guaranteed to other uids or cgroups
+ * @DEVMEMPOOL_BOUND_CGROUP: the limit of a cgroup
+ * @DEVMEMPOOL_BOUND_HOST: the region may grow, but the host has no such memory to give
  */
 enum devmempool_bound {
 	DEVMEMPOOL_BOUND_NONE = 0,
@@ -1427,6 +1475,8 @@ enum devmempool_bound {
 	DEVMEMPOOL_BOUND_CLIENT = 2,
 	DEVMEMPOOL_BOUND_UID = 3,
 	DEVMEMPOOL_BOUND_GUARANTEES = 4,
+	DEVMEMPOOL_BOUND_CGROUP = 5,
+	DEVMEMPOOL_BOUND_HOST = 6,
 };
 
 /**
@@ -1505,6 +1555,7 @@ struct devmempool_splitter {
  * @labels: those of each of @holders, where the caller may know them
  * @boundary: the request's boundary, or 0
  * @highest: its highest address, or 0
+ * @bound_cgroup: with DEVMEMPOOL_BOUND_CGROUP, the inode number of that cgroup
  */
 struct devmempool_failure_entry {
 	__aligned_u64 serial;
@@ -1533,6 +1584,7 @@ struct devmempool_failure_entry {
 	struct devmempool_label_entry labels[DEVMEMPOOL_FAILURE_CULPRITS][DEVMEMPOOL_FAILURE_LABELS];
 	__aligned_u64 boundary;
 	__aligned_u64 highest;
+	__aligned_u64 bound_cgroup;
 };
 
 /**
@@ -1612,6 +1664,7 @@ enum devmempool_region_flags {
  *	and '@'; or empty
  * @device: the device to bind to, as pci/NAME or platform/NAME; or empty
  * @out_error: after a failure, the cause and the remedy, as in the kernel's log
+ * @max_length: system and cma: the region may grow to this size, and shrink to @length again; or 0
  */
 struct devmempool_region_create {
 	__u32 size;
@@ -1627,6 +1680,7 @@ struct devmempool_region_create {
 	char heap[DEVMEMPOOL_NAME_SIZE];
 	char device[DEVMEMPOOL_DEVICE_SIZE];
 	char out_error[DEVMEMPOOL_ERROR_SIZE];
+	__aligned_u64 max_length;
 };
 
 /**

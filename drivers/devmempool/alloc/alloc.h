@@ -56,6 +56,8 @@ struct dmp_reclaim {
  * @for_lease: the memory is to be lent
  * @stitch: the extents of a block are to be shown to the device as one
  * @drained: bit n is set if it has drained the scope n in this attempt
+ * @kin_shortages: if it has drained its kin, the count that says so
+ * @growth: why the region did not grow for it, as from dmp_region_grow(); or 0
  * @reclaim: the rest, or NULL
  * @captured: the captures of earlier waiters; set only if there are any
  * @firm: those of them that it may not use even if nothing else fits
@@ -89,6 +91,8 @@ struct dmp_alloc_ctx {
 		bool for_lease;
 		bool stitch;
 		u8 drained;
+		atomic_t *kin_shortages;
+		int growth;
 		struct dmp_reclaim *reclaim;
 	);
 	struct dmp_avoid captured;
@@ -171,13 +175,33 @@ void dmp_reclaim_end(struct dmp_alloc_ctx *ctx);
 int dmp_reclaim_drain(struct dmp_alloc_ctx *ctx, enum devmempool_bound scope);
 void dmp_reclaim_undrain(struct dmp_alloc_ctx *ctx);
 void dmp_reclaim_siblings(struct dmp_client *client, const struct dmp_stream *self);
-int dmp_reclaim_range(struct dmp_client *self, u64 start, u64 end, bool drain);
+int dmp_reclaim_range(struct dmp_region *region, const struct dmp_client *self, u64 start, u64 end,
+		      bool drain);
 int dmp_reclaim_plan(struct dmp_alloc_ctx *ctx);
 int dmp_reclaim_pins(struct dmp_alloc_ctx *ctx);
+int dmp_reclaim_grow(struct dmp_alloc_ctx *ctx);
 int dmp_reclaim_for_limit(struct dmp_alloc_ctx *ctx, enum devmempool_bound bound, u64 bytes);
 void dmp_reclaim_confine(struct dmp_alloc_ctx *ctx, enum devmempool_bound bound);
 int dmp_reclaim_check_limits(struct dmp_alloc_ctx *ctx);
 int dmp_reclaim_explain(struct dmp_alloc_ctx *ctx, bool never_fits);
+
+/**
+ * enum dmp_shrink - which grown chunks to give back
+ * @DMP_SHRINK_OLD: those that are clean, and were at the last such call
+ * @DMP_SHRINK_CLEAN: those that are clean
+ * @DMP_SHRINK_IDLE: those too that clients have cached
+ */
+enum dmp_shrink {
+	DMP_SHRINK_OLD,
+	DMP_SHRINK_CLEAN,
+	DMP_SHRINK_IDLE,
+};
+
+/* shrink.c */
+u64 dmp_region_shrink(struct dmp_region *region, enum dmp_shrink how, u64 enough);
+int dmp_shrinker_start(struct dmp_region *region);
+void dmp_shrinker_kick(struct dmp_region *region);
+void dmp_shrinker_stop(struct dmp_region *region);
 
 /* capture.c */
 void dmp_capture_avoid(struct dmp_alloc_ctx *ctx);

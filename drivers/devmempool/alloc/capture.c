@@ -137,25 +137,25 @@ static u64 choose_end(struct dmp_region *region, const struct dmp_span *hole,
 static struct dmp_range next_place(const struct dmp_memory *memory, const struct dmp_fit *fit,
 				   u64 start, u64 least)
 {
-	size_t i;
+	struct devmempool_extent segment;
+	struct dmp_range first = {}, next = {};
 
-	for (i = 0; i < 2 * memory->nr_segments; i++) {
-		const struct devmempool_extent *segment;
-		u64 end, at;
+	dmp_for_each_segment(&segment, memory) {
+		u64 end = segment.address + segment.length, at;
 
-		segment = &memory->segments[i % memory->nr_segments];
-		end = segment->address + segment->length;
-		if (i == memory->nr_segments) {
-			start = 0;
-			least = 0;
-		}
-		if (!dmp_fits(max(segment->address, least), end, fit) || end <= start)
+		if (!dmp_fits(segment.address, end, fit))
 			continue;
-		at = min(dmp_place_lowest(max(segment->address, start), fit),
+		at = dmp_place_lowest(segment.address, fit);
+		if (!first.end || at < first.start)
+			first = (struct dmp_range){ at, at + fit->len };
+		if (end <= start || !dmp_fits(max(segment.address, least), end, fit))
+			continue;
+		at = min(dmp_place_lowest(max(segment.address, start), fit),
 			 dmp_place_highest(end, fit));
-		return (struct dmp_range){ at, at + fit->len };
+		if (!next.end || at < next.start)
+			next = (struct dmp_range){ at, at + fit->len };
 	}
-	return (struct dmp_range){};
+	return next.end ? next : first;
 }
 
 /*

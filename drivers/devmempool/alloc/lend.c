@@ -20,7 +20,8 @@ static bool may_lend(const struct dmp_stream *stream, const struct devmempool_le
 {
 	const struct dmp_lease *lease = &stream->lease;
 	const struct dmp_client *client = stream->client;
-	const struct dmp_region *region = stream->region;
+	const struct dmp_account *family = READ_ONCE(client->l1.payer.family);
+	struct dmp_region *region = stream->region;
 
 	if (!(args->flags & DEVMEMPOOL_LEASE_NEW) &&
 	    (!lease->active || lease->ending || lease->serials > MOST_SERIALS))
@@ -33,8 +34,10 @@ static bool may_lend(const struct dmp_stream *stream, const struct devmempool_le
 	if (!dmp_l2_keeps_all(stream) || dmp_stream_over_limit(stream) ||
 	    atomic_read(&client->shortages))
 		return false;
-	return dmp_client_is_fixed(client) ||
-	       !(atomic_read(&client->l1.account->shortages) || atomic_read(&region->shortages));
+	if (dmp_client_is_fixed(client))
+		return true;
+	return !atomic_read(&client->l1.payer.uid->shortages) && !atomic_read(&region->shortages) &&
+	       !(family && atomic_read(dmp_family_shortages(&region->accounts, family)));
 }
 
 /* Moves a range to the cache, if all of it is idle in L1 or clean. */

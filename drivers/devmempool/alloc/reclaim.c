@@ -3,6 +3,7 @@
 #include <linux/slab.h>
 
 #include "alloc/alloc.h"
+#include "compat.h"
 
 /* The most streams to visit before growing. Any others are visited only when memory is short. */
 #define SIBLINGS	16
@@ -20,7 +21,7 @@ int dmp_reclaim_start(struct dmp_alloc_ctx *ctx)
 	dmp_holes_init(&reclaim->holes, ctx->client->region);
 	dmp_spanset_init(&reclaim->plan, NULL);
 	reclaim->waiter.client = ctx->client->who.client;
-	reclaim->waiter.account = ctx->client->l1.account;
+	reclaim->waiter.payer = &ctx->client->l1.payer;
 	ctx->reclaim = reclaim;
 	return 0;
 }
@@ -32,12 +33,24 @@ void dmp_reclaim_end(struct dmp_alloc_ctx *ctx)
 	kfree(ctx->reclaim);
 }
 
+static atomic_t *kin_shortages(struct dmp_client *client)
+{
+	const struct dmp_account *family = READ_ONCE(client->l1.payer.family);
+	struct dmp_account *uid = client->l1.payer.uid;
+
+	if (!family)
+		return &uid->shortages;
+	if (dmp_peek(uid->limit) != U64_MAX)
+		return &client->region->shortages;
+	return dmp_family_shortages(&client->region->accounts, family);
+}
+
 static atomic_t *shortages(const struct dmp_alloc_ctx *ctx, enum devmempool_bound scope)
 {
 	if (dmp_bound_is_shared(scope))
 		return &ctx->client->region->shortages;
 	if (scope == DEVMEMPOOL_BOUND_UID)
-		return &ctx->client->l1.account->shortages;
+		return ctx->kin_shortages;
 	return &ctx->client->shortages;
 }
 
@@ -46,6 +59,8 @@ int dmp_reclaim_drain(struct dmp_alloc_ctx *ctx, enum devmempool_bound scope)
 {
 	if (!(ctx->drained & BIT(scope))) {
 		ctx->drained |= BIT(scope);
+		if (scope == DEVMEMPOOL_BOUND_UID)
+			ctx->kin_shortages = kin_shortages(ctx->client);
 		atomic_inc(shortages(ctx, scope));
 		/* Pairs with dmp_stream_locked(): we visit a stream that is lending, or it sees this. */
 		smp_mb__after_atomic();
@@ -90,7 +105,8 @@ static int make_clean(const struct dmp_client *self, struct dmp_client *owner, u
 
 /**
  * dmp_reclaim_range() - make clean the pages of a range that others have idle
- * @self: the client that wants them, and keeps those that it has
+ * @region: the region
+ * @self: the client that wants them, and keeps those that it has; or NULL
  * @start: the range's first address
  * @end: its end
  * @drain: drain each owner first
@@ -99,7 +115,8 @@ static int make_clean(const struct dmp_client *self, struct dmp_client *owner, u
  *
  * Return: 0, -ENOMEM, or -EINTR after a fatal signal.
  */
-int dmp_reclaim_range(struct dmp_client *self, u64 start, u64 end, bool drain)
+int dmp_reclaim_range(struct dmp_region *region, const struct dmp_client *self, u64 start, u64 end,
+		      bool drain)
 {
 	struct dmp_range run = { .end = round_down(start, PAGE_SIZE) };
 	struct dmp_client *owner;
@@ -109,7 +126,7 @@ int dmp_reclaim_range(struct dmp_client *self, u64 start, u64 end, bool drain)
 	end = round_up(end, PAGE_SIZE);
 	while (!err && run.end < end) {
 		run = (struct dmp_range){ run.end, end };
-		owner = dmp_client_owning(self->region, &run);
+		owner = dmp_client_owning(region, &run);
 		if (!owner)
 			break;
 		if (drain && (owner == self || !dmp_client_is_fixed(owner)))
@@ -148,15 +165,36 @@ static int shed(struct dmp_alloc_ctx *ctx, struct dmp_client *client, enum devme
 	u64 idle, bytes = 0;
 
 	dmp_region_lock(client->region);
-	idle = l1->synced_reclaimable;
-	if (idle && bound == DEVMEMPOOL_BOUND_GUARANTEES &&
-	    l1->account->charged <= l1->account->guarantee)
+	idle = l1->payer.reclaimable;
+	if (idle && bound == DEVMEMPOOL_BOUND_GUARANTEES && dmp_payer_is_covered(&l1->payer))
 		idle = 0;
-	if (bound == DEVMEMPOOL_BOUND_UID && l1->account != ctx->client->l1.account)
+	if (idle && bound == DEVMEMPOOL_BOUND_UID &&
+	    !dmp_payer_is_in(&l1->payer, dmp_payer_tightest(&ctx->client->l1.payer)))
 		idle = 0;
 	dmp_region_unlock(client->region);
 	*freed += idle;
 	return idle ? dmp_client_recycle(client, client != ctx->client, 0, &bytes) : 0;
+}
+
+/* Nothing tells of a cgroup's removal, so whoever a guarantee is in the way of looks. */
+static void prune_accounts(struct dmp_region *region)
+{
+	lockdep_assert_held(&region->lock);
+	if (region->accounts.unmet && region->accounts.pruned_at != jiffies)
+		dmp_accounts_prune(&region->accounts);
+}
+
+static bool has_lapsed(struct dmp_region *region)
+{
+	bool lapsed;
+	u64 before;
+
+	dmp_region_lock(region);
+	before = region->accounts.guaranteed;
+	prune_accounts(region);
+	lapsed = region->accounts.guaranteed < before;
+	dmp_region_unlock(region);
+	return lapsed;
 }
 
 /**
@@ -175,6 +213,8 @@ int dmp_reclaim_for_limit(struct dmp_alloc_ctx *ctx, enum devmempool_bound bound
 
 	if (bound == DEVMEMPOOL_BOUND_STREAM)
 		return -ENOSPC;
+	if (bound == DEVMEMPOOL_BOUND_GUARANTEES && has_lapsed(ctx->client->region))
+		return 0;
 	err = dmp_reclaim_drain(ctx, bound) ?: shed(ctx, ctx->client, bound, &freed);
 	if (!err && freed < bytes && bound != DEVMEMPOOL_BOUND_CLIENT)
 		dmp_for_each_client(client, ctx->client->region)
@@ -185,7 +225,7 @@ int dmp_reclaim_for_limit(struct dmp_alloc_ctx *ctx, enum devmempool_bound bound
 
 /**
  * struct room - what the limits leave to one stream
- * @quota: the tightest limit on the stream, its client or its uid
+ * @quota: the tightest limit on the stream, its client or its accounts
  * @share: the limit that others' guarantees set
  * @own: the part of that room which lies in pages that the client must keep anyway
  */
@@ -195,14 +235,16 @@ struct room {
 	u64 own;
 };
 
-/* @spare is the part of @used that could be had again. */
-static void note_limit(struct room *room, enum devmempool_bound bound, u64 limit, u64 used,
+/* @spare is the part of @used that could be had again. Returns whether this is the tightest. */
+static bool note_limit(struct room *room, enum devmempool_bound bound, u64 limit, u64 used,
 		       u64 spare)
 {
 	u64 left = dmp_room(limit, dmp_room(used, spare));
 
-	if (limit != U64_MAX && left < room->quota.room)
-		room->quota = (struct dmp_quota){ bound, limit, used, left };
+	if (limit == U64_MAX || left >= room->quota.room)
+		return false;
+	room->quota = (struct dmp_quota){ bound, limit, used, left };
+	return true;
 }
 
 /* @found could be had from streams, and @bytes in all. */
@@ -212,7 +254,7 @@ static void find_room(const struct dmp_alloc_ctx *ctx, const struct dmp_found *f
 	static const struct dmp_quota none = { .limit = U64_MAX, .room = U64_MAX };
 	const struct dmp_pool *pool = &ctx->stream->pool;
 	struct dmp_region *region = ctx->client->region;
-	u64 held = dmp_peek(pool->held.now), spare, others;
+	u64 held = dmp_peek(pool->held.now), guaranteed = 0, spare, others;
 	struct dmp_l1 *l1 = &ctx->client->l1;
 	const struct dmp_account *account;
 
@@ -236,17 +278,21 @@ static void find_room(const struct dmp_alloc_ctx *ctx, const struct dmp_found *f
 		   spare + dmp_l1_scrubbing(l1));
 	dmp_region_lock(region);
 	dmp_l1_sync_states(l1);
-	account = l1->account;
-	spare = found->uid + account->reclaimable + dmp_l1_fragments(l1);
-	note_limit(room, DEVMEMPOOL_BOUND_UID, account->limit, account->charged, spare);
-	others = region->accounts.unmet - dmp_account_unmet(account);
+	prune_accounts(region);
+	dmp_for_each_account(account, &l1->payer) {
+		spare = found->kin + account->reclaimable + dmp_l1_fragments(l1);
+		if (note_limit(room, DEVMEMPOOL_BOUND_UID, account->limit, account->charged, spare))
+			room->quota.cgroup = dmp_cgroup_ino(account->cgroup);
+		guaranteed = max(guaranteed,
+				 dmp_room(account->guarantee, dmp_room(account->charged, spare)));
+	}
+	others = dmp_payer_must_leave(&region->accounts, &l1->payer);
 	if (others)
 		room->share = (struct dmp_quota){
 			.bound = DEVMEMPOOL_BOUND_GUARANTEES,
 			.limit = region->memory.size - others,
 			.used = region->charged.now,
-			.room = max(dmp_room(account->guarantee, dmp_room(account->charged, spare)),
-				    dmp_room(bytes, others)),
+			.room = max(guaranteed, dmp_room(bytes + dmp_region_absent(region), others)),
 		};
 	dmp_region_unlock(region);
 	dmp_l1_unlock(l1);
@@ -356,6 +402,52 @@ int dmp_reclaim_plan(struct dmp_alloc_ctx *ctx)
 	return err;
 }
 
+/* Grows the region for a request that dmp_reclaim_plan() has just refused; or gives -ENOSPC. */
+int dmp_reclaim_grow(struct dmp_alloc_ctx *ctx)
+{
+	struct dmp_region *region = ctx->client->region;
+	const struct dmp_fit *fit = &ctx->fit;
+	u64 slack = fit->boundary ? fit->len : 0, least, want;
+	struct room room;
+	int err;
+
+	if (!region->memory.growth || ctx->scope || ctx->met || !ctx->max_extents)
+		return -ENOSPC;
+	find_available(ctx, &room);
+	slack += dmp_room(fit->align, PAGE_SIZE);
+	least = round_up(min_not_zero(ctx->granule, fit->len) + slack, PAGE_SIZE);
+	want = round_up(fit->batch + slack, PAGE_SIZE);
+	if (min3(ctx->reclaim->holes.bytes + dmp_region_absent(region), room.quota.room,
+		 room.share.room) < fit->batch ||
+	    least > region->memory.size - region->memory.base.size)
+		return -ENOSPC;
+	err = dmp_region_grow(region, least, want);
+	/* Idle chunks that are each too small may make room for one that is not. */
+	if ((err == -ENOSPC || err == -ENOMEM) && dmp_region_shrink(region, DMP_SHRINK_IDLE, U64_MAX))
+		err = dmp_region_grow(region, least, want);
+	if (!err)
+		dmp_shrinker_kick(region);
+	ctx->growth = err;
+	return !err || err == -EINTR || err == -ENODEV ? err : -ENOSPC;
+}
+
+/* Corrects the reason of a request that the region had room to grow for. */
+static void explain_growth(struct dmp_alloc_ctx *ctx, u64 bytes)
+{
+	const struct dmp_region *region = ctx->client->region;
+	struct dmp_fail_reason *why = &ctx->reclaim->why;
+	u64 absent = dmp_region_absent(region);
+
+	if (ctx->growth == -EAGAIN)
+		why->reason = EAGAIN;
+	if (ctx->growth != -ENOMEM)
+		return;
+	why->reason = bytes < ctx->fit.batch ? ENOSPC : ENOBUFS;
+	why->quota = (struct dmp_quota){
+		DEVMEMPOOL_BOUND_HOST, region->memory.size, region->memory.size - absent,
+	};
+}
+
 /* The largest plain block that could be had. */
 static u64 largest_block(const struct dmp_alloc_ctx *ctx, u64 available)
 {
@@ -403,7 +495,7 @@ int dmp_reclaim_explain(struct dmp_alloc_ctx *ctx, bool never_fits)
 	why->largest = largest_block(ctx, why->available);
 	if (room.quota.room < need)
 		why->quota = room.quota;
-	bytes = unseen ? holes->found.uid : holes->bytes;
+	bytes = unseen ? holes->found.kin : holes->bytes;
 
 	/* What has completed since the drain lies in a cache by now, or in a stale L1. */
 	query.sources |= DMP_PENDING | DMP_CACHED;
@@ -417,7 +509,7 @@ int dmp_reclaim_explain(struct dmp_alloc_ctx *ctx, bool never_fits)
 		return err;
 	why->available_later = find_available(ctx, &room);
 	why->largest_later = largest_block(ctx, why->available_later);
-	gains = (unseen ? holes->found.uid : holes->bytes) > bytes;
+	gains = (unseen ? holes->found.kin : holes->bytes) > bytes;
 	/* Limits count whole pages, so one can be met although the bytes would fit under it. */
 	stuck = ctx->met && !gains && !dmp_stream_is_apart(ctx->stream);
 	bytes = unseen ? dmp_peek(region->index.count.bytes) : holes->bytes;
@@ -427,15 +519,16 @@ int dmp_reclaim_explain(struct dmp_alloc_ctx *ctx, bool never_fits)
 		why->reason = EDQUOT;
 	} else if (unseen && !never_fits) {
 		why->reason = EAGAIN;
-	} else if (bytes < need || need > region->memory.size) {
+	} else if (bytes + dmp_region_absent(region) < need || need > region->memory.size) {
 		why->reason = ENOSPC;
 	} else if ((room.share.room < need && !unseen) || stuck) {
 		why->quota = room.share;
 		why->reason = ENOSPC;
-	} else if (!never_fits && (!err || (holes->incomplete && gains))) {
+	} else if (!never_fits && (!err || (holes->incomplete && gains)) && bytes >= need) {
 		why->reason = EAGAIN;
 	} else {
 		why->reason = ENOBUFS;
+		explain_growth(ctx, bytes);
 	}
 	return 0;
 }

@@ -6,6 +6,8 @@
 #define MAX_ROUNDS	32
 /* How often to make room under a limit. What it gives up may be what it has just taken. */
 #define MAX_SHEDS	3
+/* How often to grow the region for one block. Others may take what it has grown by. */
+#define MAX_GROWTHS	8
 
 /* Borrows what is neither idle in L2 nor among the spans of @reusable, which may be NULL. */
 static int borrow_gaps(struct dmp_stream *stream, const struct dmp_spanset *reusable, u64 start,
@@ -164,7 +166,7 @@ static struct dmp_block *take_in_place(struct dmp_alloc_ctx *ctx, enum devmempoo
 	if (ctx->scope)
 		err = dmp_client_drain(ctx->client, false);
 	else
-		err = dmp_reclaim_range(ctx->client, ctx->at, end, true);
+		err = dmp_reclaim_range(stream->region, ctx->client, ctx->at, end, true);
 	dmp_stream_lock_stale(stream);
 	return err ? ERR_PTR(err) : claim(ctx, ctx->at, met);
 }
@@ -248,6 +250,8 @@ static struct dmp_block *take_from_client(struct dmp_alloc_ctx *ctx)
 /* Chooses ranges, and makes those of their pages clean that are not the client's own. */
 static int choose_and_reclaim(struct dmp_alloc_ctx *ctx, bool contended)
 {
+	/* New memory lies where the kernel chooses, so one try shows whether that is low enough. */
+	unsigned int growths = ctx->fit.end ? 1 : MAX_GROWTHS;
 	const struct dmp_span *range;
 	int err = -ENOSPC;
 
@@ -258,13 +262,15 @@ static int choose_and_reclaim(struct dmp_alloc_ctx *ctx, bool contended)
 		err = dmp_reclaim_drain(ctx, ctx->scope) ?: dmp_reclaim_plan(ctx);
 	if (err == -ENOSPC)
 		err = dmp_reclaim_pins(ctx) ?: dmp_reclaim_plan(ctx);
+	while (err == -ENOSPC && growths-- && !(err = dmp_reclaim_grow(ctx)))
+		err = dmp_reclaim_plan(ctx);
 	if (err || ctx->scope)
 		return err;
 	if (contended)
 		dmp_capture_plan(ctx);
 	dmp_spanset_for_each(range, &ctx->reclaim->plan)
-		err = err ?: dmp_reclaim_range(ctx->client, range->start, dmp_span_end(range),
-					       false);
+		err = err ?: dmp_reclaim_range(ctx->client->region, ctx->client, range->start,
+					       dmp_span_end(range), false);
 	return err;
 }
 
@@ -309,15 +315,30 @@ static struct dmp_block *take_from_index(struct dmp_alloc_ctx *ctx)
 static bool has_any_place(const struct dmp_alloc_ctx *ctx)
 {
 	const struct dmp_memory *memory = &ctx->client->region->memory;
+	struct devmempool_extent segment;
 	struct dmp_fit fit = ctx->fit;
-	size_t i;
 
 	fit.len = min_not_zero(ctx->granule, ctx->longest);
-	for (i = 0; i < memory->nr_segments; i++)
-		if (dmp_fits(memory->segments[i].address,
-			     memory->segments[i].address + memory->segments[i].length, &fit))
+	dmp_for_each_segment(&segment, memory)
+		if (dmp_fits(segment.address, segment.address + segment.length, &fit))
 			return true;
-	return false;
+	return memory->growth;
+}
+
+/* The least limit of the client's accounts; or with @charged, the least that one leaves. */
+static u64 accounts_allow(struct dmp_client *client, bool charged)
+{
+	const struct dmp_payer *payer = &client->l1.payer;
+	const struct dmp_account *account = payer->uid;
+	u64 least = dmp_peek(dmp_room(account->limit, charged ? account->charged : 0));
+
+	if (likely(!READ_ONCE(payer->family)))
+		return least;
+	dmp_region_lock(client->region);
+	dmp_for_each_account(account, payer)
+		least = min(least, dmp_room(account->limit, charged ? account->charged : 0));
+	dmp_region_unlock(client->region);
+	return least;
 }
 
 static bool never_fits(const struct dmp_alloc_ctx *ctx)
@@ -332,14 +353,14 @@ static bool never_fits(const struct dmp_alloc_ctx *ctx)
 	else if (dmp_client_is_fixed(ctx->client))
 		most = min(dmp_peek(l1->owned.count.bytes), pool->settings.limit);
 	else
-		most = dmp_peek(min(min3(pool->settings.limit, l1->pool.settings.limit,
-					  l1->account->limit), memory->size));
+		most = min(dmp_peek(min3(pool->settings.limit, l1->pool.settings.limit, memory->size)),
+			   accounts_allow(ctx->client, false));
 	if (ctx->total > most || (!ctx->granule && ctx->longest > memory->largest_segment))
 		return true;
 	return dmp_fit_is_confined(&ctx->fit) && ctx->longest && !has_any_place(ctx);
 }
 
-/* A glance with no lock. Every page is charged under the locks, whatever this says. */
+/* Only a glance. Every page is charged under the locks, whatever this says. */
 static bool is_near_limit(const struct dmp_alloc_ctx *ctx)
 {
 	const struct dmp_pool *pool = &ctx->stream->pool;
@@ -352,8 +373,8 @@ static bool is_near_limit(const struct dmp_alloc_ctx *ctx)
 	    READ_ONCE(ctx->client->over_limit))
 		return true;
 	return !dmp_client_is_fixed(ctx->client) &&
-	       dmp_peek(l1->charged.now + pages > l1->pool.settings.limit ||
-			 l1->account->charged + pages > l1->account->limit);
+	       (dmp_peek(l1->charged.now + pages > l1->pool.settings.limit) ||
+		pages > accounts_allow(ctx->client, true));
 }
 
 /* Starts an attempt. Returns 0, -ENOSPC if the request cannot be served now, -ENOMEM or -EINTR. */
@@ -362,6 +383,7 @@ static int check_limits(struct dmp_alloc_ctx *ctx, bool never)
 	struct dmp_stream *stream = ctx->stream;
 	int err;
 
+	ctx->growth = 0;
 	ctx->met = DEVMEMPOOL_BOUND_NONE;
 	ctx->scope = DEVMEMPOOL_BOUND_NONE;
 	if (stream->pool.settings.fixed)
@@ -455,7 +477,7 @@ static int fail(struct dmp_alloc_ctx *ctx)
 	trace_dmp_fail(ctx->client->who.client, dmp_stream_id(ctx->stream), ctx->fit.len,
 		       why->reason, why->largest);
 	ctx->args.out_largest = why->largest;
-	ctx->args.out_bound = why->quota.bound;
+	ctx->args.out_bound = dmp_quota_bound(&why->quota);
 	strscpy(label, ctx->label && *ctx->label ? ctx->label : ctx->stream->label, sizeof(label));
 	dmp_stream_leave(ctx->stream);
 	if (ctx->scope && ctx->scope != DEVMEMPOOL_BOUND_CLIENT)
@@ -477,10 +499,11 @@ static int fail(struct dmp_alloc_ctx *ctx)
  * 2. its stream's cache, or that stream's pending memory if only the device will use it;
  * 3. its client's L1, with the caches of its streams, and then clean pages;
  * 4. the best fit in the index, once every cache has been drained into that. Only the
- *    pages that it needs are taken from other clients, unmapped and zeroed.
+ *    pages that it needs are taken from other clients, unmapped and zeroed;
+ * 5. memory from the host, if the region may grow.
  *
- * Every step keeps out of the ranges that earlier waiters have captured, and the last
- * one enters them if it must and may. If a block finds nothing, the index and the
+ * Every step keeps out of the ranges that earlier waiters have captured, and the fourth
+ * enters them if it must and may. If a block finds nothing, the index and the
  * pending spans give the reason, and the earlier blocks are given back. With time
  * left, the request captures a range, sleeps until that or another is ready, and
  * starts again.

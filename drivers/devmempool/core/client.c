@@ -8,6 +8,7 @@
 #include <linux/slab.h>
 #include <linux/user_namespace.h>
 
+#include "compat.h"
 #include "core/cache.h"
 #include "core/index.h"
 
@@ -20,6 +21,7 @@ static void dmp_identity_init(struct dmp_identity *who, u64 client, u32 role)
 		return;
 	}
 	who->pid = get_pid(task_tgid(current));
+	who->cgroup = dmp_cgroup_get_current();
 	who->uid = current_euid();
 	strscpy_pad(who->comm, current->group_leader->comm, sizeof(who->comm));
 }
@@ -30,25 +32,29 @@ void dmp_identity_copy(struct dmp_identity *to, const struct dmp_identity *from)
 	dmp_identity_fini(to);
 	*to = *from;
 	get_pid(to->pid);
+	dmp_cgroup_get(to->cgroup);
 }
 
 void dmp_identity_fini(struct dmp_identity *who)
 {
 	put_pid(who->pid);
+	dmp_cgroup_put(who->cgroup);
 }
 
 void dmp_identity_show(const struct dmp_identity *who, struct devmempool_owner *owner)
 {
 	owner->client = who->client;
 	owner->pid = pid_vnr(who->pid);
+	owner->cgroup = dmp_cgroup_ino(who->cgroup);
 	owner->uid = from_kuid_munged(current_user_ns(), who->uid);
 	memcpy(owner->comm, who->comm, sizeof(owner->comm));
 }
 
-struct dmp_viewer dmp_viewer_current(u64 client)
+struct dmp_viewer dmp_viewer_current(struct dmp_region *region, u64 client)
 {
 	return (struct dmp_viewer){
 		.client = client,
+		.accounts = &region->accounts,
 		.uid = current_euid(),
 		.admin = ns_capable_noaudit(&init_user_ns, CAP_SYS_ADMIN),
 	};
@@ -366,7 +372,7 @@ static void leave_region(struct dmp_client *client)
 	dmp_l1_unlock(&client->l1);
 	dmp_hints_set_peak(&client->l1.hints, &client->region->crowd, 0);
 	WRITE_ONCE(client->state, DMP_CLIENT_LEFT);
-	dmp_region_leave(client->region, &client->by_id, client->l1.account, &stats);
+	dmp_region_leave(client->region, &client->by_id, &client->l1.payer, &stats);
 	dmp_client_put(client);
 }
 
@@ -616,15 +622,14 @@ static int add_root(struct dmp_client *client)
 
 static int enter_region(struct dmp_client *client)
 {
-	struct dmp_account *account;
+	int err;
 
 	dmp_region_lock(client->region);
-	account = dmp_region_enter(client->region, client->who.uid);
-	if (!IS_ERR(account))
+	err = dmp_region_enter(client->region, &client->l1.payer, &client->who);
+	if (!err)
 		rb_add(&client->by_id, &client->region->clients, client_less);
-	client->l1.account = account;
 	dmp_region_unlock(client->region);
-	return PTR_ERR_OR_ZERO(account);
+	return err;
 }
 
 /**

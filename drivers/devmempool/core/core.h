@@ -441,6 +441,11 @@ static inline u32 dmp_client_flags(const struct dmp_client *client)
 	       (dmp_client_has_ended(client) ? DEVMEMPOOL_ENTRY_ENDED : 0) | client->role;
 }
 
+static inline bool dmp_stream_is_kin(const struct dmp_stream *self, const struct dmp_stream *other)
+{
+	return dmp_payer_is_kin(&self->client->l1.payer, &other->client->l1.payer);
+}
+
 /* Whether the stream takes no memory from other clients, and gives them none. */
 static inline bool dmp_stream_is_apart(const struct dmp_stream *stream)
 {
@@ -501,7 +506,7 @@ static inline void dmp_client_wake(struct dmp_client *client)
 {
 	if (dmp_waiters_any(&client->region->waiters))
 		dmp_waiters_wake_own(&client->region->waiters, client->who.client,
-				     client->l1.account);
+				     &client->l1.payer);
 }
 
 /* Visits the clients that are there now, with a reference and no lock. Put one to break out. */

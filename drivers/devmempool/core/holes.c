@@ -212,8 +212,8 @@ static void copy_stream(struct dmp_holes *holes, struct dmp_stream *stream)
 	dmp_stream_leave(stream);
 
 	holes->bytes += bytes;
-	if (asker && uid_eq(stream->client->who.uid, asker->client->who.uid))
-		holes->found.uid += bytes;
+	if (asker && dmp_stream_is_kin(asker, stream))
+		holes->found.kin += bytes;
 	holes->found.client += own ? bytes : 0;
 	holes->found.stream += stream == asker ? bytes : 0;
 }
@@ -228,8 +228,7 @@ static bool is_in_scope(const struct dmp_hole_query *query, const struct dmp_str
 		return true;
 	if (query->scope == DEVMEMPOOL_BOUND_CLIENT || dmp_client_is_fixed(stream->client))
 		return false;
-	return query->scope != DEVMEMPOOL_BOUND_UID ||
-	       uid_eq(stream->client->who.uid, asker->client->who.uid);
+	return query->scope != DEVMEMPOOL_BOUND_UID || dmp_stream_is_kin(asker, stream);
 }
 
 static void copy_streams(struct dmp_holes *holes)

@@ -62,10 +62,7 @@ void dmp_l1_sync_states(struct dmp_l1 *l1)
 		region->bytes[i] += bytes[i] - l1->synced[i];
 		l1->synced[i] = bytes[i];
 	}
-	/* A client that has left has no account, and nothing to add to it. */
-	if (reclaimable != l1->synced_reclaimable)
-		l1->account->reclaimable += reclaimable - l1->synced_reclaimable;
-	l1->synced_reclaimable = reclaimable;
+	dmp_payer_set_reclaimable(&l1->payer, reclaimable);
 }
 
 /* Narrows @run, which the client owns, to its first pages that are all idle or all not. */
@@ -310,11 +307,6 @@ static __always_inline int walk_streams(struct dmp_region *region, const struct 
 	return err;
 }
 
-static bool shares_uid(const struct dmp_stream *stream, const struct dmp_stream *self)
-{
-	return uid_eq(stream->client->who.uid, self->client->who.uid);
-}
-
 static __always_inline bool glance_to_note(struct dmp_stream *stream, const struct dmp_stream *self)
 {
 	if (!is_settled(stream))
@@ -333,15 +325,15 @@ static __always_inline bool glance_to_drain(struct dmp_stream *stream,
 	return false;
 }
 
-static bool glance_at_uid(struct dmp_stream *stream, const struct dmp_stream *self)
+static bool glance_at_kin(struct dmp_stream *stream, const struct dmp_stream *self)
 {
-	return shares_uid(stream, self) && !dmp_stream_is_fixed(stream) &&
+	return dmp_stream_is_kin(self, stream) && !dmp_stream_is_fixed(stream) &&
 	       (glance_to_drain(stream, self) || !list_empty(&stream->client->l1.stale));
 }
 
 static int drain_stream(struct dmp_stream *stream, const struct dmp_stream *self)
 {
-	return dmp_stream_drain(stream, stream->client != self->client);
+	return dmp_stream_drain(stream, !self || stream->client != self->client);
 }
 
 static int drain_and_sync(struct dmp_stream *stream, const struct dmp_stream *self)
@@ -375,6 +367,12 @@ int dmp_sync_stale(struct dmp_region *region, const struct dmp_client *self)
 	return err;
 }
 
+static int drain_everyone(struct dmp_region *region, const struct dmp_stream *self)
+{
+	return walk_streams(region, self, glance_to_drain, drain_stream) ?:
+	       dmp_sync_stale(region, self ? self->client : NULL);
+}
+
 /**
  * dmp_drain() - bring to the index all that is idle or complete within a scope
  * @self: the stream that asks
@@ -394,11 +392,16 @@ int dmp_drain(struct dmp_stream *self, enum devmempool_bound scope)
 	case DEVMEMPOOL_BOUND_CLIENT:
 		return dmp_client_drain(self->client, false);
 	case DEVMEMPOOL_BOUND_UID:
-		return walk_streams(region, self, glance_at_uid, drain_and_sync);
+		return walk_streams(region, self, glance_at_kin, drain_and_sync);
 	default:
-		return walk_streams(region, self, glance_to_drain, drain_stream) ?:
-		       dmp_sync_stale(region, self->client);
+		return drain_everyone(region, self);
 	}
+}
+
+/* Likewise for everyone, where no stream asks. */
+int dmp_drain_all(struct dmp_region *region)
+{
+	return drain_everyone(region, NULL);
 }
 
 /* Finds the unsettled streams, as a drain of everyone would, but locks and changes none. */
@@ -415,9 +418,9 @@ static bool arm_any(struct dmp_stream *stream, const struct dmp_stream *self)
 	return false;
 }
 
-static bool arm_uid(struct dmp_stream *stream, const struct dmp_stream *self)
+static bool arm_kin(struct dmp_stream *stream, const struct dmp_stream *self)
 {
-	return shares_uid(stream, self) && arm_any(stream, self);
+	return dmp_stream_is_kin(self, stream) && arm_any(stream, self);
 }
 
 /* Has the streams of a scope report their frees to the caller, who has joined the waiters. */
@@ -429,7 +432,7 @@ void dmp_arm(struct dmp_stream *self, enum devmempool_bound scope)
 	if (dmp_bound_is_shared(scope)) {
 		walk_streams(self->region, self, arm_any, drain_stream);
 	} else if (scope == DEVMEMPOOL_BOUND_UID) {
-		walk_streams(self->region, self, arm_uid, drain_stream);
+		walk_streams(self->region, self, arm_kin, drain_stream);
 	} else {
 		xa_for_each(&self->client->streams, index, stream)
 			if (stream == self || READ_ONCE(stream->timeline.awaited) ||

@@ -3,7 +3,7 @@
  * Finding idle memory through the region's index. All of it is called with no lock held.
  *
  * A scope is the limit whose memory is meant: that of one stream, of its client or of
- * its uid. DEVMEMPOOL_BOUND_NONE and DEVMEMPOOL_BOUND_GUARANTEES mean everyone's.
+ * its kin. DEVMEMPOOL_BOUND_NONE and DEVMEMPOOL_BOUND_GUARANTEES mean everyone's.
  */
 #ifndef _DEVMEMPOOL_INDEX_H
 #define _DEVMEMPOOL_INDEX_H
@@ -14,6 +14,7 @@
 bool dmp_stream_needs_drain(const struct dmp_stream *stream);
 void dmp_stream_delist(struct dmp_stream *stream);
 int dmp_drain(struct dmp_stream *self, enum devmempool_bound scope);
+int dmp_drain_all(struct dmp_region *region);
 int dmp_sync_stale(struct dmp_region *region, const struct dmp_client *self);
 void dmp_poll(struct dmp_region *region);
 void dmp_arm(struct dmp_stream *self, enum devmempool_bound scope);
@@ -60,12 +61,12 @@ struct dmp_hole_query {
  * struct dmp_found - the bytes that were found in streams, by the limits that they count against
  * @stream: in the asker's stream
  * @client: in its client
- * @uid: in its uid's clients
+ * @kin: in its kin
  */
 struct dmp_found {
 	u64 stream;
 	u64 client;
-	u64 uid;
+	u64 kin;
 };
 
 /**

@@ -16,16 +16,16 @@
 #define REVOKE_SPANS	16
 #define REVOKE_BYTES	(16 * DMP_STEP_BYTES)
 
-/* Makes an empty L1. Its account is set when the client enters the region. */
+/* Makes an empty L1. Its payer is set when the client enters the region. */
 void dmp_l1_init(struct dmp_l1 *l1, struct dmp_region *region, u64 client, work_func_t work,
 		 work_func_t expiry)
 {
-	const struct devmempool_extent *segment = region->memory.segments;
+	const struct dmp_chunk *base = &region->memory.base;
+	const struct devmempool_extent *segment = base->segments;
 
-	while (segment->length != region->memory.largest_segment)
+	while (segment->length != base->largest_segment)
 		segment++;
-	dmp_hints_init(&l1->hints, segment->address, segment->address + segment->length,
-		       region->memory.size);
+	dmp_hints_init(&l1->hints, segment->address, segment->address + segment->length, base->size);
 	l1->region = region;
 	l1->client = client;
 	INIT_DELAYED_WORK(&l1->work, work);
@@ -121,19 +121,20 @@ void dmp_l1_add_states(const struct dmp_l1 *l1, u64 *bytes)
 enum devmempool_bound dmp_l1_over_limit(struct dmp_l1 *l1, bool *flag)
 {
 	enum devmempool_bound bound = DEVMEMPOOL_BOUND_NONE;
-	const struct dmp_account *account = l1->account;
 	struct dmp_region *region = l1->region;
+	const struct dmp_account *account;
 
 	dmp_l1_lock_as(l1, true);
 	dmp_region_lock(region);
 	/* One that holds nothing has no cache to check, and may have given up its account. */
 	if (l1->charged.now && !l1->pool.settings.fixed) {
+		account = dmp_payer_tightest(&l1->payer);
 		if (l1->charged.now > l1->pool.settings.limit)
 			bound = DEVMEMPOOL_BOUND_CLIENT;
 		else if (account->charged > account->limit)
 			bound = DEVMEMPOOL_BOUND_UID;
-		else if (account->charged > account->guarantee &&
-			 region->accounts.unmet > dmp_pool_idle(&region->pool))
+		else if (!dmp_payer_is_covered(&l1->payer) &&
+			 region->accounts.unmet > region->memory.size - region->charged.now)
 			bound = DEVMEMPOOL_BOUND_GUARANTEES;
 	}
 	WRITE_ONCE(*flag, bound);
@@ -171,13 +172,13 @@ static bool holds_less(struct rb_node *a, const struct rb_node *b)
 static void add_charge(struct dmp_l1 *l1, u64 delta)
 {
 	struct dmp_crowd *crowd = &l1->region->crowd;
-	int was_holder = dmp_hints_is_holder(&l1->hints, l1->charged.now);
+	bool was_holder = l1->is_holder;
 
 	if (l1->charged.now)
 		rb_erase(&l1->by_charge, &l1->region->holders);
 	dmp_watermark_add(&l1->charged, delta);
-	WRITE_ONCE(crowd->holders,
-		   crowd->holders - was_holder + dmp_hints_is_holder(&l1->hints, l1->charged.now));
+	l1->is_holder = dmp_hints_is_holder(&l1->hints, l1->charged.now);
+	WRITE_ONCE(crowd->holders, crowd->holders - was_holder + l1->is_holder);
 	if (l1->charged.now)
 		rb_add(&l1->by_charge, &l1->region->holders, holds_less);
 }
@@ -188,7 +189,7 @@ static void put_pages(struct dmp_l1 *l1, struct dmp_span *span)
 	struct dmp_region *region = l1->region;
 
 	dmp_region_lock(region);
-	dmp_uncharge(&region->accounts, l1->account, span->len);
+	dmp_uncharge(&region->accounts, &l1->payer, span->len);
 	add_charge(l1, -span->len);
 	dmp_region_put_pages(region, span, &l1->spares);
 	dmp_l1_sync_states(l1);
@@ -349,6 +350,18 @@ static void mark_young(struct dmp_l1 *l1, u64 start, u64 end)
 	bitmap_set(l1->freed_in[0], first, ((offset + (end - start) - 1) >> shift) - first + 1);
 }
 
+static void revoke_offsets(struct dmp_l1 *l1, u64 start, u64 end, u64 *bytes)
+{
+	struct devmempool_extent segment;
+
+	while (dmp_peek(l1->idle_pages) && dmp_memory_segment(&l1->region->memory, start, &segment) &&
+	       max(start, segment.offset) < end) {
+		dmp_l1_revoke_range(l1, false, segment.address + dmp_room(start, segment.offset),
+				    segment.address + min(segment.length, end - segment.offset), bytes);
+		start = segment.offset + segment.length;
+	}
+}
+
 /* Revokes the idle pages of zones that have gained none for two periods. Returns their bytes. */
 u64 dmp_l1_expire(struct dmp_l1 *l1)
 {
@@ -362,16 +375,12 @@ u64 dmp_l1_expire(struct dmp_l1 *l1)
 	bitmap_or(young, l1->freed_in[0], l1->freed_in[1], DMP_AGE_ZONES);
 	bitmap_copy(l1->freed_in[1], l1->freed_in[0], DMP_AGE_ZONES);
 	bitmap_zero(l1->freed_in[0], DMP_AGE_ZONES);
-	if (l1->owned.count.spans && !l1->pool.settings.fixed && l1->mapping)
+	if (l1->owned.count.spans && !l1->pool.settings.fixed && dmp_l1_ages(l1))
 		queue_delayed_work(dmp_workqueue, &l1->expiry, DMP_AGE_PERIOD);
 	dmp_l1_unlock(l1);
 
-	for_each_clear_bitrange(first, end, young, zones) {
-		u64 last = min((u64)end << shift, memory->size) - 1;
-
-		dmp_l1_revoke_range(l1, false, dmp_memory_address(memory, (u64)first << shift),
-				    dmp_memory_address(memory, last) + 1, &bytes);
-	}
+	for_each_clear_bitrange(first, end, young, zones)
+		revoke_offsets(l1, (u64)first << shift, (u64)end << shift, &bytes);
 	return bytes;
 }
 
@@ -398,7 +407,7 @@ void dmp_l1_put(struct dmp_l1 *l1, struct dmp_span *span)
 	lockdep_assert_held(&l1->lock);
 	l1->idle_pages += pages;
 	dmp_l1_note_change(l1, start, pages ? end : start);
-	if (pages && l1->mapping && dmp_memory_can(&l1->region->memory, DEVMEMPOOL_CAP_CPU))
+	if (pages && dmp_l1_ages(l1))
 		mark_young(l1, start, end);
 	if (likely(!dmp_pool_rejects(&l1->pool, idle, len) && !may_be_overlooked(l1, idle)))
 		return;
@@ -418,9 +427,9 @@ static int get_pages(struct dmp_l1 *l1, u64 start, u64 len, enum devmempool_boun
 
 	if (!span || len > dmp_span_end(span) - start)
 		return -EBUSY;
-	*met = dmp_try_charge(&region->accounts, l1->account,
+	*met = dmp_try_charge(&region->accounts, &l1->payer,
 			      dmp_room(l1->pool.settings.limit, l1->charged.now),
-			      dmp_pool_idle(&region->pool), len);
+			      region->memory.size - region->charged.now, len);
 	if (*met)
 		return -EDQUOT;
 	add_charge(l1, len);
@@ -429,7 +438,7 @@ static int get_pages(struct dmp_l1 *l1, u64 start, u64 len, enum devmempool_boun
 	l1->idle_pages += len;
 	dmp_l1_sync_states(l1);
 	trace_dmp_grow(l1->client, DEVMEMPOOL_CLIENT_STREAM, start, len);
-	if (l1->mapping && dmp_memory_can(&region->memory, DEVMEMPOOL_CAP_CPU)) {
+	if (dmp_l1_ages(l1)) {
 		mark_young(l1, start, start + len);
 		queue_delayed_work(dmp_workqueue, &l1->expiry, DMP_AGE_PERIOD);
 	}
@@ -473,7 +482,7 @@ static bool grow(struct dmp_l1 *l1, const struct dmp_fit *fit, u64 *start)
 	bool grown;
 
 	dmp_region_lock(region);
-	dmp_hints_update(&l1->hints, &region->pool.idle, l1->pool.held.now, fit->len);
+	dmp_hints_update(&l1->hints, &region->pool, l1->pool.held.now, fit->len);
 	grown = dmp_place_growth(&region->pool.idle, &l1->pool.idle, fit, start) &&
 		!fill_gap(l1, &(struct dmp_range){ *start, *start + fit->len }, &met);
 	dmp_region_unlock(region);
@@ -729,7 +738,7 @@ int dmp_l1_scrub_pinned(struct dmp_l1 *l1, bool visitor)
 	err = scrub_set(l1, visitor, &l1->pinned, 0, U64_MAX);
 	gain = dmp_room(before, dmp_peek(l1->pinned.count.bytes));
 	if (gain) {
-		dmp_waiters_wake_own(&l1->region->waiters, l1->client, l1->account);
+		dmp_waiters_wake_own(&l1->region->waiters, l1->client, &l1->payer);
 		dmp_l1_sync(l1, visitor, gain);
 	}
 	return err;

@@ -25,15 +25,15 @@
 /**
  * struct dmp_l1 - the pool, and the pages behind it
  * @region: the region
- * @account: what its pages are charged to
+ * @payer: what its pages are charged to
  * @client: the client's id, for tracing
  * @hints: what placement knows of the region
  * @work: queued when there are pages to scrub; the client supplies the function
- * @expiry: runs each DMP_AGE_PERIOD while it maps pages; the client supplies the function
+ * @expiry: runs each DMP_AGE_PERIOD while its pages age; the client supplies the function
  * @stale: its place among the L1s that must sync the index; changes under both locks
  * @by_charge: its place among the region's holders; under the region's lock
  * @synced: its bytes by enum devmempool_state, at the last sync; under the region's lock
- * @synced_reclaimable: its part of its account's reclaimable bytes; likewise
+ * @is_holder: it counts among the crowd's holders; likewise
  * @scrub_lock: held for each step of scrubbing; outside @lock
  * @lock: the client's lock; guards what follows
  * @visited: another client holds @lock, so nothing may be allocated
@@ -58,7 +58,7 @@
  */
 struct dmp_l1 {
 	struct dmp_region *region;
-	struct dmp_account *account;
+	struct dmp_payer payer;
 	u64 client;
 	struct dmp_hints hints;
 
@@ -67,7 +67,7 @@ struct dmp_l1 {
 	struct list_head stale;
 	struct rb_node by_charge;
 	u64 synced[DMP_STATES];
-	u64 synced_reclaimable;
+	bool is_holder;
 	struct rt_mutex scrub_lock;
 
 	struct rt_mutex lock;
@@ -133,6 +133,13 @@ static inline void dmp_l1_unlock(struct dmp_l1 *l1)
 static inline bool dmp_l1_gives(const struct dmp_l1 *l1)
 {
 	return !l1->quarantine && !l1->pool.settings.fixed;
+}
+
+/* Whether its idle pages cost anything: they count against a process, or could go to the host. */
+static inline bool dmp_l1_ages(const struct dmp_l1 *l1)
+{
+	return dmp_memory_can(&l1->region->memory, DEVMEMPOOL_CAP_CPU) &&
+	       (l1->mapping || l1->region->memory.growth);
 }
 
 /* The bytes that are revoked and not pinned. */

@@ -348,7 +348,7 @@ void dmp_stream_notify(struct dmp_stream *stream)
 	if (!gain && READ_ONCE(waiters->sleepers))
 		return;
 	stream->gain = 0;
-	interest = dmp_waiters_wake_own(waiters, client->who.client, client->l1.account);
+	interest = dmp_waiters_wake_own(waiters, client->who.client, &client->l1.payer);
 	if (!dmp_stream_is_apart(stream) && interest & DMP_OTHERS_WAIT)
 		helped = offer(stream, gain);
 	else if (gain >= DMP_GAIN_UNKNOWN && interest & DMP_OTHERS_WAIT)

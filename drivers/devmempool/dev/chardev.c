@@ -3,6 +3,7 @@
 #include <linux/miscdevice.h>
 #include <linux/slab.h>
 
+#include "alloc/alloc.h"
 #include "dev/ioctl.h"
 
 struct dmp_chardev {
@@ -68,6 +69,7 @@ static void free_chardev(struct dmp_chardev *node)
 	list_del(&node->link);
 	remove_miscdev(&node->heap);
 	remove_miscdev(&node->miscdev);
+	dmp_shrinker_stop(node->region);
 	dmp_region_put(node->region);
 	kfree(node);
 }
@@ -129,15 +131,15 @@ static int add_chardev(struct dmp_config *config)
 	node->region = region;
 	node->dev = config->dev;
 	list_add_tail(&node->link, &chardevs);
-	err = add_miscdevs(node);
+	err = dmp_shrinker_start(region) ?: add_miscdevs(node);
 	if (err) {
 		orphan(node);
 		/* The misc core says EBUSY when it has no minor number left. */
 		return err == -EBUSY ? -EMFILE : -ENOMEM;
 	}
 	pr_info("region %s: %lluK, the largest of its %zu segments %lluK\n", region->name,
-		region->memory.size >> 10, region->memory.nr_segments,
-		region->memory.largest_segment >> 10);
+		region->memory.base.size >> 10, region->memory.base.nr_segments,
+		region->memory.base.largest_segment >> 10);
 	return 0;
 }
 

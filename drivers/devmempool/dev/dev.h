@@ -73,6 +73,8 @@ void dmp_files_exit(void);
 
 /* mmap.c */
 int dmp_mmap(struct file *filp, struct vm_area_struct *vma);
+unsigned long dmp_get_unmapped_area(struct file *filp, unsigned long hint, unsigned long len,
+				    unsigned long pgoff, unsigned long flags);
 
 /* ioctl.c */
 long dmp_ioctl(struct file *filp, unsigned int cmd, unsigned long arg);

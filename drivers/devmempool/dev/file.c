@@ -140,6 +140,9 @@ const struct file_operations dmp_file_ops = {
 	.unlocked_ioctl = dmp_ioctl,
 	.compat_ioctl = compat_ptr_ioctl,
 	.mmap = dmp_mmap,
+#ifdef CONFIG_ARCH_SUPPORTS_PMD_PFNMAP
+	.get_unmapped_area = dmp_get_unmapped_area,
+#endif
 	.poll = file_poll,
 	.show_fdinfo = file_show_fdinfo,
 };

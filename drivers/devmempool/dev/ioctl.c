@@ -204,7 +204,7 @@ static const struct dmp_command commands[] = {
 	COMMAND(STATS, dmp_ioctl_stats, stats, out_figures, DEVMEMPOOL_SCOPE_REGION, REPORTS),
 	COMMAND(LIST, dmp_ioctl_list, list, reserved, DEVMEMPOOL_SCOPE_REGION, REPORTS),
 	COMMAND(RECORD, dmp_ioctl_record, record, capacity, 0, DMP_OBSERVERS),
-	COMMAND(LIMIT, dmp_ioctl_limit, limit, guarantee, 0,
+	COMMAND(LIMIT, dmp_ioctl_limit, limit, guarantee, DEVMEMPOOL_LIMIT_CGROUP,
 		DMP_OBSERVERS | DMP_ADMIN | DMP_NEW_WORK),
 	COMMAND(RELEASE, dmp_ioctl_release, clients, out_bytes, 0, REPORTS),
 	COMMAND(RECLAIM, dmp_ioctl_reclaim, clients, out_bytes, 0, REPORTS),

@@ -4,8 +4,9 @@
 #include <linux/sizes.h>
 #include <linux/slab.h>
 
+#include "alloc/alloc.h"
+#include "compat.h"
 #include "dev/ioctl.h"
-#include "stats/stats.h"
 
 /* The most that one LIST gathers. */
 #define LISTING_BYTES	SZ_64K
@@ -13,6 +14,11 @@
 static u64 own_id(const struct dmp_call *call)
 {
 	return call->client ? call->client->who.client : 0;
+}
+
+static struct dmp_viewer viewer_of(const struct dmp_call *call)
+{
+	return dmp_viewer_current(call->file->region, own_id(call));
 }
 
 int dmp_ioctl_info(struct dmp_call *call)
@@ -30,7 +36,8 @@ int dmp_ioctl_info(struct dmp_call *call)
 		.out_region_size = memory->size,
 		.out_largest_segment = memory->largest_segment,
 		.out_client = own_id(call),
-		.out_segments = memory->nr_segments,
+		.out_segments = memory->base.nr_segments +
+				(memory->growth ? dmp_peek(memory->growth->by_address.count.spans) : 0),
 		.out_page_size = PAGE_SIZE,
 		.out_min_unit = region->min_unit,
 		.out_dma_bits = memory->dma.bits,
@@ -45,6 +52,8 @@ int dmp_ioctl_info(struct dmp_call *call)
 		.out_max_fences = DMP_MAX_FENCES,
 		.out_max_uses = DMP_MAX_USES,
 		.out_max_reserve = DMP_MAX_RESERVE,
+		.out_least_size = memory->base.size,
+		.out_present_size = memory->size - dmp_region_absent(region),
 	};
 	strscpy(args->out_name, region->name, sizeof(args->out_name));
 	strscpy(args->out_heap, region->heap, sizeof(args->out_heap));
@@ -78,7 +87,7 @@ static int stream_stats(const struct dmp_call *call, struct dmp_stream *stream,
 
 int dmp_ioctl_stats(struct dmp_call *call)
 {
-	struct dmp_viewer viewer = dmp_viewer_current(own_id(call));
+	struct dmp_viewer viewer = viewer_of(call);
 	struct devmempool_stats *args = &call->args.stats;
 	struct dmp_client *client = find_subject(call, &viewer, args->client, args->stream);
 	struct dmp_stream *stream;
@@ -130,7 +139,7 @@ int dmp_ioctl_list(struct dmp_call *call)
 	const struct dmp_table *table = dmp_table_find(args->table);
 	struct dmp_listing listing = {
 		.region = call->file->region,
-		.viewer = dmp_viewer_current(own_id(call)),
+		.viewer = viewer_of(call),
 		.self = call->client,
 		/* Pairs with the cmpxchg() that set it. */
 		.recorder = smp_load_acquire(&call->file->recorder),
@@ -159,7 +168,7 @@ int dmp_ioctl_list(struct dmp_call *call)
 
 int dmp_ioctl_record(struct dmp_call *call)
 {
-	struct dmp_viewer viewer = dmp_viewer_current(own_id(call));
+	struct dmp_viewer viewer = viewer_of(call);
 	const struct devmempool_record *args = &call->args.record;
 	struct dmp_file *file = call->file;
 	struct dmp_recorder *recorder;
@@ -181,14 +190,20 @@ int dmp_ioctl_limit(struct dmp_call *call)
 {
 	const struct devmempool_limit *args = &call->args.limit;
 	kuid_t uid = make_kuid(current_user_ns(), args->uid);
+	bool of_cgroup = args->flags & DEVMEMPOOL_LIMIT_CGROUP;
 	struct dmp_client *client;
+	struct cgroup *cgroup;
 	int err;
 
-	if (args->reserved)
+	if (args->reserved || args->reserved2)
 		return -EOPNOTSUPP;
-	if (!uid_valid(uid))
+	if (of_cgroup ? args->uid : args->cgroup_fd || !uid_valid(uid))
 		return -EINVAL;
-	err = dmp_region_limit(call->file->region, uid, args->limit, args->guarantee);
+	cgroup = of_cgroup ? dmp_cgroup_from_fd(args->cgroup_fd) : NULL;
+	if (IS_ERR(cgroup))
+		return cgroup == ERR_PTR(-EOPNOTSUPP) ? -EOPNOTSUPP : -EBADF;
+	err = dmp_region_limit(call->file->region, uid, cgroup, args->limit, args->guarantee);
+	dmp_cgroup_put(cgroup);
 	if (!err)
 		dmp_for_each_client(client, call->file->region)
 			dmp_client_apply_limits(client, true);
@@ -213,7 +228,7 @@ static int reclaim_one(struct dmp_client *client, struct devmempool_clients *arg
 static int act_on_clients(struct dmp_call *call,
 			  int (*act)(struct dmp_client *client, struct devmempool_clients *args))
 {
-	struct dmp_viewer viewer = dmp_viewer_current(own_id(call));
+	struct dmp_viewer viewer = viewer_of(call);
 	struct devmempool_clients *args = &call->args.clients;
 	struct dmp_client *client;
 	int err = 0;
@@ -241,5 +256,9 @@ int dmp_ioctl_release(struct dmp_call *call)
 
 int dmp_ioctl_reclaim(struct dmp_call *call)
 {
-	return act_on_clients(call, reclaim_one);
+	int err = act_on_clients(call, reclaim_one);
+
+	if (!err)
+		dmp_region_shrink(call->file->region, DMP_SHRINK_CLEAN, U64_MAX);
+	return err;
 }

@@ -53,9 +53,72 @@ static vm_fault_t map_pages(struct vm_area_struct *vma, unsigned long at, unsign
 	return result;
 }
 
+#ifdef CONFIG_ARCH_SUPPORTS_PMD_PFNMAP
+/*
+ * Only by PFN: a pin of a huge entry would count on its first page alone. Revoking any part
+ * of one clears it all, and the rest faults again.
+ */
+static vm_fault_t memory_huge_fault(struct vm_fault *vmf, unsigned int order)
+{
+	unsigned long at = vmf->address & PMD_MASK;
+	struct vm_area_struct *vma = vmf->vma;
+	struct dmp_l1 *l1 = &client_of(vma)->l1;
+	vm_fault_t result = VM_FAULT_FALLBACK;
+	u64 address, len, phys;
+
+	if (order != PMD_ORDER || !(vma->vm_flags & VM_PFNMAP) || at < vma->vm_start ||
+	    vma->vm_end - at < PMD_SIZE)
+		return result;
+	if (dmp_l1_lock_killable(l1))
+		return VM_FAULT_SIGBUS;
+	len = dmp_l1_resolve(l1, (u64)linear_page_index(vma, at) << PAGE_SHIFT, &address);
+	phys = len >= PMD_SIZE ? dmp_memory_phys(&l1->region->memory, address, &len) : 0;
+	if (len >= PMD_SIZE && IS_ALIGNED(phys, PMD_SIZE)) {
+		result = vmf_insert_pfn_pmd(vmf, dmp_pmd_pfn(PHYS_PFN(phys)),
+					    vma->vm_flags & VM_WRITE);
+		l1->faults++;
+	}
+	dmp_l1_unlock(l1);
+	return result;
+}
+
+/* A huge entry needs the CPU address to agree with the physical one, and not with the offset. */
+unsigned long dmp_get_unmapped_area(struct file *filp, unsigned long hint, unsigned long len,
+				    unsigned long pgoff, unsigned long flags)
+{
+	const struct dmp_file *file = filp->private_data;
+	const struct dmp_memory *memory = &file->region->memory;
+	u64 run = PAGE_SIZE;
+
+	if (file->client && dmp_memory_can(memory, DEVMEMPOOL_CAP_CPU) &&
+	    pgoff < PFN_DOWN(memory->base.size))
+		pgoff = PHYS_PFN(dmp_memory_phys(memory, dmp_memory_address(memory, PFN_PHYS(pgoff)),
+						 &run));
+	return thp_get_unmapped_area(filp, hint, len, pgoff, flags);
+}
+
+/* The ends of a block that has huge entries take one fault each too. */
+static unsigned long fault_around(struct vm_area_struct *vma, unsigned long at)
+{
+	u64 offset = (u64)linear_page_index(vma, at) << PAGE_SHIFT, address;
+	struct dmp_l1 *l1 = &client_of(vma)->l1;
+
+	if (vma->vm_flags & VM_PFNMAP &&
+	    (dmp_l1_resolve(l1, offset, &address) > PMD_SIZE ||
+	     (offset >= PMD_SIZE && dmp_l1_resolve(l1, offset - PMD_SIZE, &address) > PMD_SIZE)))
+		return PMD_SIZE;
+	return FAULT_AROUND;
+}
+#else
+static unsigned long fault_around(struct vm_area_struct *vma, unsigned long at)
+{
+	return FAULT_AROUND;
+}
+#endif
+
 static vm_fault_t memory_fault(struct vm_fault *vmf)
 {
-	unsigned long at = vmf->address & PAGE_MASK, window = round_down(at, FAULT_AROUND);
+	unsigned long at = vmf->address & PAGE_MASK, window, around;
 	struct vm_area_struct *vma = vmf->vma;
 	struct dmp_l1 *l1 = &client_of(vma)->l1;
 	vm_fault_t result;
@@ -68,8 +131,10 @@ static vm_fault_t memory_fault(struct vm_fault *vmf)
 		vma->vm_page_prot = dmp_prot_dirty(vma->vm_page_prot);
 	result = map_pages(vma, at, at + PAGE_SIZE);
 	if (result == VM_FAULT_NOPAGE) {
+		around = fault_around(vma, at);
+		window = round_down(at, around);
 		map_pages(vma, max(window, vma->vm_start), at);
-		map_pages(vma, at + PAGE_SIZE, window + min(vma->vm_end - window, FAULT_AROUND));
+		map_pages(vma, at + PAGE_SIZE, window + min(vma->vm_end - window, around));
 		l1->faults++;
 	}
 	dmp_l1_unlock(l1);
@@ -123,6 +188,9 @@ static vm_fault_t shared_page_fault(struct vm_fault *vmf)
 
 static const struct vm_operations_struct memory_ops = {
 	.fault = memory_fault,
+#ifdef CONFIG_ARCH_SUPPORTS_PMD_PFNMAP
+	.huge_fault = memory_huge_fault,
+#endif
 	.access = memory_access,
 };
 

@@ -19,6 +19,10 @@ module_param(size, charp, 0444);
 MODULE_PARM_DESC(size,
 		 "bytes, or with K, M, G or T (default: 256M, or a third of the available memory if that is less)");
 
+static char *max_size;
+module_param(max_size, charp, 0444);
+MODULE_PARM_DESC(max_size, "let a system or cma region grow to this size, and shrink to size again");
+
 static char *base;
 module_param(base, charp, 0444);
 MODULE_PARM_DESC(base, "the physical address for reserved, or the first device address for device");
@@ -105,10 +109,11 @@ int dmp_params_create_region(void)
 		[DEVMEMPOOL_BACKING_RESERVED] = "reserved",
 		[DEVMEMPOOL_BACKING_DEVICE] = "device",
 	};
-	bool described = size || base || min_segment || bind || dma_bits || write_combined || heap ||
-			 node_id != NUMA_NO_NODE;
+	bool described = size || max_size || base || min_segment || bind || dma_bits ||
+			 write_combined || heap || node_id != NUMA_NO_NODE;
 	struct dmp_config config = { .args.name = DEVMEMPOOL_DEFAULT_REGION };
 	struct devmempool_region_create *args = &config.args;
+	int err;
 
 	if (backing && !strcmp(backing, "none")) {
 		if (described)
@@ -119,7 +124,10 @@ int dmp_params_create_region(void)
 		return 0;
 	/* An unknown name gives a number that dmp_chardev_create() refuses. */
 	args->backing = match_string(backings, ARRAY_SIZE(backings), backing ?: "system");
-	args->length = default_size(args->backing);
+	err = read_size("max_size", max_size, &args->max_length);
+	if (err)
+		return err;
+	args->length = min_not_zero(default_size(args->backing), args->max_length);
 	args->dma_bits = dma_bits;
 	if (write_combined)
 		args->flags |= DEVMEMPOOL_REGION_WRITE_COMBINED;

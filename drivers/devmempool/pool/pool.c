@@ -171,18 +171,19 @@ static u64 idle_at(const struct dmp_spanset *region, u64 address)
 /**
  * dmp_hints_update() - bring the hints up to date, as their client is about to grow
  * @hints: the hints
- * @region: the region's idle spans, under its lock
+ * @region: the region's pool, under its lock
  * @held: the bytes that the client holds
  * @len: the bytes that it is about to place
  */
-void dmp_hints_update(struct dmp_hints *hints, const struct dmp_spanset *region, u64 held, u64 len)
+void dmp_hints_update(struct dmp_hints *hints, const struct dmp_pool *region, u64 held, u64 len)
 {
-	u64 size = hints->region_size, taken = size - region->count.bytes;
+	u64 size = region->held.now, taken = size - dmp_pool_idle(region);
 	bool roomy = len <= dmp_room(size >> ROOMY_SHIFT, taken);
 
 	if (!held)
-		WRITE_ONCE(hints->from_top,
-			   idle_at(region, hints->end - 1) > idle_at(region, hints->start));
+		WRITE_ONCE(hints->from_top, idle_at(&region->idle, hints->end - 1) >
+					    idle_at(&region->idle, hints->start));
+	set_hint(hints->region_size, size);
 	set_hint(hints->small_span, roomy ? U64_MAX : size >> SMALL_SPAN_SHIFT);
 	set_hint(hints->alone, taken <= held);
 }

@@ -178,14 +178,14 @@ struct dmp_span *dmp_pool_recycle(struct dmp_pool *pool, struct dmp_span *idle, 
  * struct dmp_hints - what a client's placement knows of the region
  * @start: the first address of the region's largest segment
  * @end: the end of that segment
- * @region_size: the size of the region, which is what makes a span large or small
+ * @region_size: the present size of the region, which is what makes a span large or small
  * @small_span: a pool may split a span up to this length without looking further
  * @peak: the most that the client has occupied lately
  * @alone: no other client holds anything
  * @crowded: the region is crowded
  * @from_top: unless one of those decides, blocks go to the top of their spans
  *
- * All but the first three change as the client grows, and are read with no lock.
+ * All but the first two change as the client grows, and are read with no lock.
  * They are hints: any value, even a torn one, gives a valid place.
  */
 struct dmp_hints {
@@ -299,7 +299,7 @@ static inline bool dmp_fits(u64 start, u64 end, const struct dmp_fit *fit)
 }
 
 void dmp_hints_init(struct dmp_hints *hints, u64 start, u64 end, u64 region_size);
-void dmp_hints_update(struct dmp_hints *hints, const struct dmp_spanset *region, u64 held, u64 len);
+void dmp_hints_update(struct dmp_hints *hints, const struct dmp_pool *region, u64 held, u64 len);
 bool dmp_hints_roomy(const struct dmp_hints *hints, u64 held, u64 len);
 
 void dmp_hints_set_peak(struct dmp_hints *hints, struct dmp_crowd *crowd, u64 peak);

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * backing=cma: one run from a CMA area, reached through the DMA API.
+ * backing=cma: runs from a CMA area, reached through the DMA API.
  *
- * The run is taken in the name of our own device and mapped for the bound one
+ * A run is taken in the name of our own device and mapped for the bound one
  * like any other memory, so that it can outlive the bound device.
  */
 #include <linux/dma-map-ops.h>
@@ -23,26 +23,26 @@ static bool takes_unmapped(struct device *own)
 
 static struct page *alloc_run(struct device *own, size_t size, dma_addr_t *handle)
 {
-	gfp_t gfp = GFP_KERNEL | __GFP_NOWARN;
+	gfp_t gfp = GFP_KERNEL | __GFP_NORETRY | __GFP_NOWARN;
 
 	if (takes_unmapped(own))
 		return dma_alloc_attrs(own, size, handle, gfp, DMA_ATTR_NO_KERNEL_MAPPING);
 	return dma_alloc_pages(own, size, handle, DMA_BIDIRECTIONAL, gfp);
 }
 
-static void free_run(struct dmp_memory *memory, struct page *page)
+static void free_run(struct dmp_chunk *chunk, struct page *page)
 {
-	struct device *own = &memory->dma.own->dev;
+	struct device *own = &chunk->memory->dma.own->dev;
 
 	if (takes_unmapped(own))
-		dma_free_attrs(own, memory->size, page, memory->cookie, DMA_ATTR_NO_KERNEL_MAPPING);
+		dma_free_attrs(own, chunk->size, page, chunk->cookie, DMA_ATTR_NO_KERNEL_MAPPING);
 	else
-		dma_free_pages(own, memory->size, page, memory->cookie, DMA_BIDIRECTIONAL);
+		dma_free_pages(own, chunk->size, page, chunk->cookie, DMA_BIDIRECTIONAL);
 }
 
-static int cma_take(struct dmp_memory *memory, struct dmp_config *config, u64 end)
+static int cma_take(struct dmp_chunk *chunk, struct dmp_config *config, u64 end)
 {
-	struct device *own = &memory->dma.own->dev;
+	struct device *own = &chunk->memory->dma.own->dev;
 	struct page *page = NULL;
 	dma_addr_t handle;
 	int err;
@@ -50,26 +50,27 @@ static int cma_take(struct dmp_memory *memory, struct dmp_config *config, u64 en
 	if (!IS_ENABLED(CONFIG_DMA_CMA))
 		return dmp_config_fail(config, -EOPNOTSUPP,
 				       "this kernel has no CONFIG_DMA_CMA: use backing system or reserved");
-	memory->has_pages = true;
-	dmp_share_cma_area(own, memory->dma.dev);
-	own->coherent_dma_mask = min_t(u64, end - 1, DMA_BIT_MASK(64));
-	if (memory->size <= SIZE_MAX)
-		page = alloc_run(own, memory->size, &handle);
+	if (chunk == &chunk->memory->base) {
+		dmp_share_cma_area(own, chunk->memory->dma.dev);
+		own->coherent_dma_mask = min_t(u64, end - 1, DMA_BIT_MASK(64));
+	}
+	if (chunk->size <= SIZE_MAX)
+		page = alloc_run(own, chunk->size, &handle);
 	if (!page)
 		return dmp_config_fail(config, -ENOMEM,
 				       "CMA has no run of %lluK within the DMA mask of %u bits: lower size, or boot with a larger or lower cma=",
-				       memory->size >> 10, memory->dma.bits);
-	memory->cookie = handle;
-	err = dmp_memory_add(memory, PFN_PHYS(page_to_pfn(page)), memory->size);
+				       chunk->size >> 10, chunk->memory->dma.bits);
+	chunk->cookie = handle;
+	err = dmp_chunk_add(chunk, PFN_PHYS(page_to_pfn(page)), chunk->size);
 	if (err)
-		free_run(memory, page);
+		free_run(chunk, page);
 	return err;
 }
 
-static void cma_give_back(struct dmp_memory *memory)
+static void cma_give_back(struct dmp_chunk *chunk)
 {
-	if (memory->nr_runs)
-		free_run(memory, pfn_to_page(PHYS_PFN(memory->runs[0].phys)));
+	if (chunk->nr_runs)
+		free_run(chunk, pfn_to_page(PHYS_PFN(chunk->runs[0].phys)));
 }
 
 const struct dmp_backing dmp_backing_cma = {

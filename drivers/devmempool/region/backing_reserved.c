@@ -128,8 +128,9 @@ static int map_range(struct dmp_memory *memory, struct dmp_config *config, u64 b
 	return 0;
 }
 
-static int reserved_take(struct dmp_memory *memory, struct dmp_config *config, u64 end)
+static int reserved_take(struct dmp_chunk *chunk, struct dmp_config *config, u64 end)
 {
+	struct dmp_memory *memory = chunk->memory;
 	u64 base = config->args.base, last = base + memory->size - 1;
 	int err;
 
@@ -144,7 +145,7 @@ static int reserved_take(struct dmp_memory *memory, struct dmp_config *config, u
 		return dmp_config_fail(config, -EEXIST,
 				       "the range at %#llx overlaps another region: destroy that one or choose another range",
 				       base);
-	err = dmp_memory_add(memory, base, memory->size);
+	err = dmp_chunk_add(chunk, base, memory->size);
 	if (err) {
 		__release_region(&claimed, base, memory->size);
 		return err;
@@ -155,14 +156,16 @@ static int reserved_take(struct dmp_memory *memory, struct dmp_config *config, u
 	return memory->has_pages ? 0 : map_range(memory, config, base);
 }
 
-static void reserved_give_back(struct dmp_memory *memory)
+static void reserved_give_back(struct dmp_chunk *chunk)
 {
+	const struct dmp_memory *memory = chunk->memory;
+
 	if (memory->vaddr) {
 		memunmap(memory->vaddr);
-		release_mem_region(memory->runs[0].phys, memory->size);
+		release_mem_region(chunk->runs[0].phys, memory->size);
 	}
-	if (memory->nr_runs)
-		__release_region(&claimed, memory->runs[0].phys, memory->size);
+	if (chunk->nr_runs)
+		__release_region(&claimed, chunk->runs[0].phys, memory->size);
 }
 
 const struct dmp_backing dmp_backing_reserved = {

@@ -50,9 +50,9 @@ static void put_pages(unsigned long pfn, unsigned long pages)
 	}
 }
 
-static int keep_pages(struct dmp_memory *memory, unsigned long pfn, unsigned long pages)
+static int keep_pages(struct dmp_chunk *chunk, unsigned long pfn, unsigned long pages)
 {
-	int err = dmp_memory_add(memory, PFN_PHYS(pfn), PFN_PHYS(pages));
+	int err = dmp_chunk_add(chunk, PFN_PHYS(pfn), PFN_PHYS(pages));
 
 	if (err)
 		put_pages(pfn, pages);
@@ -128,7 +128,7 @@ static bool take_run(struct run run)
 }
 
 /* Takes runs of more than @least pages. */
-static int take_runs(struct dmp_memory *memory, struct search *search, unsigned long least,
+static int take_runs(struct dmp_chunk *chunk, struct search *search, unsigned long least,
 		     unsigned long *missing)
 {
 	unsigned int i;
@@ -150,7 +150,7 @@ static int take_runs(struct dmp_memory *memory, struct search *search, unsigned 
 				(struct run){ run.pfn + half, run.pages - half };
 			continue;
 		}
-		err = keep_pages(memory, run.pfn, run.pages);
+		err = keep_pages(chunk, run.pfn, run.pages);
 		if (err)
 			return err;
 		*missing -= run.pages;
@@ -158,7 +158,7 @@ static int take_runs(struct dmp_memory *memory, struct search *search, unsigned 
 	return 0;
 }
 
-static int take_buddies(struct dmp_memory *memory, const struct search *search, gfp_t gfp,
+static int take_buddies(struct dmp_chunk *chunk, const struct search *search, gfp_t gfp,
 			unsigned long *missing)
 {
 	int order = ilog2(STRIDE), err;
@@ -169,7 +169,8 @@ static int take_buddies(struct dmp_memory *memory, const struct search *search, 
 
 		/* Rounded up, so that the last piece is contiguous too. */
 		order = min_t(int, order, order_base_2(*missing));
-		page = alloc_pages_node(search->node, gfp | __GFP_NORETRY | __GFP_NOWARN, order);
+		/* This reclaims and compacts before it gives up on an order. */
+		page = alloc_pages_node(search->node, gfp | __GFP_RETRY_MAYFAIL | __GFP_NOWARN, order);
 		if (!page) {
 			order--;
 			continue;
@@ -181,7 +182,7 @@ static int take_buddies(struct dmp_memory *memory, const struct search *search, 
 		split_page(page, order);
 		pages = min(*missing, BIT(order));
 		put_pages(page_to_pfn(page) + pages, BIT(order) - pages);
-		err = keep_pages(memory, page_to_pfn(page), pages);
+		err = keep_pages(chunk, page_to_pfn(page), pages);
 		if (err)
 			return err;
 		*missing -= pages;
@@ -217,62 +218,61 @@ static u64 spare_bytes(int only_node, unsigned long end_pfn)
 	return (u64)pages << PAGE_SHIFT;
 }
 
-static int take_pages(struct dmp_memory *memory, struct search *search, gfp_t gfp,
+static int take_pages(struct dmp_chunk *chunk, struct search *search, gfp_t gfp,
 		      unsigned long *missing)
 {
 	/* The buddy allocator knows only whole zones, and the lowest is small and precious. */
-	return take_runs(memory, search, STRIDE, missing) ?:
-	       take_buddies(memory, search, gfp | GFP_HIGHUSER, missing) ?:
-	       take_buddies(memory, search, gfp | GFP_KERNEL | GFP_DMA32, missing) ?:
-	       take_runs(memory, search, 0, missing) ?:
-	       take_buddies(memory, search, gfp | GFP_KERNEL | GFP_DMA, missing);
+	return take_runs(chunk, search, STRIDE, missing) ?:
+	       take_buddies(chunk, search, gfp | GFP_HIGHUSER, missing) ?:
+	       take_buddies(chunk, search, gfp | GFP_KERNEL | GFP_DMA32, missing) ?:
+	       take_runs(chunk, search, 0, missing) ?:
+	       take_buddies(chunk, search, gfp | GFP_KERNEL | GFP_DMA, missing);
 }
 
-static int system_take(struct dmp_memory *memory, struct dmp_config *config, u64 end)
+static int system_take(struct dmp_chunk *chunk, struct dmp_config *config, u64 end)
 {
 	bool strict = config->args.flags & DEVMEMPOOL_REGION_NUMA_NODE;
 	struct search search = {
-		.node = memory->numa_node,
+		.node = chunk->memory->numa_node,
 		.end_pfn = min_t(u64, end >> PAGE_SHIFT, ULONG_MAX),
 	};
 	u64 available = (u64)si_mem_available() << PAGE_SHIFT;
-	unsigned long missing = memory->size >> PAGE_SHIFT;
+	unsigned long missing = chunk->size >> PAGE_SHIFT;
 	int err;
 
-	memory->has_pages = true;
 	available -= min_t(u64, available, HEADROOM);
-	if (memory->size > available)
+	if (chunk->size > available)
 		return dmp_config_fail(config, -ENOMEM,
 				       "only %lluM of the %lluM asked for can be had: lower size or free some memory",
-				       available >> 20, memory->size >> 20);
+				       available >> 20, chunk->size >> 20);
 	/* The device's node is only a preference. */
-	if (!strict && spare_bytes(search.node, search.end_pfn) < memory->size)
+	if (!strict && spare_bytes(search.node, search.end_pfn) < chunk->size)
 		search.node = NUMA_NO_NODE;
 	available = spare_bytes(search.node, search.end_pfn);
-	if (memory->size <= available) {
-		err = take_pages(memory, &search, strict ? __GFP_THISNODE : 0, &missing);
+	if (chunk->size <= available) {
+		err = take_pages(chunk, &search, strict ? __GFP_THISNODE : 0, &missing);
 		if (err || !missing)
 			return err;
-		available = memory->size - PFN_PHYS(missing);
+		available = chunk->size - PFN_PHYS(missing);
 	}
 	if (end == DMP_ADDRESS_END)
 		return dmp_config_fail(config, -ENOMEM,
 				       "only %lluM of the %lluM asked for can be had%s: lower size or free some memory",
-				       available >> 20, memory->size >> 20,
+				       available >> 20, chunk->size >> 20,
 				       strict ? " on that NUMA node" : "");
 	return dmp_config_fail(config, -ENOMEM,
 			       "only %lluM of the %lluM asked for can be had within the DMA mask of %u bits%s: lower size, raise dma_bits or use an IOMMU",
-			       available >> 20, memory->size >> 20, memory->dma.bits,
+			       available >> 20, chunk->size >> 20, chunk->memory->dma.bits,
 			       strict ? " on that NUMA node" : "");
 }
 
-static void system_give_back(struct dmp_memory *memory)
+static void system_give_back(struct dmp_chunk *chunk)
 {
 	size_t i;
 
-	for (i = 0; i < memory->nr_runs; i++)
-		put_pages(PHYS_PFN(memory->runs[i].phys),
-			  PHYS_PFN(memory->runs[i].extent.length));
+	for (i = 0; i < chunk->nr_runs; i++)
+		put_pages(PHYS_PFN(chunk->runs[i].phys),
+			  PHYS_PFN(chunk->runs[i].extent.length));
 }
 
 const struct dmp_backing dmp_backing_system = {

@@ -110,6 +110,25 @@ static int check_range(struct dmp_config *config)
 	return 0;
 }
 
+static int check_growth(struct dmp_config *config)
+{
+	struct devmempool_region_create *args = &config->args;
+
+	if (!args->max_length)
+		return 0;
+	if (args->backing != DEVMEMPOOL_BACKING_SYSTEM && args->backing != DEVMEMPOOL_BACKING_CMA)
+		return dmp_config_fail(config, -EINVAL,
+				       "this backing cannot grow: drop max_size, or use backing system or cma");
+	if (args->max_length > DEVMEMPOOL_REGION_PAGE_OFFSET)
+		return dmp_config_fail(config, -EOVERFLOW, "max_size is too large: use at most %lluT",
+				       DEVMEMPOOL_REGION_PAGE_OFFSET >> 40);
+	args->max_length = round_up(args->max_length, PAGE_SIZE);
+	if (args->max_length < args->length)
+		return dmp_config_fail(config, -EINVAL,
+				       "max_size is less than size: raise it or lower size");
+	return 0;
+}
+
 static int check_device(struct dmp_config *config)
 {
 	const struct devmempool_region_create *args = &config->args;
@@ -132,11 +151,12 @@ static int check_device(struct dmp_config *config)
 	return 0;
 }
 
-/* Checks a request, and rounds its size up to pages. */
+/* Checks a request, and rounds its sizes up to pages. */
 int dmp_config_check(struct dmp_config *config)
 {
 	if (config->args.backing > DEVMEMPOOL_BACKING_DEVICE)
 		return dmp_config_fail(config, -EINVAL,
 				       "unknown backing: use system, cma, reserved or device");
-	return check_names(config) ?: check_range(config) ?: check_device(config);
+	return check_names(config) ?: check_range(config) ?: check_growth(config) ?:
+	       check_device(config);
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Mapping a region's physical runs for its device, once, and unmapping them. */
+/* Mapping a chunk's physical runs for the region's device, and unmapping them. */
 #include <linux/dma-direct.h>
 #include <linux/dma-map-ops.h>
 #include <linux/scatterlist.h>
@@ -22,9 +22,10 @@ static u64 entry_limit(u64 bytes)
  * Fills in @sg if it is not NULL, and returns how many entries that takes. No
  * entry crosses the device's segment boundary, by its address or by its place in
  * the list: an IOMMU would pad it, leaving a gap and mapping the pages next door.
+ * With @physical, the extents are physical addresses already.
  */
 static size_t fill_table(const struct dmp_memory *memory, const struct devmempool_extent *extents,
-			 size_t count, struct device *dev, unsigned int max_segment,
+			 size_t count, bool physical, struct device *dev, unsigned int max_segment,
 			 struct scatterlist *sg)
 {
 	u64 boundary = dma_get_seg_boundary(dev) | ~PAGE_MASK, total = 0, done, len;
@@ -34,10 +35,11 @@ static size_t fill_table(const struct dmp_memory *memory, const struct devmempoo
 
 	for (i = 0; i < count; i++) {
 		for (done = 0; done < extents[i].length; done += len, total += len, entries++) {
-			u64 phys;
+			u64 phys = extents[i].address + done;
 
 			len = min_t(u64, extents[i].length - done, max_len);
-			phys = dmp_memory_phys(memory, extents[i].address + done, &len);
+			if (!physical)
+				phys = dmp_memory_phys(memory, phys, &len);
 			len = min3(len - 1, ~total & boundary, ~phys & boundary) + 1;
 			if (!direct || !dmp_device_reaches(dev, phys, len))
 				len = min(len, max_bounce);
@@ -51,6 +53,19 @@ static size_t fill_table(const struct dmp_memory *memory, const struct devmempoo
 		}
 	}
 	return entries;
+}
+
+static int build_table(const struct dmp_memory *memory, const struct devmempool_extent *extents,
+		       size_t count, bool physical, struct device *dev, unsigned int max_segment,
+		       struct sg_table *sgt)
+{
+	size_t entries = fill_table(memory, extents, count, physical, dev, max_segment, NULL);
+
+	if (entries > UINT_MAX ||
+	    sg_alloc_table(sgt, entries, GFP_KERNEL_ACCOUNT | __GFP_RETRY_MAYFAIL | __GFP_NOWARN))
+		return -ENOMEM;
+	fill_table(memory, extents, count, physical, dev, max_segment, sgt->sgl);
+	return 0;
 }
 
 /**
@@ -68,12 +83,7 @@ int dmp_dma_build_table(const struct dmp_memory *memory, const struct devmempool
 			size_t count, struct device *dev, unsigned int max_segment,
 			struct sg_table *sgt)
 {
-	size_t entries = fill_table(memory, extents, count, dev, max_segment, NULL);
-
-	if (entries > UINT_MAX || sg_alloc_table(sgt, entries, GFP_KERNEL_ACCOUNT))
-		return -ENOMEM;
-	fill_table(memory, extents, count, dev, max_segment, sgt->sgl);
-	return 0;
+	return build_table(memory, extents, count, false, dev, max_segment, sgt);
 }
 
 /* Whether the device, given @address, would see a copy instead of the memory at @phys. */
@@ -85,14 +95,14 @@ static bool bounces(const struct dmp_dma *dma, u64 address, u64 phys)
 }
 
 /* Gives each physical run its device address. One that the mapping tore apart cannot be used. */
-static int read_addresses(struct dmp_memory *memory)
+static int read_addresses(struct dmp_chunk *chunk)
 {
-	struct dmp_phys_run *run = memory->runs;
+	struct dmp_phys_run *run = chunk->runs;
 	struct scatterlist *sg;
 	u64 done = 0;
 	int i;
 
-	for_each_sgtable_dma_sg(&memory->dma.sgt, sg, i) {
+	for_each_sgtable_dma_sg(&chunk->sgt, sg, i) {
 		u64 address = sg_dma_address(sg), left = sg_dma_len(sg);
 
 		while (left) {
@@ -115,13 +125,13 @@ static int read_addresses(struct dmp_memory *memory)
 }
 
 /* The DMA API warns of a mapping that it can neither make nor bounce. */
-static bool within_bus_window(const struct dmp_memory *memory)
+static bool within_bus_window(const struct dmp_chunk *chunk)
 {
-	struct device *dev = memory->dma.dev;
+	struct device *dev = chunk->memory->dma.dev;
 	size_t i;
 
-	for (i = 0; i < memory->nr_runs; i++) {
-		const struct dmp_phys_run *run = &memory->runs[i];
+	for (i = 0; i < chunk->nr_runs; i++) {
+		const struct dmp_phys_run *run = &chunk->runs[i];
 		u64 first = phys_to_dma(dev, run->phys), span = run->extent.length - 1;
 
 		if (first == DMA_MAPPING_ERROR ||
@@ -131,55 +141,54 @@ static bool within_bus_window(const struct dmp_memory *memory)
 	return true;
 }
 
-static int map_pages(struct dmp_memory *memory)
+static int map_pages(struct dmp_chunk *chunk)
 {
-	struct dmp_dma *dma = &memory->dma;
+	struct dmp_dma *dma = &chunk->memory->dma;
 	struct devmempool_extent *extents;
 	size_t i;
 	int err;
 
-	/* Until now a physical run's device address is its physical one. */
-	extents = kvcalloc(memory->nr_runs, sizeof(*extents), GFP_KERNEL);
+	extents = kvcalloc(chunk->nr_runs, sizeof(*extents), GFP_KERNEL | __GFP_RETRY_MAYFAIL);
 	if (!extents)
 		return -ENOMEM;
-	for (i = 0; i < memory->nr_runs; i++)
-		extents[i] = memory->runs[i].extent;
-	err = dmp_dma_build_table(memory, extents, memory->nr_runs, dma->dev,
-				  dma_get_max_seg_size(dma->dev), &dma->sgt);
+	for (i = 0; i < chunk->nr_runs; i++)
+		extents[i] = chunk->runs[i].extent;
+	err = build_table(chunk->memory, extents, chunk->nr_runs, true, dma->dev,
+			  dma_get_max_seg_size(dma->dev), &chunk->sgt);
 	kvfree(extents);
 	if (err)
 		return err;
-	if (dma_map_sgtable(dma->dev, &dma->sgt, DMA_BIDIRECTIONAL, DMP_MAP_ATTRS)) {
-		sg_free_table(&dma->sgt);
+	if (dma_map_sgtable(dma->dev, &chunk->sgt, DMA_BIDIRECTIONAL, DMP_MAP_ATTRS)) {
+		sg_free_table(&chunk->sgt);
 		return -EIO;
 	}
-	dma->mapped = true;
-	return read_addresses(memory);
+	dmp_dma_add_user(dma, &chunk->user);
+	return read_addresses(chunk);
 }
 
 /* Memory with no pages is one physical run. dma_map_resource() knows of no bus offset. */
-static int map_resource(struct dmp_memory *memory)
+static int map_resource(struct dmp_chunk *chunk)
 {
-	struct dmp_phys_run *run = memory->runs;
-	struct dmp_dma *dma = &memory->dma;
+	struct dmp_phys_run *run = chunk->runs;
+	struct dmp_dma *dma = &chunk->memory->dma;
 
 	if (!dma->translated) {
 		run->extent.address = phys_to_dma(dma->dev, run->phys);
 		return 0;
 	}
-	run->extent.address = dma_map_resource(dma->dev, run->phys, memory->size,
+	run->extent.address = dma_map_resource(dma->dev, run->phys, chunk->size,
 					       DMA_BIDIRECTIONAL, DMP_MAP_ATTRS);
 	if (dma_mapping_error(dma->dev, run->extent.address))
 		return -EIO;
-	dma->mapped = true;
+	dmp_dma_add_user(dma, &chunk->user);
 	return 0;
 }
 
-static void unmap_runs(struct dmp_memory *memory, size_t count)
+static void unmap_runs(struct dmp_chunk *chunk, size_t count)
 {
 	while (count--)
-		dma_unmap_page_attrs(memory->dma.dev, memory->runs[count].extent.address,
-				     memory->runs[count].extent.length, DMA_BIDIRECTIONAL,
+		dma_unmap_page_attrs(chunk->memory->dma.dev, chunk->runs[count].extent.address,
+				     chunk->runs[count].extent.length, DMA_BIDIRECTIONAL,
 				     DMP_MAP_ATTRS);
 }
 
@@ -194,67 +203,64 @@ static int compare_addresses(const void *a, const void *b)
  * Maps each physical run whole, where a scatterlist would tear it. An untrusted device's
  * limit on a mapping's size is that of a bounce buffer, which whole pages do not need.
  */
-static int map_runs(struct dmp_memory *memory)
+static int map_runs(struct dmp_chunk *chunk)
 {
-	struct dmp_phys_run *runs = memory->runs;
-	struct dmp_dma *dma = &memory->dma;
-	u64 offset = 0;
+	struct dmp_phys_run *runs = chunk->runs;
+	struct dmp_dma *dma = &chunk->memory->dma;
 	size_t i;
 
-	for (i = 0; i < memory->nr_runs; i++) {
+	for (i = 0; i < chunk->nr_runs; i++) {
 		dma_addr_t address = dma_map_page_attrs(dma->dev,
 							pfn_to_page(PHYS_PFN(runs[i].phys)), 0,
 							runs[i].extent.length, DMA_BIDIRECTIONAL,
 							DMP_MAP_ATTRS);
 
 		if (dma_mapping_error(dma->dev, address)) {
-			unmap_runs(memory, i);
+			unmap_runs(chunk, i);
 			return -EIO;
 		}
 		runs[i].extent.address = address;
 		cond_resched();
 	}
-	dma->mapped = true;
-	sort(runs, memory->nr_runs, sizeof(*runs), compare_addresses, NULL);
-	for (i = 0; i < memory->nr_runs; i++) {
-		runs[i].extent.offset = offset;
-		offset += runs[i].extent.length;
-	}
+	dmp_dma_add_user(dma, &chunk->user);
+	sort(runs, chunk->nr_runs, sizeof(*runs), compare_addresses, NULL);
 	return 0;
 }
 
-static int map_region(struct dmp_memory *memory)
+static int map_chunk(struct dmp_chunk *chunk)
 {
-	if (!memory->has_pages)
-		return map_resource(memory);
-	return dmp_device_maps_piecemeal(memory->dma.dev) ? map_runs(memory) : map_pages(memory);
+	if (!chunk->memory->has_pages)
+		return map_resource(chunk);
+	if (dmp_device_maps_piecemeal(chunk->memory->dma.dev))
+		return map_runs(chunk);
+	return map_pages(chunk);
 }
 
-static int check_addresses(const struct dmp_memory *memory)
+static int check_addresses(const struct dmp_chunk *chunk)
 {
-	u64 last = min(DMA_BIT_MASK(memory->dma.bits), DMP_ADDRESS_END - 1), next = 0;
+	u64 last = min(DMA_BIT_MASK(chunk->memory->dma.bits), DMP_ADDRESS_END - 1), next = 0;
 	size_t i;
 
-	for (i = 0; i < memory->nr_runs; i++) {
-		const struct dmp_phys_run *run = &memory->runs[i];
+	for (i = 0; i < chunk->nr_runs; i++) {
+		const struct dmp_phys_run *run = &chunk->runs[i];
 		u64 address = run->extent.address;
 
 		if (address < next || address > last || run->extent.length - 1 > last - address ||
-		    bounces(&memory->dma, address, run->phys))
+		    bounces(&chunk->memory->dma, address, run->phys))
 			return -EIO;
 		next = address + run->extent.length;
 	}
 	return 0;
 }
 
-static int explain_iommu(const struct dmp_memory *memory, struct dmp_config *config)
+static int explain_iommu(const struct dmp_chunk *chunk, struct dmp_config *config)
 {
-	const struct dmp_dma *dma = &memory->dma;
+	const struct dmp_dma *dma = &chunk->memory->dma;
 
 	if (dma->mask_in_use)
 		return dmp_config_fail(config, -ENOMEM,
 				       "the IOMMU did not fit %lluM into %u bits, going by the driver's DMA mask of %u bits: lower size, drop dma_bits, or give the device a uio driver",
-				       memory->size >> 20, dma->bits, fls64(dma->own_mask));
+				       chunk->size >> 20, dma->bits, fls64(dma->own_mask));
 	if (dmp_device_maps_piecemeal(dma->dev))
 		return dmp_config_fail(config, -ENOMEM,
 				       "%s, so each run of pages is mapped by itself, and one found no room within the DMA mask of %u bits: lower size or raise dma_bits",
@@ -262,15 +268,14 @@ static int explain_iommu(const struct dmp_memory *memory, struct dmp_config *con
 				       "the device is untrusted", dma->bits);
 	return dmp_config_fail(config, -ENOMEM,
 			       "the IOMMU has no room for %lluM within the DMA mask of %u bits: lower size or raise dma_bits",
-			       memory->size >> 20, dma->bits);
+			       chunk->size >> 20, dma->bits);
 }
 
-/* Turns the physical runs' physical addresses into the device's. */
-int dmp_dma_map(struct dmp_memory *memory, struct dmp_config *config)
+/* Works out what new memory can do for its device, or says why the two do not go together. */
+int dmp_dma_check(struct dmp_memory *memory, struct dmp_config *config)
 {
 	bool write_combined = dmp_memory_can(memory, DEVMEMPOOL_CAP_WRITE_COMBINED);
 	struct dmp_dma *dma = &memory->dma;
-	int err;
 
 	if (!dma->dev)
 		return 0;
@@ -285,46 +290,57 @@ int dmp_dma_map(struct dmp_memory *memory, struct dmp_config *config)
 		memory->capabilities |= DEVMEMPOOL_CAP_COHERENT;
 	if (dma->translated && memory->has_pages && !dmp_device_maps_piecemeal(dma->dev))
 		memory->capabilities |= DEVMEMPOOL_CAP_STITCH;
+	return 0;
+}
 
-	down_write(&dma->lock);
+static void unmap_chunk(struct dmp_dma_user *user)
+{
+	struct dmp_chunk *chunk = container_of(user, struct dmp_chunk, user);
+	struct dmp_dma *dma = &chunk->memory->dma;
+
+	/* If an IOMMU has come or gone, the DMA API would undo the wrong kind of mapping. */
+	if (dmp_device_is_translated(dma->dev) == dma->translated) {
+		if (chunk->sgt.sgl)
+			dmp_dma_unmap_table(dma, &chunk->sgt);
+		else if (chunk->memory->has_pages)
+			unmap_runs(chunk, chunk->nr_runs);
+		else
+			dma_unmap_resource(dma->dev, chunk->runs[0].extent.address, chunk->size,
+					   DMA_BIDIRECTIONAL, DMP_MAP_ATTRS);
+	}
+	sg_free_table(&chunk->sgt);
+}
+
+/* Turns the physical runs' physical addresses into the device's. */
+int dmp_dma_map(struct dmp_chunk *chunk, struct dmp_config *config)
+{
+	struct dmp_dma *dma = &chunk->memory->dma;
+	int err;
+
+	if (!dma->dev)
+		return 0;
+	chunk->user.unmap = unmap_chunk;
+	down_read(&dma->lock);
 	err = dma->gone ? -ENODEV : dmp_dma_borrow(dma);
 	if (!err) {
-		if (dma->translated || within_bus_window(memory))
-			err = map_region(memory);
+		if (dma->translated || within_bus_window(chunk))
+			err = map_chunk(chunk);
 		else
 			err = -EIO;
 		dmp_dma_return(dma);
-		err = err ?: check_addresses(memory);
+		err = err ?: check_addresses(chunk);
 	}
-	up_write(&dma->lock);
+	up_read(&dma->lock);
 	if (err == -ENODEV)
 		return dmp_config_fail(config, err, "%s has just gone away: bind to another device",
 				       dma->name);
 	if (err == -EIO && dma->translated)
-		return explain_iommu(memory, config);
+		return explain_iommu(chunk, config);
 	if (err == -EIO)
 		return dmp_config_fail(config, -EINVAL,
 				       "the device cannot reach this memory within its DMA mask of %u bits without bouncing: lower size, raise dma_bits or use an IOMMU",
 				       dma->bits);
 	return err;
-}
-
-static void unmap_region(struct dmp_memory *memory)
-{
-	struct dmp_dma *dma = &memory->dma;
-
-	/* If an IOMMU has come or gone, the DMA API would undo the wrong kind of mapping. */
-	if (dmp_device_is_translated(dma->dev) == dma->translated) {
-		if (dma->sgt.sgl)
-			dma_unmap_sgtable(dma->dev, &dma->sgt, DMA_BIDIRECTIONAL, DMP_MAP_ATTRS);
-		else if (memory->has_pages)
-			unmap_runs(memory, memory->nr_runs);
-		else
-			dma_unmap_resource(dma->dev, memory->runs[0].extent.address, memory->size,
-					   DMA_BIDIRECTIONAL, DMP_MAP_ATTRS);
-	}
-	sg_free_table(&dma->sgt);
-	dma->mapped = false;
 }
 
 /* Undoes a mapping of whole pages with DMP_MAP_ATTRS. */
@@ -370,8 +386,6 @@ void dmp_dma_cut_off(struct dmp_memory *memory)
 		list_del_init(&user->node);
 		user->unmap(user);
 	}
-	if (dma->mapped)
-		unmap_region(memory);
 	up_write(&dma->lock);
 }
 

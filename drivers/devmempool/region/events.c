@@ -6,6 +6,7 @@
 #include <linux/slab.h>
 #include <trace/events/devmempool.h>
 
+#include "compat.h"
 #include "region/region.h"
 
 #define DEFAULT_CAPACITY	65536
@@ -78,6 +79,7 @@ static int enlist(struct dmp_recorder *recorder)
 static void free_recorder(struct dmp_recorder *recorder)
 {
 	put_pid(recorder->pid);
+	dmp_cgroup_put(recorder->viewer.cgroup);
 	kvfree(recorder);
 }
 
@@ -112,6 +114,7 @@ struct dmp_recorder *dmp_recorder_start(struct dmp_recorders *recorders,
 		return ERR_PTR(-ENOMEM);
 	recorder->recorders = recorders;
 	recorder->viewer = *viewer;
+	recorder->viewer.cgroup = dmp_cgroup_get_current();
 	recorder->capacity = capacity;
 	recorder->pid = pid ? get_process(pid) : NULL;
 	err = kfifo_init(&recorder->queue, recorder->events, slots * sizeof(*recorder->events));

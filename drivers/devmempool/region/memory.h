@@ -8,6 +8,7 @@
 #include <linux/device.h>
 #include <linux/devmempool.h>
 #include <linux/mm.h>
+#include <linux/mutex.h>
 #include <linux/notifier.h>
 #include <linux/rwsem.h>
 #include <linux/scatterlist.h>
@@ -38,8 +39,8 @@ int dmp_config_check(struct dmp_config *config);
 
 /*
  * The memory behind a region: which physical pages it is, at which device
- * addresses, and what the kernel can do to it. Offsets run through the physical runs
- * in order, and device addresses rise with them.
+ * addresses, and what the kernel can do to it. It is one chunk, unless the region
+ * has grown. Within a chunk, offsets rise with device addresses.
  */
 
 struct dmp_backing;
@@ -47,12 +48,22 @@ struct dmp_config;
 
 /**
  * struct dmp_phys_run - a run that is contiguous both physically and for the device
- * @extent: its device address, length and offset
+ * @extent: its device address and length
  * @phys: its physical address
  */
 struct dmp_phys_run {
 	struct devmempool_extent extent;
 	u64 phys;
+};
+
+/**
+ * struct dmp_dma_user - something that is mapped for a region's device
+ * @node: in the device's users
+ * @unmap: called once, when the user leaves or the device goes away
+ */
+struct dmp_dma_user {
+	struct list_head node;
+	void (*unmap)(struct dmp_dma_user *user);
 };
 
 /**
@@ -70,9 +81,7 @@ struct dmp_phys_run {
  * @translated: an IOMMU stood between @dev and memory when the region was made
  * @needs_sync: the kernel's cached view of the memory is not coherent with @dev
  * @gone: @bound is going or has gone, and nothing new is mapped for it
- * @sgt: the mapping of the region, unless its physical runs are mapped one by one
- * @mapped: the region is mapped for @dev
- * @users: struct dmp_dma_user; all else that is mapped for @dev
+ * @users: struct dmp_dma_user; all that is mapped for @dev
  * @users_lock: guards @users among the readers of @lock
  * @notifier: tells of the end of @bound; in use if its call is set
  * @on_release: if set, we have added a managed resource with this function to @bound
@@ -93,8 +102,6 @@ struct dmp_dma {
 	bool translated;
 	bool needs_sync;
 	bool gone;
-	struct sg_table sgt;
-	bool mapped;
 	struct list_head users;
 	spinlock_t users_lock; /* inside lock */
 	struct notifier_block notifier;
@@ -104,19 +111,76 @@ struct dmp_dma {
 };
 
 /**
- * struct dmp_memory - a region's memory; all but @dma is constant once it is made
- * @backing: where it came from; NULL before it is taken and after it is given back
+ * struct dmp_chunk - memory that is taken from a backing, and mapped for the device, in one go
  * @size: its bytes
- * @capabilities: enum devmempool_capability bits, but for DEVMEMPOOL_CAP_GONE
- * @numa_node: the node that it was asked from, or NUMA_NO_NODE
- * @has_pages: it has struct pages that the kernel can map
- * @vaddr: the kernel's mapping, where it has no pages
  * @cookie: the backing's own
  * @runs: its physical runs
  * @nr_runs: how many
  * @segments: its segments
  * @nr_segments: how many
  * @largest_segment: the length of the longest
+ * @memory: what it is part of; NULL while it is not taken
+ * @sgt: its mapping, unless its physical runs are mapped one by one
+ * @user: its entry with the device
+ */
+struct dmp_chunk {
+	u64 size;
+	u64 cookie;
+	struct dmp_phys_run *runs;
+	size_t nr_runs;
+	struct devmempool_extent *segments;
+	size_t nr_segments;
+	u64 largest_segment;
+	struct dmp_memory *memory;
+	struct sg_table sgt;
+	struct dmp_dma_user user;
+};
+
+/**
+ * struct dmp_grown - a chunk that a region has grown by
+ * @chunk: the chunk
+ * @offsets: the offsets that it has
+ * @addresses: a span for each of its segments, whose owner is this
+ * @published: its segments have their offsets, and can be looked up
+ * @ready: and have been given to the region's pool
+ * @was_clean: nobody had any of it when its age was last looked at; under the shrinking lock
+ */
+struct dmp_grown {
+	struct dmp_chunk chunk;
+	struct dmp_span offsets;
+	struct dmp_span *addresses;
+	bool published;
+	bool ready;
+	bool was_clean;
+};
+
+/**
+ * struct dmp_growth - what a region has grown by
+ * @flags: the enum devmempool_region_flags that it was made with
+ * @shrinking: held to give a chunk back; outside the clients' scrub locks
+ * @lock: guards what follows; innermost
+ * @by_offset: the chunks, those that are still being taken too
+ * @by_address: their segments
+ */
+struct dmp_growth {
+	u32 flags;
+	struct mutex shrinking;
+	spinlock_t lock;
+	struct dmp_spanset by_offset;
+	struct dmp_spanset by_address;
+};
+
+/**
+ * struct dmp_memory - a region's memory; all but @growth and @dma is constant once it is made
+ * @backing: where it comes from
+ * @size: its bytes; or if it grows, the most that it can have. Every offset is below this
+ * @capabilities: enum devmempool_capability bits, but for DEVMEMPOOL_CAP_GONE
+ * @numa_node: the node that it was asked from, or NUMA_NO_NODE
+ * @has_pages: it has struct pages that the kernel can map
+ * @vaddr: the kernel's mapping, where it has no pages
+ * @largest_segment: the length of the longest segment that it can ever have
+ * @growth: the other chunks, or NULL if it cannot grow
+ * @base: the chunk that it starts with, at offset 0
  * @dma: its device
  */
 struct dmp_memory {
@@ -126,14 +190,17 @@ struct dmp_memory {
 	int numa_node;
 	bool has_pages;
 	void *vaddr;
-	u64 cookie;
-	struct dmp_phys_run *runs;
-	size_t nr_runs;
-	struct devmempool_extent *segments;
-	size_t nr_segments;
 	u64 largest_segment;
+	struct dmp_growth *growth;
+	struct dmp_chunk base;
 	struct dmp_dma dma;
 };
+
+/* The bytes that it has grown by. Needs no lock. */
+static inline u64 dmp_memory_grown(const struct dmp_memory *memory)
+{
+	return memory->growth ? dmp_peek(memory->growth->by_address.count.bytes) : 0;
+}
 
 static inline bool dmp_memory_can(const struct dmp_memory *memory, u64 capability)
 {
@@ -150,14 +217,22 @@ u64 dmp_memory_search_offset(const struct dmp_memory *memory, u64 address);
 /* The offset of a device address that lies in the memory. */
 static inline u64 dmp_memory_offset(const struct dmp_memory *memory, u64 address)
 {
-	u64 offset = address - memory->segments[0].address;
+	u64 offset = address - memory->base.segments[0].address;
 
-	if (likely(offset < memory->segments[0].length))
+	if (likely(offset < memory->base.segments[0].length))
 		return offset;
 	return dmp_memory_search_offset(memory, address);
 }
 
-int dmp_memory_add(struct dmp_memory *memory, u64 phys, u64 len);
+bool dmp_memory_has(const struct dmp_memory *memory, u64 address);
+bool dmp_memory_segment(const struct dmp_memory *memory, u64 offset,
+			struct devmempool_extent *segment);
+
+/* Visits the segments, by rising offset. Grown ones may come and go meanwhile. */
+#define dmp_for_each_segment(segment, memory)						\
+	for (*(segment) = (struct devmempool_extent){};					\
+	     dmp_memory_segment(memory, (segment)->offset + (segment)->length, segment);)
+
 u64 dmp_memory_address(const struct dmp_memory *memory, u64 offset);
 u64 dmp_memory_phys(const struct dmp_memory *memory, u64 address, u64 *len);
 int dmp_memory_access(const struct dmp_memory *memory, u64 address, void *buf, int len, bool write);
@@ -179,31 +254,26 @@ static inline bool dmp_memory_can_vmap(const struct dmp_memory *memory, u32 coun
 /**
  * struct dmp_backing - one source of memory
  * @capabilities: what its memory can do
- * @take: gets the memory's size in bytes below the physical address @end, by dmp_memory_add()
+ * @take: gets the chunk's size in bytes below the physical address @end, by dmp_chunk_add()
  * @release: undoes @take, also one that failed part of the way
  */
 struct dmp_backing {
 	u64 capabilities;
-	int (*take)(struct dmp_memory *memory, struct dmp_config *config, u64 end);
-	void (*release)(struct dmp_memory *memory);
+	int (*take)(struct dmp_chunk *chunk, struct dmp_config *config, u64 end);
+	void (*release)(struct dmp_chunk *chunk);
 };
 
 extern const struct dmp_backing dmp_backing_system;
 extern const struct dmp_backing dmp_backing_cma;
 extern const struct dmp_backing dmp_backing_reserved;
 
+int dmp_chunk_add(struct dmp_chunk *chunk, u64 phys, u64 len);
+u64 dmp_chunk_phys(const struct dmp_chunk *chunk, u64 address, u64 *len);
+int dmp_chunk_take(struct dmp_memory *memory, struct dmp_chunk *chunk, struct dmp_config *config);
+int dmp_chunk_zero(struct dmp_memory *memory, const struct dmp_chunk *chunk);
+void dmp_chunk_release(struct dmp_memory *memory, struct dmp_chunk *chunk);
 int dmp_backing_take(struct dmp_memory *memory, struct dmp_config *config);
 void dmp_backing_release(struct dmp_memory *memory);
-
-/**
- * struct dmp_dma_user - something else that is mapped for a region's device
- * @node: in the device's users
- * @unmap: called once, when the user leaves or the device goes away
- */
-struct dmp_dma_user {
-	struct list_head node;
-	void (*unmap)(struct dmp_dma_user *user);
-};
 
 /* The module syncs by range, when memory changes hands. */
 #define DMP_MAP_ATTRS	(DMA_ATTR_SKIP_CPU_SYNC | DMA_ATTR_NO_WARN)
@@ -231,7 +301,8 @@ int dmp_dma_borrow(struct dmp_dma *dma);
 void dmp_dma_return(struct dmp_dma *dma);
 
 /* dma.c */
-int dmp_dma_map(struct dmp_memory *memory, struct dmp_config *config);
+int dmp_dma_check(struct dmp_memory *memory, struct dmp_config *config);
+int dmp_dma_map(struct dmp_chunk *chunk, struct dmp_config *config);
 void dmp_dma_unmap_table(struct dmp_dma *dma, struct sg_table *sgt);
 void dmp_dma_add_user(struct dmp_dma *dma, struct dmp_dma_user *user);
 void dmp_dma_remove_user(struct dmp_dma *dma, struct dmp_dma_user *user);

@@ -26,12 +26,10 @@ static int on_bus_event(struct notifier_block *notifier, unsigned long action, v
 
 static int fill_pool(struct dmp_region *region)
 {
-	const struct dmp_memory *memory = &region->memory;
-	size_t i;
+	struct devmempool_extent segment;
 
-	for (i = 0; i < memory->nr_segments; i++) {
-		struct dmp_span *span = dmp_span_new(memory->segments[i].address,
-						     memory->segments[i].length);
+	dmp_for_each_segment(&segment, &region->memory) {
+		struct dmp_span *span = dmp_span_new(segment.address, segment.length);
 
 		if (!span)
 			return -ENOMEM;
@@ -58,7 +56,7 @@ static struct dmp_region *new_region(const struct devmempool_region_create *args
 	region->backing = args->backing;
 	kref_init(&region->kref);
 	rt_mutex_init(&region->lock);
-	xa_init(&region->accounts.by_uid);
+	dmp_accounts_init(&region->accounts);
 	init_waitqueue_head(&region->vacated);
 	INIT_LIST_HEAD(&region->streams);
 	INIT_LIST_HEAD(&region->stale);
@@ -87,6 +85,8 @@ struct dmp_region *dmp_region_create(struct dmp_config *config)
 	err = dmp_dma_bind(&region->memory, config, on_bus_event);
 	err = err ?: dmp_backing_take(&region->memory, config);
 	err = err ?: fill_pool(region);
+	if (!err && config->args.max_length > config->args.length)
+		err = dmp_growth_init(&region->memory, config->args.max_length, config->args.flags);
 	if (err) {
 		dmp_backing_release(&region->memory);
 		dmp_region_put(region);
@@ -96,6 +96,12 @@ struct dmp_region *dmp_region_create(struct dmp_config *config)
 	if (region->memory.dma.needs_sync)
 		region->min_unit = max(DMP_MIN_UNIT, dma_get_cache_alignment());
 	return region;
+}
+
+static void release_memory(struct dmp_region *region)
+{
+	dmp_growth_end(region);
+	dmp_backing_release(&region->memory);
 }
 
 /**
@@ -118,7 +124,7 @@ int dmp_region_remove(struct dmp_region *region, bool force)
 	WRITE_ONCE(region->removed, force || !in_use);
 	dmp_region_unlock(region);
 	if (!in_use)
-		dmp_backing_release(&region->memory);
+		release_memory(region);
 	return in_use && !force ? -EBUSY : 0;
 }
 
@@ -131,12 +137,13 @@ static void free_region(struct kref *kref)
 		region->free_failures(region->failures);
 	dmp_accounts_fini(&region->accounts);
 	WARN_ON_ONCE(region->charged.now ||
-		     region->pool.idle.count.spans > region->memory.nr_segments);
+		     region->pool.idle.count.spans > region->memory.base.nr_segments);
 	WARN_ON_ONCE(region->owners.count.spans || !list_empty(&region->streams));
 	dmp_spanset_clear(&region->owners);
 	dmp_spanset_clear(&region->index);
 	dmp_pool_fini(&region->pool);
-	kvfree(region->memory.segments);
+	kvfree(region->memory.base.segments);
+	kfree(region->memory.growth);
 	free_page((unsigned long)region->page);
 	kvfree(region);
 }
@@ -146,48 +153,51 @@ void dmp_region_put(struct dmp_region *region)
 	kref_put(&region->kref, free_region);
 }
 
-/* So that a uid which leaks descriptors locks out neither the administrator nor a guaranteed uid. */
-static bool has_reserve(const struct dmp_account *account)
+/* So that a uid which leaks descriptors locks out neither root nor anyone with a guarantee. */
+static bool has_reserve(const struct dmp_payer *payer)
 {
-	return account->users <= DMP_RESERVED_CLIENTS &&
-	       (account->guarantee || uid_eq(account->uid, GLOBAL_ROOT_UID));
+	const struct dmp_account *account;
+
+	dmp_for_each_account(account, payer)
+		if (account->users <= DMP_RESERVED_CLIENTS &&
+		    (account->guarantee || (!account->cgroup && uid_eq(account->uid, GLOBAL_ROOT_UID))))
+			return true;
+	return false;
 }
 
-/* Counts in a client, which the caller then links. Returns its account or an ERR_PTR(). */
-struct dmp_account *dmp_region_enter(struct dmp_region *region, kuid_t uid)
+/* Counts in a client, which the caller then links. Returns 0, -ENODEV, -ENOMEM or -EMFILE. */
+int dmp_region_enter(struct dmp_region *region, struct dmp_payer *payer,
+		     const struct dmp_identity *who)
 {
-	struct dmp_account *account;
-
 	lockdep_assert_held(&region->lock);
 	if (region->removed || dmp_region_gone(region))
-		return ERR_PTR(-ENODEV);
-	account = dmp_account_get(&region->accounts, uid);
-	if (!account)
-		return ERR_PTR(-ENOMEM);
-	if (region->nr_clients >= DMP_MAX_CLIENTS && !has_reserve(account)) {
-		dmp_account_put(&region->accounts, account);
-		return ERR_PTR(-EMFILE);
+		return -ENODEV;
+	if (dmp_payer_join(&region->accounts, payer, who->uid, who->cgroup))
+		return -ENOMEM;
+	if (region->nr_clients >= DMP_MAX_CLIENTS && !has_reserve(payer)) {
+		dmp_payer_leave(&region->accounts, payer);
+		return -EMFILE;
 	}
 	WRITE_ONCE(region->nr_clients, region->nr_clients + 1);
-	return account;
+	return 0;
 }
 
 /* Removes a client that holds no memory, and keeps its last @stats. */
-void dmp_region_leave(struct dmp_region *region, struct rb_node *client,
-		      struct dmp_account *account, const struct devmempool_figures *stats)
+void dmp_region_leave(struct dmp_region *region, struct rb_node *client, struct dmp_payer *payer,
+		      const struct devmempool_figures *stats)
 {
 	bool was_last;
 
 	dmp_region_lock(region);
 	dmp_history_add(&region->past, stats);
-	dmp_account_put(&region->accounts, account);
+	dmp_payer_leave(&region->accounts, payer);
 	rb_erase(client, &region->clients);
 	WRITE_ONCE(region->nr_clients, region->nr_clients - 1);
 	WRITE_ONCE(region->nr_left, region->nr_left + 1);
 	was_last = region->removed && !region->nr_clients;
 	dmp_region_unlock(region);
 	if (was_last)
-		dmp_backing_release(&region->memory);
+		release_memory(region);
 	wake_up_all(&region->vacated);
 }
 
@@ -275,14 +285,22 @@ bool dmp_region_index(struct dmp_region *region, u64 start, u64 end, bool idle,
 	return true;
 }
 
-int dmp_region_limit(struct dmp_region *region, kuid_t uid, u64 limit, u64 guarantee)
+/* Bounds @cgroup, or if that is NULL, @uid. */
+int dmp_region_limit(struct dmp_region *region, kuid_t uid, struct cgroup *cgroup, u64 limit,
+		     u64 guarantee)
 {
+	struct dmp_accounts *accounts = &region->accounts;
+	u64 size = region->memory.size;
 	int err;
 
 	if (guarantee > limit)
 		return -EINVAL;
 	dmp_region_lock(region);
-	err = dmp_accounts_limit(&region->accounts, uid, limit, guarantee, region->memory.size);
+	dmp_accounts_prune(accounts);
+	if (cgroup)
+		err = dmp_accounts_limit_cgroup(accounts, cgroup, limit, guarantee, size);
+	else
+		err = dmp_accounts_limit_uid(accounts, uid, limit, guarantee, size);
 	dmp_region_unlock(region);
 	dmp_waiters_wake_all(&region->waiters);
 	return err;

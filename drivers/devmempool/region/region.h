@@ -5,6 +5,7 @@
 
 #include <linux/atomic.h>
 #include <linux/devmempool.h>
+#include <linux/hash.h>
 #include <linux/kref.h>
 #include <linux/list.h>
 #include <linux/rtmutex.h>
@@ -70,18 +71,24 @@ static inline void dmp_usage_add_peaks(const struct dmp_usage *usage,
 				     atomic64_read(&usage->occupied.peak));
 }
 
+struct cgroup;
+
 /**
- * struct dmp_account - a uid that has clients, a limit or a guarantee
+ * struct dmp_account - a uid that has clients, a limit or a guarantee; or a cgroup that has either
  * @uid: the uid
+ * @cgroup: or a reference to the cgroup
+ * @parent: the account of the nearest cgroup above that, or NULL
  * @users: its clients, and whoever else is using it
  * @charged: the bytes that its clients hold
  * @reclaimable: the part of that which is in the index, as their last syncs left it
  * @limit: the most that they may hold
  * @guarantee: the bytes that others must leave for it
- * @shortages: requests that have drained its clients, and are not yet served or asleep
+ * @shortages: for a uid, requests that have drained its clients, and are not yet served or asleep
  */
 struct dmp_account {
 	kuid_t uid;
+	struct cgroup *cgroup;
+	struct dmp_account *parent;
 	unsigned int users;
 	u64 charged;
 	u64 reclaimable;
@@ -91,15 +98,51 @@ struct dmp_account {
 };
 
 /**
+ * struct dmp_payer - a client, as the accounts know it; under the region's lock
+ * @node: its place among the payers
+ * @uid: the account of its uid; set once, and valid until the client leaves
+ * @cgroup: the cgroup that it was opened in, or NULL
+ * @group: the account of that, or of the nearest one above it; or NULL
+ * @family: the outermost such account; may be read with no lock, only to be compared
+ * @charged: the bytes that it holds
+ * @reclaimable: its part of its accounts' reclaimable bytes
+ */
+struct dmp_payer {
+	struct list_head node;
+	struct dmp_account *uid;
+	struct cgroup *cgroup;
+	struct dmp_account *group;
+	const struct dmp_account *family;
+	u64 charged;
+	u64 reclaimable;
+};
+
+#define dmp_for_each_account(account, payer)		\
+	for ((account) = (payer)->uid; (account);	\
+	     (account) = (account)->cgroup ? (account)->parent : (payer)->group)
+
+#define DMP_FAMILY_BITS	5
+
+/**
  * struct dmp_accounts - a region's accounts
- * @by_uid: the accounts
- * @guaranteed: their guarantees, added up
+ * @by_uid: those of uids
+ * @by_cgroup: those of cgroups, by inode number
+ * @nr_groups: how many of the latter
+ * @pruned_at: when those were last looked over for removed cgroups, in jiffies
+ * @payers: the payers
+ * @guaranteed: the guarantees, added up
  * @unmet: the part of that which is not charged
+ * @shortages: as in struct dmp_account, for families, which may come and go meanwhile
  */
 struct dmp_accounts {
 	struct xarray by_uid;
+	struct xarray by_cgroup;
+	unsigned int nr_groups;
+	unsigned long pruned_at;
+	struct list_head payers;
 	u64 guaranteed;
 	u64 unmet;
+	atomic_t shortages[BIT(DMP_FAMILY_BITS)];
 };
 
 static inline u64 dmp_account_unmet(const struct dmp_account *account)
@@ -107,13 +150,43 @@ static inline u64 dmp_account_unmet(const struct dmp_account *account)
 	return dmp_room(account->guarantee, account->charged);
 }
 
-struct dmp_account *dmp_account_get(struct dmp_accounts *accounts, kuid_t uid);
-void dmp_account_put(struct dmp_accounts *accounts, struct dmp_account *account);
-enum devmempool_bound dmp_try_charge(struct dmp_accounts *accounts, struct dmp_account *account,
-				     u64 client_room, u64 clean, u64 len);
-void dmp_uncharge(struct dmp_accounts *accounts, struct dmp_account *account, u64 len);
-int dmp_accounts_limit(struct dmp_accounts *accounts, kuid_t uid, u64 limit, u64 guarantee,
-		       u64 region_size);
+static inline atomic_t *dmp_family_shortages(struct dmp_accounts *accounts,
+					     const struct dmp_account *family)
+{
+	return &accounts->shortages[hash_ptr(family, DMP_FAMILY_BITS)];
+}
+
+/*
+ * Whether @other's memory may count against an account's limit that @self, which has not left,
+ * is under. Such clients are the scope of DEVMEMPOOL_BOUND_UID. Needs no lock.
+ */
+static inline bool dmp_payer_is_kin(const struct dmp_payer *self, const struct dmp_payer *other)
+{
+	const struct dmp_account *family = READ_ONCE(self->family);
+
+	if (family && family == READ_ONCE(other->family))
+		return true;
+	return self->uid == other->uid && (!family || dmp_peek(self->uid->limit) != U64_MAX);
+}
+
+/* But for the first and the last, these need the region's lock. */
+void dmp_accounts_init(struct dmp_accounts *accounts);
+int dmp_payer_join(struct dmp_accounts *accounts, struct dmp_payer *payer, kuid_t uid,
+		   struct cgroup *cgroup);
+void dmp_payer_leave(struct dmp_accounts *accounts, struct dmp_payer *payer);
+const struct dmp_account *dmp_payer_tightest(const struct dmp_payer *payer);
+bool dmp_payer_is_in(const struct dmp_payer *payer, const struct dmp_account *wanted);
+bool dmp_payer_is_covered(const struct dmp_payer *payer);
+u64 dmp_payer_must_leave(const struct dmp_accounts *accounts, const struct dmp_payer *payer);
+void dmp_payer_set_reclaimable(struct dmp_payer *payer, u64 bytes);
+enum devmempool_bound dmp_try_charge(struct dmp_accounts *accounts, struct dmp_payer *payer,
+				     u64 client_room, u64 uncharged, u64 len);
+void dmp_uncharge(struct dmp_accounts *accounts, struct dmp_payer *payer, u64 len);
+int dmp_accounts_limit_uid(struct dmp_accounts *accounts, kuid_t uid, u64 limit, u64 guarantee,
+			   u64 region_size);
+int dmp_accounts_limit_cgroup(struct dmp_accounts *accounts, struct cgroup *cgroup, u64 limit,
+			      u64 guarantee, u64 region_size);
+void dmp_accounts_prune(struct dmp_accounts *accounts);
 void dmp_accounts_fini(struct dmp_accounts *accounts);
 
 struct pid;
@@ -125,12 +198,14 @@ struct pid;
  * struct dmp_identity - who opened a client
  * @client: the client's id
  * @pid: the process; a counted reference
+ * @cgroup: its cgroup; a counted reference, or NULL
  * @uid: its effective uid
  * @comm: its name
  */
 struct dmp_identity {
 	u64 client;
 	struct pid *pid;
+	struct cgroup *cgroup;
 	kuid_t uid;
 	char comm[DEVMEMPOOL_COMM_SIZE];
 };
@@ -138,33 +213,35 @@ struct dmp_identity {
 /**
  * struct dmp_viewer - someone who asks about clients
  * @client: the client that asks, or 0 for an observer
+ * @accounts: those of the region, which say who is a tenant
+ * @cgroup: a reference to the cgroup of one that lasts; or NULL, for that of the calling task
  * @uid: the caller's effective uid
  * @admin: the caller has CAP_SYS_ADMIN
  */
 struct dmp_viewer {
 	u64 client;
+	struct dmp_accounts *accounts;
+	struct cgroup *cgroup;
 	kuid_t uid;
 	bool admin;
 };
 
-static inline bool dmp_viewer_sees(const struct dmp_viewer *viewer, const struct dmp_identity *who)
-{
-	return viewer->admin || viewer->client == who->client || uid_eq(viewer->uid, who->uid);
-}
+struct dmp_region;
 
+bool dmp_viewer_sees(const struct dmp_viewer *viewer, const struct dmp_identity *who);
 void dmp_identity_copy(struct dmp_identity *to, const struct dmp_identity *from);
 void dmp_identity_fini(struct dmp_identity *who);
 void dmp_identity_show(const struct dmp_identity *who, struct devmempool_owner *owner);
-struct dmp_viewer dmp_viewer_current(u64 client);
+struct dmp_viewer dmp_viewer_current(struct dmp_region *region, u64 client);
 
 /**
  * struct dmp_waiter - a thread that waits for memory; the queue's lock guards it
  * @node: its place in the queue
  * @task: the thread, or NULL if it is not in the queue
  * @client: its client's id
- * @account: its client's account
+ * @payer: its client's
  * @bound: the limit that it waits under. With DEVMEMPOOL_BOUND_NONE or _GUARANTEES, anyone's
- *	memory could serve it; otherwise only its own client's or uid's
+ *	memory could serve it; otherwise only its own client's, or that of its kin
  * @sleeps: it may sleep, and so counts among the listeners
  * @woken: it has reason to try again
  * @total: the bytes that it needs
@@ -179,7 +256,7 @@ struct dmp_waiter {
 	struct list_head node;
 	struct task_struct *task;
 	u64 client;
-	const struct dmp_account *account;
+	const struct dmp_payer *payer;
 	enum devmempool_bound bound;
 	bool sleeps;
 	bool woken;
@@ -226,7 +303,7 @@ struct dmp_waiters {
 
 /**
  * enum dmp_interest - who cares about a client's frees; with neither bit, nobody does
- * @DMP_OWN_WAIT: a waiter of that client, or one under its uid's limit
+ * @DMP_OWN_WAIT: a waiter of that client, or one under an account's limit that it shares
  * @DMP_OTHERS_WAIT: a waiter that anyone's memory could serve
  */
 enum dmp_interest {
@@ -248,7 +325,7 @@ void dmp_waiters_init(struct dmp_waiters *waiters, struct devmempool_region_page
 void dmp_waiters_count_watcher(struct dmp_waiters *waiters, int delta);
 void dmp_waiters_wake_all(struct dmp_waiters *waiters);
 unsigned int dmp_waiters_wake_own(struct dmp_waiters *waiters, u64 client,
-				  const struct dmp_account *account);
+				  const struct dmp_payer *payer);
 void dmp_waiters_offer(struct dmp_waiters *waiters, const struct dmp_spanset *index, u64 gain);
 void dmp_waiters_captures(struct dmp_waiters *waiters, const struct dmp_waiter *self, bool busy,
 			  struct dmp_avoid *ready, struct dmp_avoid *all);
@@ -282,10 +359,11 @@ struct dmp_recorder *dmp_recorder_start(struct dmp_recorders *recorders,
 void dmp_recorder_stop(struct dmp_recorder *recorder);
 u32 dmp_recorder_take(struct dmp_recorder *recorder, struct devmempool_event *events, u32 room);
 
-/* The states that exist, of the DEVMEMPOOL_STATES that the ABI has room for. */
+/* The states that present memory can be in, of the DEVMEMPOOL_STATES that the ABI has room for. */
 #define DMP_STATES	(DEVMEMPOOL_STATE_HELD + 1)
 
 struct dmp_failures;
+struct dmp_shrinker;
 
 /**
  * struct dmp_region - a region
@@ -297,6 +375,7 @@ struct dmp_failures;
  * @min_unit: the least unit that a pool may have
  * @name: its name
  * @heap: its name as a dma-buf heap, or empty
+ * @shrinker: what gives its grown memory back, or NULL
  * @unloading: the module is going, so memory need be neither zeroed nor free of pins
  * @kref: keeps this struct, not the memory
  * @traced: its place among the regions that the tracepoints watch
@@ -309,7 +388,7 @@ struct dmp_failures;
  * @nr_clients: how many
  * @nr_left: how many have left
  * @vacated: woken when a client leaves
- * @accounts: of the uids
+ * @accounts: of the uids and cgroups
  * @charged: bytes that clients hold
  * @holders: struct dmp_l1 that are charged for anything, by how much
  * @streams: struct dmp_stream, newest first, until their clients are freed
@@ -324,7 +403,7 @@ struct dmp_failures;
  * @index: every whole page that is idle, clean or not. It lags behind the L1s in @stale, so
  *	a page is taken only after asking its owner
  * @index_layers: the layers of @index
- * @pool: the clean pages: idle, zeroed, and nobody's
+ * @pool: holds all the memory that is present. Its idle pages are clean: zeroed, and nobody's
  */
 struct dmp_region {
 	struct dmp_memory memory;
@@ -335,6 +414,7 @@ struct dmp_region {
 	u32 min_unit;
 	char name[DEVMEMPOOL_NAME_SIZE];
 	char heap[DEVMEMPOOL_NAME_SIZE];
+	struct dmp_shrinker *shrinker;
 	bool unloading;
 
 	struct kref kref ____cacheline_aligned_in_smp;
@@ -409,9 +489,24 @@ void dmp_trace_remove_region(struct dmp_region *region);
 struct dmp_region *dmp_region_create(struct dmp_config *config);
 int dmp_region_remove(struct dmp_region *region, bool force);
 void dmp_region_put(struct dmp_region *region);
-struct dmp_account *dmp_region_enter(struct dmp_region *region, kuid_t uid);
-void dmp_region_leave(struct dmp_region *region, struct rb_node *client,
-		      struct dmp_account *account, const struct devmempool_figures *stats);
+int dmp_region_enter(struct dmp_region *region, struct dmp_payer *payer,
+		     const struct dmp_identity *who);
+void dmp_region_leave(struct dmp_region *region, struct rb_node *client, struct dmp_payer *payer,
+		      const struct devmempool_figures *stats);
+
+/* The bytes that it can still grow by. Exact only under its lock. */
+static inline u64 dmp_region_absent(const struct dmp_region *region)
+{
+	return dmp_room(region->memory.size, dmp_peek(region->pool.held.now));
+}
+
+/* grow.c */
+int dmp_growth_init(struct dmp_memory *memory, u64 size, u32 flags);
+void dmp_growth_end(struct dmp_region *region);
+int dmp_region_grow(struct dmp_region *region, u64 least, u64 want);
+struct dmp_grown *dmp_grown_from(struct dmp_memory *memory, u64 offset);
+bool dmp_grown_is_in(const struct dmp_grown *grown, const struct dmp_spanset *set);
+u64 dmp_region_give_back(struct dmp_region *region, struct dmp_grown *grown);
 
 /* The most nodes that each of these takes from @spares. All three need the lock. */
 #define DMP_REGION_NODES	3
@@ -449,6 +544,7 @@ static inline void dmp_stitch_release(struct dmp_stitch *stitch)
 	queue_work(dmp_workqueue, &stitch->release);
 }
 
-int dmp_region_limit(struct dmp_region *region, kuid_t uid, u64 limit, u64 guarantee);
+int dmp_region_limit(struct dmp_region *region, kuid_t uid, struct cgroup *cgroup, u64 limit,
+		     u64 guarantee);
 
 #endif /* _DEVMEMPOOL_REGION_H */

@@ -1,39 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A region's memory: taking it from a backing, translating addresses, zeroing and syncing. */
+/* Using a region's memory: translating addresses, zeroing, syncing and mapping for the kernel. */
 #include <linux/bsearch.h>
 #include <linux/dma-mapping.h>
 #include <linux/highmem.h>
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
-#include <linux/sort.h>
 #include <linux/vmalloc.h>
 
-#include "compat.h"
 #include "limits.h"
 #include "region/memory.h"
-
-/* Records a run that a backing has taken. If this fails, the run is still the caller's. */
-int dmp_memory_add(struct dmp_memory *memory, u64 phys, u64 len)
-{
-	size_t count = memory->nr_runs;
-
-	/* The array doubles whenever its length reaches a power of two. */
-	if (!(count & (count - 1))) {
-		struct dmp_phys_run *runs = kvcalloc(count * 2 + 1, sizeof(*runs), GFP_KERNEL);
-
-		if (!runs)
-			return -ENOMEM;
-		if (count)
-			memcpy(runs, memory->runs, count * sizeof(*runs));
-		kvfree(memory->runs);
-		memory->runs = runs;
-	}
-	memory->runs[memory->nr_runs++] = (struct dmp_phys_run){
-		.extent = { .address = phys, .length = len },
-		.phys = phys,
-	};
-	return 0;
-}
 
 static int compare_with_run(u64 key, u64 start, u64 len)
 {
@@ -55,43 +30,124 @@ static int compare_offset(const void *key, const void *element)
 	return compare_with_run(*(const u64 *)key, extent->offset, extent->length);
 }
 
-u64 dmp_memory_search_offset(const struct dmp_memory *memory, u64 address)
+static const struct devmempool_extent *segment_at(const struct dmp_chunk *chunk, u64 address)
 {
-	const struct devmempool_extent *segment;
-
-	segment = bsearch(&address, memory->segments, memory->nr_segments, sizeof(*segment),
-			  compare_address);
-	return segment->offset + (address - segment->address);
+	return bsearch(&address, chunk->segments, chunk->nr_segments, sizeof(*chunk->segments),
+		       compare_address);
 }
 
-/* The device address of an offset that lies in the memory. */
+static const struct dmp_chunk *grown_at(struct dmp_growth *growth, u64 address)
+{
+	const struct dmp_span *span = dmp_spanset_at(&growth->by_address, address);
+
+	lockdep_assert_held(&growth->lock);
+	return span ? &((const struct dmp_grown *)span->owner)->chunk : NULL;
+}
+
+/* Whether a device address lies in memory that can grow. Needs the growth's lock. */
+bool dmp_memory_has(const struct dmp_memory *memory, u64 address)
+{
+	return segment_at(&memory->base, address) || grown_at(memory->growth, address);
+}
+
+/* A report may ask for an address that has just been given back, and gets 0. */
+u64 dmp_memory_search_offset(const struct dmp_memory *memory, u64 address)
+{
+	const struct devmempool_extent *segment = segment_at(&memory->base, address);
+	const struct dmp_chunk *chunk;
+	u64 offset = 0;
+
+	if (segment)
+		return segment->offset + (address - segment->address);
+	if (!memory->growth)
+		return 0;
+	spin_lock(&memory->growth->lock);
+	chunk = grown_at(memory->growth, address);
+	if (chunk) {
+		segment = segment_at(chunk, address);
+		offset = segment->offset + (address - segment->address);
+	}
+	spin_unlock(&memory->growth->lock);
+	return offset;
+}
+
+static bool copy_segment(const struct dmp_chunk *chunk, u64 offset,
+			 struct devmempool_extent *segment)
+{
+	const struct devmempool_extent *found;
+
+	found = bsearch(&offset, chunk->segments, chunk->nr_segments, sizeof(*found),
+			compare_offset);
+	if (found)
+		*segment = *found;
+	return found;
+}
+
+/* Finds the first segment that ends after @offset. Returns whether there is one. */
+bool dmp_memory_segment(const struct dmp_memory *memory, u64 offset,
+			struct devmempool_extent *segment)
+{
+	struct dmp_growth *growth = memory->growth;
+	const struct dmp_span *span;
+
+	if (offset < memory->base.size || !growth)
+		return copy_segment(&memory->base, offset, segment);
+	spin_lock(&growth->lock);
+	for (span = dmp_spanset_from(&growth->by_offset, offset); span;
+	     span = dmp_spanset_next(span)) {
+		const struct dmp_grown *grown = container_of(span, struct dmp_grown, offsets);
+
+		if (grown->published &&
+		    copy_segment(&grown->chunk, max(offset, span->start), segment))
+			break;
+	}
+	spin_unlock(&growth->lock);
+	return span;
+}
+
+/* The device address at an offset, or DMP_ADDRESS_END if there is no memory there. */
 u64 dmp_memory_address(const struct dmp_memory *memory, u64 offset)
 {
-	const struct devmempool_extent *segment;
+	struct devmempool_extent segment;
 
-	segment = bsearch(&offset, memory->segments, memory->nr_segments, sizeof(*segment),
-			  compare_offset);
-	return segment->address + (offset - segment->offset);
+	if (!dmp_memory_segment(memory, offset, &segment) || segment.offset > offset)
+		return DMP_ADDRESS_END;
+	return segment.address + (offset - segment.offset);
+}
+
+/* As dmp_memory_phys(), but gives DMP_ADDRESS_END for an address that is not in the chunk. */
+u64 dmp_chunk_phys(const struct dmp_chunk *chunk, u64 address, u64 *len)
+{
+	const struct dmp_phys_run *run;
+	u64 skip;
+
+	run = __inline_bsearch(&address, chunk->runs, chunk->nr_runs, sizeof(*run), compare_address);
+	if (!run)
+		return DMP_ADDRESS_END;
+	skip = address - run->extent.address;
+	*len = min(*len, run->extent.length - skip);
+	return run->phys + skip;
 }
 
 /**
  * dmp_memory_phys() - translate a device address
  * @memory: memory that the CPU can reach
- * @address: a device address in it
+ * @address: a device address in it, which cannot be given back meanwhile
  * @len: the length of a range from there; shortened to what is physically contiguous
  *
  * Return: the physical address.
  */
 u64 dmp_memory_phys(const struct dmp_memory *memory, u64 address, u64 *len)
 {
-	const struct dmp_phys_run *run;
-	u64 skip;
+	u64 phys = dmp_chunk_phys(&memory->base, address, len);
+	const struct dmp_chunk *chunk;
 
-	run = __inline_bsearch(&address, memory->runs, memory->nr_runs, sizeof(*run),
-			       compare_address);
-	skip = address - run->extent.address;
-	*len = min(*len, run->extent.length - skip);
-	return run->phys + skip;
+	if (likely(phys != DMP_ADDRESS_END))
+		return phys;
+	spin_lock(&memory->growth->lock);
+	chunk = grown_at(memory->growth, address);
+	spin_unlock(&memory->growth->lock);
+	return dmp_chunk_phys(chunk, address, len);
 }
 
 static void zero_pages(u64 phys, size_t len)
@@ -267,147 +323,4 @@ int dmp_memory_access(const struct dmp_memory *memory, u64 address, void *buf, i
 	wmb();
 	dmp_memory_vunmap(memory, vaddr);
 	return extent.length;
-}
-
-static int take_addresses(struct dmp_memory *memory, struct dmp_config *config, u64 end)
-{
-	if (config->args.base + memory->size > end)
-		return dmp_config_fail(config, -EINVAL,
-				       "the range passes the DMA mask of %u bits: lower base or size, or raise dma_bits",
-				       memory->dma.bits);
-	return dmp_memory_add(memory, config->args.base, memory->size);
-}
-
-static const struct dmp_backing dmp_backing_device = {
-	.capabilities = DEVMEMPOOL_CAP_COHERENT,
-	.take = take_addresses,
-};
-
-static const struct dmp_backing *const backings[] = {
-	[DEVMEMPOOL_BACKING_SYSTEM] = &dmp_backing_system,
-	[DEVMEMPOOL_BACKING_CMA] = &dmp_backing_cma,
-	[DEVMEMPOOL_BACKING_RESERVED] = &dmp_backing_reserved,
-	[DEVMEMPOOL_BACKING_DEVICE] = &dmp_backing_device,
-};
-
-static int compare_phys(const void *a, const void *b)
-{
-	const struct dmp_phys_run *x = a, *y = b;
-
-	return (x->phys > y->phys) - (x->phys < y->phys);
-}
-
-/* Sorts the physical runs, joins those that touch, and gives them their offsets. */
-static void arrange_runs(struct dmp_memory *memory)
-{
-	struct dmp_phys_run *last = memory->runs;
-	size_t i;
-
-	sort(memory->runs, memory->nr_runs, sizeof(*last), compare_phys, NULL);
-	for (i = 1; i < memory->nr_runs; i++) {
-		struct dmp_phys_run run = memory->runs[i];
-
-		if (run.phys == last->phys + last->extent.length) {
-			last->extent.length += run.extent.length;
-			continue;
-		}
-		run.extent.offset = last->extent.offset + last->extent.length;
-		*++last = run;
-	}
-	memory->nr_runs = last - memory->runs + 1;
-}
-
-static int find_segments(struct dmp_memory *memory)
-{
-	struct devmempool_extent *last = NULL;
-	size_t i;
-
-	memory->segments = kvcalloc(memory->nr_runs, sizeof(*last), GFP_KERNEL);
-	if (!memory->segments)
-		return -ENOMEM;
-	for (i = 0; i < memory->nr_runs; i++) {
-		const struct devmempool_extent *extent = &memory->runs[i].extent;
-
-		if (last && extent->address == last->address + last->length) {
-			last->length += extent->length;
-		} else {
-			last = &memory->segments[memory->nr_segments++];
-			*last = *extent;
-		}
-		memory->largest_segment = max(memory->largest_segment, last->length);
-	}
-	return 0;
-}
-
-/* Sets the memory type of the kernel's own mapping, where the CPU wants all to agree. */
-static int set_memory_type(struct dmp_memory *memory, bool write_combined)
-{
-	size_t i;
-	int err = 0;
-
-	if (!memory->has_pages || !dmp_memory_can(memory, DEVMEMPOOL_CAP_WRITE_COMBINED))
-		return 0;
-	for (i = 0; i < memory->nr_runs && !err; i++)
-		err = dmp_set_memory_type(memory->runs[i].phys, memory->runs[i].extent.length,
-					  write_combined);
-	return err;
-}
-
-static int make_usable(struct dmp_memory *memory, struct dmp_config *config)
-{
-	size_t i;
-	int err;
-
-	if (set_memory_type(memory, true))
-		return dmp_config_fail(config, -EOPNOTSUPP,
-				       "this memory cannot be write-combined: drop write_combined");
-	err = dmp_dma_map(memory, config) ?: find_segments(memory);
-	if (err)
-		return err;
-	if (memory->largest_segment < config->args.min_segment)
-		return dmp_config_fail(config, -ENOMEM,
-				       "the largest segment to be had is %lluK: lower min_segment, load earlier after boot, or use backing cma or reserved",
-				       memory->largest_segment >> 10);
-	if (!dmp_memory_can(memory, DEVMEMPOOL_CAP_CPU))
-		return 0;
-	for (i = 0; i < memory->nr_segments && !err; i++)
-		err = dmp_memory_zero(memory, memory->segments[i].address,
-				      memory->segments[i].length);
-	return err;
-}
-
-/**
- * dmp_backing_take() - make a region's memory
- * @memory: zeroed but for its bound device, see dmp_dma_bind()
- * @config: the request, checked
- *
- * Return: 0 or a negative errno. Call dmp_backing_release() in both cases.
- */
-int dmp_backing_take(struct dmp_memory *memory, struct dmp_config *config)
-{
-	int err;
-
-	memory->size = config->args.length;
-	memory->backing = backings[config->args.backing];
-	memory->capabilities |= memory->backing->capabilities;
-	if (config->args.flags & DEVMEMPOOL_REGION_WRITE_COMBINED)
-		memory->capabilities |= DEVMEMPOOL_CAP_WRITE_COMBINED;
-	err = memory->backing->take(memory, config, dmp_dma_phys_end(&memory->dma));
-	if (err)
-		return err;
-	arrange_runs(memory);
-	return make_usable(memory, config);
-}
-
-/* Gives back the memory and the device. The segments stay, for reports. */
-void dmp_backing_release(struct dmp_memory *memory)
-{
-	dmp_dma_cut_off(memory);
-	set_memory_type(memory, false);
-	if (memory->backing && memory->backing->release)
-		memory->backing->release(memory);
-	memory->backing = NULL;
-	kvfree(memory->runs);
-	memory->runs = NULL;
-	dmp_dma_unbind(&memory->dma);
 }

@@ -60,7 +60,7 @@ void dmp_waiters_wake_all(struct dmp_waiters *waiters)
 
 /* Wakes those who need no index to gain from a client's free. Returns enum dmp_interest bits. */
 unsigned int dmp_waiters_wake_own(struct dmp_waiters *waiters, u64 client,
-				  const struct dmp_account *account)
+				  const struct dmp_payer *payer)
 {
 	unsigned int interest = 0;
 	struct dmp_waiter *waiter;
@@ -70,7 +70,7 @@ unsigned int dmp_waiters_wake_own(struct dmp_waiters *waiters, u64 client,
 		if (dmp_bound_is_shared(waiter->bound))
 			interest |= DMP_OTHERS_WAIT;
 		if (waiter->client == client ||
-		    (waiter->bound == DEVMEMPOOL_BOUND_UID && waiter->account == account)) {
+		    (waiter->bound == DEVMEMPOOL_BOUND_UID && dmp_payer_is_kin(waiter->payer, payer))) {
 			interest |= DMP_OWN_WAIT;
 			wake(waiter);
 		}

@@ -338,6 +338,7 @@ static void take_census(struct failure *failure, struct dmp_region *region)
 	for (state = 0; state < DMP_STATES; state++)
 		entry->bytes[state] += region->bytes[state];
 	entry->bytes[DEVMEMPOOL_STATE_IDLE] = dmp_pool_idle(&region->pool);
+	entry->bytes[DEVMEMPOOL_STATE_ABSENT] = dmp_region_absent(region);
 	count_live(entry->bytes, region->charged.now);
 }
 
@@ -409,9 +410,11 @@ static void keep(struct failure *failure, struct dmp_region *region)
 	free_failure(dropped);
 }
 
-static const char *reason_text(int reason)
+static const char *reason_text(const struct dmp_fail_reason *why)
 {
-	switch (reason) {
+	if (why->quota.bound == DEVMEMPOOL_BOUND_HOST)
+		return "the host has no such memory to give";
+	switch (why->reason) {
 	case EAGAIN:
 		return "not now";
 	case ENOBUFS:
@@ -483,7 +486,7 @@ void dmp_failure_record(struct dmp_stream *stream, const struct dmp_fit *fit, u3
 	pr_info_ratelimited("region %s: client %llu (" DMP_TEXT_FORMAT ", pid %d) failed to get %llu bytes for \"" DMP_TEXT_FORMAT "\": %s, largest span %llu; see devmempoolctl why\n",
 			    region->name, who->client, (int)strlen(who->comm), who->comm,
 			    pid_nr(who->pid), fit->len, (int)strlen(label), label,
-			    reason_text(why->reason), why->largest);
+			    reason_text(why), why->largest);
 	if (!start_history(region))
 		return;
 	failure = kzalloc(sizeof(*failure), GFP_KERNEL | __GFP_NOWARN);
@@ -498,7 +501,8 @@ void dmp_failure_record(struct dmp_stream *stream, const struct dmp_fit *fit, u3
 	entry->highest = fit->end ? fit->end - 1 : 0;
 	entry->flags = flags;
 	entry->reason = why->reason;
-	entry->bound = why->quota.bound;
+	entry->bound = dmp_quota_bound(&why->quota);
+	entry->bound_cgroup = why->quota.cgroup;
 	entry->bound_limit = why->quota.limit;
 	entry->bound_used = why->quota.used;
 	entry->available = why->available;

@@ -5,6 +5,7 @@
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
+#include "compat.h"
 #include "stats/stats.h"
 
 /*
@@ -177,12 +178,13 @@ static bool has_room(struct dmp_listing *listing)
 
 static int list_segments(struct dmp_listing *listing)
 {
-	const struct dmp_memory *memory = &listing->region->memory;
+	struct devmempool_extent segment;
 
-	while (listing->cursor < memory->nr_segments && has_room(listing))
-		*add_entry(listing, devmempool_extent) =
-			memory->segments[array_index_nospec((size_t)listing->cursor++,
-							    memory->nr_segments)];
+	while (dmp_memory_segment(&listing->region->memory, listing->cursor, &segment) &&
+	       has_room(listing)) {
+		*add_entry(listing, devmempool_extent) = segment;
+		listing->cursor = segment.offset + segment.length;
+	}
 	return 0;
 }
 
@@ -497,6 +499,37 @@ static int list_accounts(struct dmp_listing *listing)
 	return 0;
 }
 
+static int list_cgroups(struct dmp_listing *listing)
+{
+	struct dmp_region *region = listing->region;
+	const struct dmp_account *account;
+	struct cgroup *own;
+	unsigned long index;
+
+	if (listing->cursor > ULONG_MAX)
+		return 0;
+	own = dmp_cgroup_get_current();
+	dmp_region_lock(region);
+	dmp_accounts_prune(&region->accounts);
+	xa_for_each_start(&region->accounts.by_cgroup, index, account, listing->cursor) {
+		if (!listing->viewer.admin && !dmp_cgroup_is_within(own, account->cgroup))
+			continue;
+		if (!has_room(listing))
+			break;
+		*add_entry(listing, devmempool_cgroup_entry) = (struct devmempool_cgroup_entry){
+			.cgroup = index,
+			.clients = account->users,
+			.charged = account->charged,
+			.limit = account->limit,
+			.guarantee = account->guarantee,
+		};
+		listing->cursor = (u64)index + 1;
+	}
+	dmp_region_unlock(region);
+	dmp_cgroup_put(own);
+	return 0;
+}
+
 static int list_failures(struct dmp_listing *listing)
 {
 	while (has_room(listing) &&
@@ -532,6 +565,7 @@ static const struct dmp_table tables[] = {
 	TABLE(FAILURES, failure_entry, splitters, list_failures, NULL),
 	TABLE(EVENTS, event, reserved, list_events, NULL),
 	TABLE(LABELS, label_entry, bytes, NULL, list_labels),
+	TABLE(CGROUPS, cgroup_entry, guarantee, list_cgroups, NULL),
 };
 
 /* The table that an enum devmempool_table names, or NULL. */

@@ -79,7 +79,7 @@ static void dmp_stats_reconcile(u64 bytes[DEVMEMPOOL_STATES], u64 held)
 {
 	unsigned int i;
 
-	for (i = 0; i < DEVMEMPOOL_STATES; i++) {
+	for (i = 0; i < DMP_STATES; i++) {
 		if (i == DEVMEMPOOL_STATE_IDLE || i == DEVMEMPOOL_STATE_CACHED)
 			continue;
 		bytes[i] = min(bytes[i], held);
@@ -176,6 +176,7 @@ void dmp_region_count(struct dmp_region *region, const struct dmp_client *self,
 	}
 	dmp_history_add(stats, &region->past);
 	add_idle(stats, &region->pool, DEVMEMPOOL_STATE_IDLE);
+	stats->bytes[DEVMEMPOOL_STATE_ABSENT] = dmp_region_absent(region);
 	stats->largest_idle = dmp_spanset_largest(&region->pool.idle);
 	stats->unit = PAGE_SIZE;
 	stats->held = region->charged.now;

@@ -72,13 +72,21 @@ const struct dmp_table *dmp_table_find(u32 table);
  * @limit: its bytes
  * @used: how many of them are held
  * @room: how many could be had under it
+ * @cgroup: if @bound is DEVMEMPOOL_BOUND_UID and stands for a cgroup's limit, its inode number
  */
 struct dmp_quota {
 	enum devmempool_bound bound;
 	u64 limit;
 	u64 used;
 	u64 room;
+	u64 cgroup;
 };
+
+/* The bound as userspace knows it. */
+static inline enum devmempool_bound dmp_quota_bound(const struct dmp_quota *quota)
+{
+	return quota->cgroup ? DEVMEMPOOL_BOUND_CGROUP : quota->bound;
+}
 
 /**
  * struct dmp_fail_reason - the reason, and the figures behind it

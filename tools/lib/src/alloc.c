@@ -445,7 +445,7 @@ static NOINLINE int call_alloc(struct dmp_stream *stream, uint64_t size, unsigne
 	struct devmempool_alloc request;
 	int err;
 
-	if (unlikely(flags & ~MODULE_FLAGS || dmpi_checked))
+	if (unlikely(flags & ~MODULE_FLAGS || pool->asks_in_full))
 		return dmp_alloc_with(stream, size, flags, NULL, block);
 	request.size = DEVMEMPOOL_ALLOC_SIZE_MIN;
 	request.flags = flags;

@@ -206,6 +206,7 @@ static void choose_leases(struct dmp_pool *pool, unsigned int flags)
 	pool->tracks_all = pool->maps_blocks || (dmpi_checked && pool->base);
 	pool->leases = !(flags & DMP_OPEN_NO_LEASE) && strcmp(wish, "never") && !pool->tracks_all &&
 		       pool->info.out_abi_version >= LEASE_ABI_VERSION;
+	pool->asks_in_full = dmpi_checked || pool->info.out_capabilities & DMP_CAP_GROWS;
 	pool->leases_eagerly = !strcmp(wish, "always");
 }
 

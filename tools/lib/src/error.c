@@ -18,7 +18,7 @@ static const struct {
 	[DMP_REASON_FRAGMENTED] = { ENOBUFS, "fragmented",
 		"enough bytes are idle, but not in one span: accept more extents, or free a block" },
 	[DMP_REASON_OVER_LIMIT] = { EDQUOT, "over the limit",
-		"raise the limit of the stream, the client or the uid, or free something" },
+		"raise the limit of the stream, the client, the uid or the cgroup, or free something" },
 	[DMP_REASON_FULL] = { ENOSPC, "full", "free something, or use a larger region" },
 };
 
@@ -263,6 +263,13 @@ int dmpi_fail_alloc(struct dmp_pool *pool, const struct devmempool_alloc *sent, 
 		dmpi_fail(-err, "cannot allocate %s: %s (the whole region has %s); %s", what.text,
 			  dmp_reason_name(reason_of(err)), SIZE_TEXT(pool->info.out_region_size),
 			  "ask for less, or use a larger region");
+		return finish(-err, reason_of(err), request.out_largest);
+	}
+	if (request.out_bound == DEVMEMPOOL_BOUND_HOST && reason_of(err)) {
+		dmpi_fail(-err, "cannot allocate %s: %s (%s); %s", what.text,
+			  dmp_reason_name(reason_of(err)),
+			  "the region may grow, but the host has no such memory to give",
+			  "free memory on the host, or free something");
 		return finish(-err, reason_of(err), request.out_largest);
 	}
 	part = faulty_part(pool, &request, err);

@@ -94,6 +94,7 @@ struct dmp_pool {
 	bool inherited;				/* this process is a child of fork */
 	bool maps_blocks;			/* each block has a mapping of its own */
 	bool tracks_all;			/* for that, or for a memory checker */
+	bool asks_in_full;			/* for redzones, or to hear that the host is short */
 	bool leases, leases_eagerly;
 	bool indexing;				/* new blocks must join the index */
 	char *base;				/* the whole region, or NULL */

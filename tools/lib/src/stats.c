@@ -3,8 +3,8 @@
 #include "internal.h"
 
 SAME(DMP_BACKING_DEVICE, DEVMEMPOOL_BACKING_DEVICE);
-SAME(DMP_CAP_STITCH, DEVMEMPOOL_CAP_STITCH);
-SAME(DMP_STATE_HELD, DEVMEMPOOL_STATE_HELD);
+SAME(DMP_CAP_GROWS, DEVMEMPOOL_CAP_GROWS);
+SAME(DMP_STATE_ABSENT, DEVMEMPOOL_STATE_ABSENT);
 SAME(offsetof(struct dmp_figures, leaked), offsetof(struct devmempool_figures, leaked));
 SAME(offsetof(struct dmp_extent, offset), offsetof(struct devmempool_extent, offset));
 
@@ -40,6 +40,8 @@ int dmp_get_info(struct dmp_pool *pool, struct dmp_info *info)
 		.max_fences = arg.out_max_fences,
 		.max_uses = arg.out_max_uses,
 		.max_reserve = arg.out_max_reserve,
+		.least_size = arg.out_least_size ?: arg.out_region_size,
+		.present_size = arg.out_present_size ?: arg.out_region_size,
 	};
 	memcpy(info->name, arg.out_name, sizeof(info->name));
 	memcpy(info->heap, arg.out_heap, sizeof(info->heap));
@@ -56,11 +58,12 @@ int dmp_get_segments(struct dmp_pool *pool, struct dmp_extent *segments, size_t 
 		.entry_size = sizeof(*segments),
 	};
 	uint32_t count, listed = 0;
-	int err = check_pool(pool);
+	struct dmp_info info;
+	int err = dmp_get_info(pool, &info);
 
 	if (err)
 		return err;
-	count = pool->info.out_segments;
+	count = info.segments;
 	if (!segments)
 		return count;
 	if (capacity < count)
