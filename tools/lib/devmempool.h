@@ -718,7 +718,7 @@ enum dmp_alloc_flags {
  * @boundary: no extent of a plain, scattered or windowed block crosses a multiple of this power
  *	of two, which is no smaller than the block
  * @highest: no byte of the block has a device address above this
- * @padding: not read
+ * @reserved2: must be 0
  */
 struct dmp_options {
 	uint64_t alignment;
@@ -730,7 +730,7 @@ struct dmp_options {
 	uint32_t reserved[7];
 	uint64_t boundary;
 	uint64_t highest;
-	uint32_t padding[2];
+	uint32_t reserved2[2];
 };
 
 /**

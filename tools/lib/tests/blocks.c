@@ -67,7 +67,7 @@ TEST(a_bad_request_gets_a_sentence)
 	CHECK_FAILS(TRY_TAKE(stream, 1, 0, { .alignment = 48 }), EINVAL, "power of two");
 	CHECK_FAILS(TRY_TAKE(stream, 1, 0, { .granule = PAGE }), EINVAL, "only an expandable");
 	CHECK_FAILS(TRY_TAKE(stream, 1, 0, { .max_extents = 2 }), EINVAL, "max_extents");
-	CHECK_FAILS(TRY_TAKE(stream, 1, 0, { .reserved[12] = 1 }), EOPNOTSUPP, "reserved");
+	CHECK_FAILS(TRY_TAKE(stream, 1, 0, { .reserved2[0] = 1 }), EOPNOTSUPP, "reserved");
 	CHECK_EQ(dmp_last_failure()->reason, DMP_REASON_NONE);
 	CHECK_EQ(stream_figures(stream).allocations, 0);
 }
