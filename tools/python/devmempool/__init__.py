@@ -14,12 +14,14 @@ from ._client import Arena, Block, Part, Pool, Stream
 from ._errors import (
     AccessError,
     AllocationError,
+    AlreadyCompleteError,
     BusyError,
     ClosedError,
     Error,
     FragmentedError,
     FullError,
     InvalidError,
+    NoAddressError,
     NoDeviceError,
     NotFoundError,
     NotNowError,
@@ -36,6 +38,7 @@ from ._reports import (
     Capability,
     Extent,
     Figures,
+    FixedRange,
     Info,
     Kind,
     Setting,
@@ -46,11 +49,11 @@ with open(os.path.join(os.path.dirname(__file__), "VERSION"), encoding="ascii") 
     __version__ = _file.read().strip()
 
 __all__ = [
-    "AccessError", "AllocationError", "Arena", "ArenaFigures", "Backing", "Block", "BusyError",
-    "Capability", "ClosedError", "Error", "Extent", "Figures", "FragmentedError", "FullError",
-    "Info", "InvalidError", "Kind", "Memory", "NoDeviceError", "NotFoundError", "NotNowError",
-    "OverLimitError", "Part", "Pool", "Reason", "Setting", "State", "Stream",
-    "UnsupportedError", "VersionError", "WaitTimeoutError",
+    "AccessError", "AllocationError", "AlreadyCompleteError", "Arena", "ArenaFigures", "Backing",
+    "Block", "BusyError", "Capability", "ClosedError", "Error", "Extent", "Figures", "FixedRange",
+    "FragmentedError", "FullError", "Info", "InvalidError", "Kind", "Memory", "NoAddressError",
+    "NoDeviceError", "NotFoundError", "NotNowError", "OverLimitError", "Part", "Pool", "Reason",
+    "Setting", "State", "Stream", "UnsupportedError", "VersionError", "WaitTimeoutError",
 ]
 
 # Tracebacks and pickles name the package, not its private files.

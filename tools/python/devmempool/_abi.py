@@ -16,6 +16,8 @@ FOREVER = NO_LIMIT = 2**64 - 1
 OPEN_NO_SHARED_PAGE = 1 << 0
 OPEN_NO_MAP = 1 << 1
 OPEN_MAP_BLOCKS = 1 << 2
+OPEN_NO_LEASE = 1 << 3
+STREAM_UNORDERED = 1 << 0
 ZERO = 1 << 0
 DEVICE_ONLY = 1 << 1
 SCATTER = 1 << 2
@@ -24,6 +26,7 @@ PREFAULT = 1 << 16
 TO_DEVICE = 1
 FROM_DEVICE = 2
 READ_ONLY = 1 << 0
+MAP = 1 << 16
 
 
 def fields(*runs: tuple[Any, str]) -> list[tuple[str, Any]]:
@@ -43,7 +46,8 @@ class Info(Structure):
         (u32, "grace_ms max_clients max_streams max_blocks max_extents max_sessions max_batch "
               "max_fences max_uses"),
         (u64, "max_reserve"),
-        (c_char * 32, "name heap"), (c_char * 64, "device"), (u64 * 19, "reserved"))
+        (c_char * 32, "name heap"), (c_char * 64, "device"), (u64, "least_size present_size"),
+        (u64 * 17, "reserved"))
 
 
 class Extent(Structure):
@@ -62,7 +66,8 @@ class View(Structure):
 
 class Options(Structure):
     _fields_ = fields((u64, "alignment deadline session granule"), (c_char_p, "label"),
-                      (u32, "max_extents"), (u32 * 13, "reserved"))
+                      (u32, "max_extents"), (u32 * 7, "reserved"), (u64, "boundary highest"),
+                      (u32 * 2, "reserved2"))
 
 
 class ArenaFigures(Structure):
@@ -91,7 +96,7 @@ CALLS: dict[str, tuple[Any, ...]] = {
     "dmp_get_segments": (c_int, pointer, _extents, c_size_t),
     "dmp_hold": (c_int, pointer, boolean),
     "dmp_release": (s64, pointer, u64),
-    "dmp_stream_create": (pointer, pointer),
+    "dmp_stream_create_with": (pointer, pointer, c_uint),
     "dmp_stream_destroy": (c_int, pointer),
     "dmp_client_stream": (pointer, pointer),
     "dmp_stream_id": (u64, pointer),
@@ -99,6 +104,8 @@ CALLS: dict[str, tuple[Any, ...]] = {
     "dmp_set_setting": (c_int, pointer, c_uint, u64),
     "dmp_get_setting": (c_int, pointer, c_uint, POINTER(u64)),
     "dmp_fix": (c_int, pointer, u64, u64),
+    "dmp_get_fixed": (c_int, pointer, POINTER(View)),
+    "dmp_set_address": (c_int, pointer, u64),
     "dmp_recycle": (s64, pointer, u64),
     "dmp_deadline": (u64, u64),
     "dmp_submit": (s64, pointer),

@@ -31,7 +31,7 @@ from ._library import (
 )
 from ._lifetime import LOCK, Owner, Resource
 from ._memory import Memory
-from ._reports import ArenaFigures, Extent, Figures, Info, Kind, Setting, report
+from ._reports import ArenaFigures, Extent, Figures, FixedRange, Info, Kind, Setting, report
 
 _Made = TypeVar("_Made", "Block", "Arena")
 
@@ -42,15 +42,16 @@ class Pool(Owner):
     None means $DEVMEMPOOL_REGION or, without that, /dev/devmempool. With mapped=False blocks have
     no CPU pointers; with shared_page=False every free, submit and complete is a system call.
     map_blocks=True maps each block by itself and never the whole region, for a later mlockall().
+    With lease=False the module places every block, with a system call for each.
     """
 
     def __init__(self, region: str | os.PathLike[str] | None = None, *, mapped: bool = True,
-                 shared_page: bool = True, map_blocks: bool = False) -> None:
+                 shared_page: bool = True, map_blocks: bool = False, lease: bool = True) -> None:
         if isinstance(region, os.PathLike):
             region = os.path.abspath(region)
         name = None if region is None else c_string("region", os.fsencode(region))
         flags = (_abi.OPEN_NO_MAP * (not mapped) | _abi.OPEN_NO_SHARED_PAGE * (not shared_page)
-                 | _abi.OPEN_MAP_BLOCKS * bool(map_blocks))
+                 | _abi.OPEN_MAP_BLOCKS * bool(map_blocks) | _abi.OPEN_NO_LEASE * (not lease))
         self._sessions: dict[int, set[Allocation]] = {}
         self._references: weakref.WeakValueDictionary[int, _References]
         self._references = weakref.WeakValueDictionary()
@@ -66,12 +67,13 @@ class Pool(Owner):
         """Close its streams and free their blocks. The client ends with the last view."""
         self._resource.close()
 
-    def stream(self) -> Stream:
-        """A new stream."""
+    def stream(self, *, unordered: bool = False) -> Stream:
+        """A new stream. The points of an unordered one complete singly, in any order."""
+        flags = _abi.STREAM_UNORDERED * bool(unordered)
         with self._resource as pool:
-            return Stream(self, Resource(call("dmp_stream_create", pool),
+            return Stream(self, Resource(call("dmp_stream_create_with", pool, flags),
                                          library().dmp_stream_destroy, self._resource,
-                                         "the stream or its pool is closed"))
+                                         "the stream or its pool is closed"), bool(unordered))
 
     @property
     def client(self) -> Stream:
@@ -157,18 +159,21 @@ def _label(label: str) -> bytes:
 
 
 def _options(label: str, session: int, timeout: float | None = 0, alignment: int = 0,
-             max_extents: int = 0, granule: int = 0) -> _abi.Options:
+             max_extents: int = 0, granule: int = 0, *, boundary: int = 0,
+             highest: int = 0) -> _abi.Options:
     return _abi.Options(
         label=_label(label) or None, session=unsigned("session", session),
         deadline=deadline(timeout), alignment=unsigned("alignment", alignment),
-        max_extents=unsigned("max_extents", max_extents, 32), granule=unsigned("granule", granule))
+        max_extents=unsigned("max_extents", max_extents, 32), granule=unsigned("granule", granule),
+        boundary=unsigned("boundary", boundary), highest=unsigned("highest", highest))
 
 
 class Stream(Owner):
-    """One in-order queue of device work, with its cache of memory. A Pool makes it."""
+    """One queue of device work, with its cache of memory. A Pool makes it."""
 
-    def __init__(self, pool: Pool, resource: Resource) -> None:
+    def __init__(self, pool: Pool, resource: Resource, unordered: bool = False) -> None:
         self._pool = pool
+        self._unordered = unordered
         self._id = call("dmp_stream_id", resource.value)
         self._resource = resource
 
@@ -181,6 +186,11 @@ class Stream(Owner):
         """As devmempoolctl shows it; 0 for the client stream."""
         return self._id
 
+    @property
+    def unordered(self) -> bool:
+        """Whether a point stands for itself alone, and not also for those before it."""
+        return self._unordered
+
     def close(self) -> None:
         """Free its blocks and end it. Every point must be complete."""
         if self.closed:
@@ -189,8 +199,8 @@ class Stream(Owner):
             raise error(errno.EINVAL, "the client stream ends only with its pool")
         submitted, completed = self._timeline()
         if completed < submitted:
-            raise error(errno.EBUSY, f"stream {self._id} has completed only {completed} of "
-                        f"{submitted} points; wait() for the rest, or close the pool")
+            raise error(errno.EBUSY, f"stream {self._id} has completed only the first {completed} "
+                        f"of {submitted} points; wait() for the rest, or close the pool")
         self._resource.close()
 
     def __exit__(self, *exception: object) -> None:
@@ -210,30 +220,34 @@ class Stream(Owner):
         with self._resource as stream:
             return call(name, stream, *arguments)
 
-    def _make(self, kind: type[_Made], name: str, options: _abi.Options, *arguments: int) -> _Made:
+    def _make(self, kind: type[_Made], name: str, options: _abi.Options, *arguments: int,
+              read_only: bool = False) -> _Made:
         block = _abi.Block()
         with self._resource as stream:
             call(name, stream, *arguments, options, block)
-            return kind(self, block, options)
+            return kind(self, block, options, read_only)
 
     def alloc(self, size: int, *, zero: bool = False, device_only: bool = False,
               exportable: bool = False, prefault: bool = False, scatter: bool = False,
               max_extents: int = 0, alignment: int = 0, timeout: float | None = 0, label: str = "",
-              session: int = 0) -> Block:
+              session: int = 0, boundary: int = 0, highest: int = 0) -> Block:
         """A block that no queued work can still be using, unless device_only allows that."""
         return self._make(Block, "dmp_alloc_with",
-                          _options(label, session, timeout, alignment, max_extents),
+                          _options(label, session, timeout, alignment, max_extents,
+                                   boundary=boundary, highest=highest),
                           unsigned("size", size),
                           alloc_flags(zero, device_only, prefault, exportable, scatter))
 
     def alloc_batch(self, sizes: Iterable[int], *, zero: bool = False, device_only: bool = False,
                     exportable: bool = False, prefault: bool = False, scatter: bool = False,
                     max_extents: int = 0, alignment: int = 0, timeout: float | None = 0,
-                    label: str = "", session: int = 0) -> list[Block]:
+                    label: str = "", session: int = 0, boundary: int = 0,
+                    highest: int = 0) -> list[Block]:
         """Many blocks in one system call: all of them or none."""
         checked = [unsigned("a size", size) for size in sizes]
         flags = alloc_flags(zero, device_only, prefault, exportable, scatter)
-        options = _options(label, session, timeout, alignment, max_extents)
+        options = _options(label, session, timeout, alignment, max_extents, boundary=boundary,
+                           highest=highest)
         count = len(checked)
         blocks = (_abi.Block * count)()
         with self._resource as stream:
@@ -245,9 +259,11 @@ class Stream(Owner):
     def alloc_windowed(self, slot_size: int, slots: int, *, zero: bool = False,
                        device_only: bool = False, exportable: bool = False, prefault: bool = False,
                        alignment: int = 0, timeout: float | None = 0, label: str = "",
-                       session: int = 0) -> Block:
+                       session: int = 0, boundary: int = 0, highest: int = 0) -> Block:
         """Equal slots in one block, for double or N-fold buffering: see Block.slot()."""
-        return self._make(Block, "dmp_alloc_windowed", _options(label, session, timeout, alignment),
+        return self._make(Block, "dmp_alloc_windowed",
+                          _options(label, session, timeout, alignment, boundary=boundary,
+                                   highest=highest),
                           unsigned("slot_size", slot_size), unsigned("slots", slots, 32),
                           alloc_flags(zero, device_only, prefault, exportable))
 
@@ -255,34 +271,38 @@ class Stream(Owner):
                          device_only: bool = False, exportable: bool = False,
                          prefault: bool = False, granule: int = 0, max_extents: int = 0,
                          alignment: int = 0, timeout: float | None = 0, label: str = "",
-                         session: int = 0) -> Block:
+                         session: int = 0, highest: int = 0) -> Block:
         """A block that Block.resize() can grow to reserve bytes without moving it."""
         return self._make(Block, "dmp_alloc_expandable",
-                          _options(label, session, timeout, alignment, max_extents, granule),
+                          _options(label, session, timeout, alignment, max_extents, granule,
+                                   highest=highest),
                           unsigned("size", size), unsigned("reserve", reserve),
                           alloc_flags(zero, device_only, prefault, exportable))
 
     def alloc_arena(self, backing_size: int, *, prefault: bool = False, max_extents: int = 0,
-                    label: str = "", session: int = 0) -> Arena:
+                    label: str = "", session: int = 0, highest: int = 0) -> Arena:
         """An empty arena, which takes backing_size bytes at a time."""
         return self._make(Arena, "dmp_alloc_arena",
-                          _options(label, session, max_extents=max_extents),
+                          _options(label, session, max_extents=max_extents, highest=highest),
                           unsigned("backing_size", backing_size), alloc_flags(prefault=prefault))
 
-    def import_dmabuf(self, dmabuf: int | HasFileno, *, read_only: bool = False, label: str = "",
-                      session: int = 0) -> Block:
-        """Map any dma-buf for the region's device. The block has extents, but no CPU pointer."""
+    def import_dmabuf(self, dmabuf: int | HasFileno, *, read_only: bool = False,
+                      mapped: bool = False, label: str = "", session: int = 0) -> Block:
+        """Map any dma-buf for the region's device and, if mapped, for the CPU too."""
         return self._make(Block, "dmp_import", _options(label, session), descriptor(dmabuf),
-                          _abi.READ_ONLY * bool(read_only))
+                          _abi.READ_ONLY * bool(read_only) | _abi.MAP * bool(mapped),
+                          read_only=bool(read_only))
 
     def malloc(self, size: int, *, zero: bool = False, device_only: bool = False,
                exportable: bool = False, prefault: bool = False, alignment: int = 0,
-               timeout: float | None = 0, label: str = "") -> int:
+               timeout: float | None = 0, label: str = "", boundary: int = 0,
+               highest: int = 0) -> int:
         """Only the CPU address of a block, which lasts until free_pointer() or the stream's end."""
         with self._resource as stream:
             pointer = call("dmp_malloc_with", stream, native("size", size),
                            alloc_flags(zero, device_only, prefault, exportable),
-                           _options(label, 0, timeout, alignment))
+                           _options(label, 0, timeout, alignment, boundary=boundary,
+                                    highest=highest))
             self._pool._pointers[pointer] = self._resource
             return pointer
 
@@ -308,13 +328,20 @@ class Stream(Owner):
         return self._call("dmp_submit")
 
     def complete(self, point: int) -> None:
-        """Say that the device has finished all work up to point."""
+        """Say that the device has finished all work up to point; if unordered, point alone."""
         self._call("dmp_complete", unsigned("point", point))
 
     def wait(self, point: int | None = None, timeout: float | None = None) -> None:
         """Sleep until point, or else all that has been submitted, is complete."""
-        point = self.submitted if point is None else unsigned("point", point)
-        self._call("dmp_wait", point, deadline(timeout))
+        until = deadline(timeout)
+        if point is not None:
+            self._call("dmp_wait", unsigned("point", point), until)
+            return
+        last, completed = self._timeline()
+        # Where the last point says nothing of the others, wait for each gap in turn.
+        while completed < last:
+            self._call("dmp_wait", completed + 1 if self._unordered else last, until)
+            completed = self.completed
 
     def watch(self, point: int) -> None:
         """Make the pool's fileno() readable once point is complete; 0 stops watching."""
@@ -335,6 +362,7 @@ class Stream(Owner):
 
     @property
     def completed(self) -> int:
+        """The last point before the first that is incomplete."""
         return self._timeline()[1]
 
     def get_setting(self, setting: Setting) -> int | None:
@@ -351,6 +379,16 @@ class Stream(Owner):
     def fix(self, size: int, *, timeout: float | None = 0) -> None:
         """Take size bytes now, and from then on never grow, shrink or lose them."""
         self._call("dmp_fix", unsigned("size", size), deadline(timeout))
+
+    def fixed_range(self) -> FixedRange:
+        """The one range that fix() took, as to map it for VFIO. This keeps nothing alive."""
+        view = _abi.View()
+        self._call("dmp_get_fixed", view)
+        return report(FixedRange, view)
+
+    def set_address(self, dev: int) -> None:
+        """Name a fixed pool's address in the caller's own IOMMU; 0 for the region's own again."""
+        self._call("dmp_set_address", unsigned("dev", dev))
 
     def recycle(self, keep: int = 0) -> int:
         """Give back idle memory beyond keep bytes, and return how much that was."""
@@ -369,8 +407,9 @@ class Stream(Owner):
 class _References:
     """What the objects that refer to one block share. A view may outlive its object."""
 
-    def __init__(self, stream: Stream) -> None:
+    def __init__(self, stream: Stream, read_only: bool) -> None:
         self.stream = stream
+        self.read_only = read_only
         self.releases = 0
         self.shape_lock = threading.RLock()
         self.objects: dict[Resource, weakref.ref[Any]] = {}
@@ -397,8 +436,9 @@ _Same = TypeVar("_Same", bound="Allocation")
 class Allocation(Owner):
     """What blocks and arenas have in common."""
 
-    def __init__(self, stream: Stream, struct: _abi.Block, options: _abi.Options) -> None:
-        references = stream.pool._references[struct.handle] = _References(stream)
+    def __init__(self, stream: Stream, struct: _abi.Block, options: _abi.Options,
+                 read_only: bool = False) -> None:
+        references = stream.pool._references[struct.handle] = _References(stream, read_only)
         self._refer(references, struct, (options.label or b"").decode())
         if options.session:
             stream.pool._join_session(options.session, self)
@@ -498,6 +538,11 @@ class Block(Allocation, Memory):
     def length(self) -> int:
         """The bytes that back it: size, rounded up."""
         return int(self._struct.length)
+
+    @property
+    def read_only(self) -> bool:
+        """Whether it was imported read-only, so that its views refuse writes."""
+        return self._references.read_only
 
     @property
     def slots(self) -> int:

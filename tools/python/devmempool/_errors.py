@@ -38,7 +38,7 @@ class FragmentedError(AllocationError):
 
 
 class OverLimitError(AllocationError):
-    """A limit of the stream, the client or the uid is in the way."""
+    """A limit of the stream, the client, the uid or the cgroup is in the way."""
 
     reason = Reason.OVER_LIMIT
 
@@ -51,6 +51,14 @@ class FullError(AllocationError):
 
 class InvalidError(Error, ValueError):
     """An argument is wrong, or out of range."""
+
+
+class AlreadyCompleteError(InvalidError):
+    """That point of an unordered stream has been completed before."""
+
+
+class NoAddressError(Error):
+    """The IOMMU has no addresses left to show the pieces of a block side by side."""
 
 
 class ClosedError(Error, ValueError):
@@ -94,6 +102,8 @@ BY_ERRNO: dict[int, type[Error]] = {
     errno.EOVERFLOW: InvalidError,
     errno.ERANGE: InvalidError,
     errno.EBADF: InvalidError,
+    errno.EALREADY: AlreadyCompleteError,
+    errno.EADDRNOTAVAIL: NoAddressError,
     errno.EBUSY: BusyError,
     errno.ETIMEDOUT: WaitTimeoutError,
     errno.EACCES: AccessError,

@@ -32,6 +32,11 @@ class Memory(abc.ABC):
     def size(self) -> int:
         """The bytes that a view covers."""
 
+    @property
+    def read_only(self) -> bool:
+        """Whether its views refuse writes, as those of a read-only import do."""
+        return False
+
     @abc.abstractmethod
     def _steady(self) -> AbstractContextManager[Owner]:
         """Keep these bytes from being freed, shrunk or released; give their owner."""
@@ -70,15 +75,17 @@ class Memory(abc.ABC):
     def _buffer(self, offset: int, length: int | None) -> Any:
         with self._steady() as owner:
             if not self._struct.cpu:
-                raise error(errno.EOPNOTSUPP, "this memory has no CPU pointer: it is imported, "
-                            "the CPU cannot reach its region, or its pool maps nothing")
+                raise error(errno.EOPNOTSUPP, "this memory has no CPU pointer: it is imported "
+                            "without mapped=True, the CPU cannot reach its region, or its pool "
+                            "maps nothing")
             offset, length = self._range(offset, length)
             buffer: Any = (ctypes.c_ubyte * length).from_address(self._struct.cpu + offset)
             buffer.pin = Pin(owner._resource)
-            return buffer
+            # A write to a read-only mapping would end the interpreter.
+            return memoryview(buffer).toreadonly() if self.read_only else buffer
 
     def view(self, offset: int = 0, length: int | None = None) -> memoryview:
-        """These bytes, writable. Needs no NumPy."""
+        """These bytes, writable unless read_only. Needs no NumPy."""
         view = memoryview(self._buffer(offset, length))
         return view.cast("B") if view.nbytes else memoryview(bytearray())
 
@@ -120,7 +127,7 @@ class Memory(abc.ABC):
     def __dlpack__(self, **options: Any) -> Any:
         """The bytes as a tensor of uint8. For another type or shape, export numpy()'s array.
 
-        Before NumPy 2.2.5, numpy.from_dlpack() makes it read-only. numpy() is always writable.
+        Before NumPy 2.2.5, numpy.from_dlpack() makes it read-only. numpy() does not.
         """
         return self.numpy().__dlpack__(**options)
 

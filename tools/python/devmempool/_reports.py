@@ -23,6 +23,8 @@ class Capability(enum.IntFlag):
     BOUND = 1 << 4
     IOMMU = 1 << 5
     GONE = 1 << 6
+    STITCH = 1 << 7
+    GROWS = 1 << 8
 
 
 class Kind(enum.IntEnum):
@@ -53,6 +55,7 @@ class State(enum.IntEnum):
     PINNED = 7
     ASIDE = 8
     HELD = 9
+    ABSENT = 10
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,16 @@ class Extent:
 
     dev: int
     length: int
+    offset: int
+
+
+@dataclass(frozen=True)
+class FixedRange:
+    """All of a fixed pool. cpu is None unless the region is mapped whole; offset is in that."""
+
+    cpu: int | None
+    dev: int
+    size: int
     offset: int
 
 
@@ -92,6 +105,8 @@ class Info:
     max_fences: int
     max_uses: int
     max_reserve: int
+    least_size: int
+    present_size: int
 
 
 @dataclass(frozen=True)
@@ -136,7 +151,7 @@ class ArenaFigures:
     releases: int
 
 
-_Report = TypeVar("_Report", Extent, Info, Figures, ArenaFigures)
+_Report = TypeVar("_Report", Extent, FixedRange, Info, Figures, ArenaFigures)
 
 
 def report(kind: type[_Report], struct: ctypes.Structure) -> _Report:

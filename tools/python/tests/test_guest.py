@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: MIT
 """The package against the module, as root in a guest."""
 
+import contextlib
 import copy
 import ctypes
 import errno
+import fcntl
 import gc
 import json
 import mmap
@@ -12,6 +14,7 @@ import pickle
 import random
 import select
 import signal
+import struct
 import subprocess
 import sys
 import threading
@@ -31,6 +34,26 @@ def open_clients():
     return sum(os.path.realpath(fd) == "/dev/devmempool" for fd in Path("/proc/self/fd").iterdir())
 
 
+def reload_module(params):
+    # A worker may drop the last reference.
+    for _ in range(100):
+        subprocess.run(["rmmod", "devmempool"], capture_output=True)
+        if not os.path.exists("/sys/module/devmempool"):
+            break
+        time.sleep(0.2)
+    if params is not None:
+        subprocess.run(["insmod", os.environ["DEVMEMPOOL_KO"], params], check=True)
+
+
+def ioctl(file, letter, number, layout, *fields, direction=3):
+    request = direction << 30 | struct.calcsize(layout) << 16 | ord(letter) << 8 | number
+    return struct.unpack(layout, fcntl.ioctl(file, request, struct.pack(layout, *fields)))
+
+
+def whois(dev):
+    return json.loads(subprocess.check_output(["devmempoolctl", "whois", "--json", hex(dev)]))
+
+
 class Case(unittest.TestCase):
     def setUp(self):
         self.pool = dmp.Pool()
@@ -45,6 +68,16 @@ class Case(unittest.TestCase):
 
     def live(self):
         return self.pool.client.figures().blocks
+
+    @contextlib.contextmanager
+    def module(self, params):
+        """The module with other parameters; or, for None, no module."""
+        self.pool.close()
+        reload_module(params)
+        try:
+            yield
+        finally:
+            reload_module(os.environ["DEVMEMPOOL_PARAMS"])
 
     def in_child(self, action):
         """Whether action returned, in a forked child."""
@@ -345,6 +378,157 @@ class Timelines(Case):
         self.assertGreaterEqual(self.pool.release(client), MIB)
 
 
+class Unordered(Case):
+    def setUp(self):
+        self.pool = dmp.Pool()
+        self.stream = self.pool.stream(unordered=True)
+
+    def pending(self):
+        return self.stream.figures().bytes[dmp.State.PENDING]
+
+    def fence(self):
+        """A sync_file from vgem, and the call that signals it."""
+        subprocess.run(["modprobe", "vgem"], check=True)
+        card = next(Path("/sys/devices").glob("*/vgem/drm/card*")).name
+        vgem = os.open(f"/dev/dri/{card}", os.O_RDWR)
+        handle = ioctl(vgem, "d", 0xb2, "6IQ", 1, 1024, 32, 0, 0, 0, 0)[4]  # CREATE_DUMB
+        dmabuf = ioctl(vgem, "d", 0x2d, "IIi", handle, 0, 0)[2]  # PRIME_HANDLE_TO_FD
+        fence = ioctl(vgem, "d", 0x41, "4I", handle, 1, 0, 0)[2]  # VGEM_FENCE_ATTACH
+        sync_file = ioctl(dmabuf, "b", 2, "Ii", 3, 0)[1]  # EXPORT_SYNC_FILE
+        for fd in (vgem, dmabuf, sync_file):
+            self.addCleanup(os.close, fd)
+        return sync_file, lambda: ioctl(vgem, "d", 0x42, "II", fence, 0, direction=1)
+
+    def test_a_free_at_an_unordered_point_waits_for_it_alone(self):
+        self.assertEqual((self.stream.unordered, self.pool.stream().unordered), (True, False))
+        slow, quick, plain = self.stream.alloc_batch([4 * KIB, 8 * KIB, 16 * KIB])
+        first, second = self.stream.submit(), self.stream.submit()
+        slow.free_at(first)
+        quick.free_at(second)
+        plain.free()
+        self.stream.complete(second)
+        self.assertEqual((self.pending(), self.stream.completed), (20 * KIB, 0))
+        self.assertRaises(dmp.BusyError, self.stream.close)
+        self.stream.complete(first)
+        self.assertEqual((self.pending(), self.stream.completed), (0, second))
+        self.stream.close()
+
+    def test_an_unordered_point_completes_once(self):
+        self.stream.submit()
+        self.stream.complete(point := self.stream.submit())
+        self.assertRaises(dmp.AlreadyCompleteError, self.stream.complete, point)
+        self.assertRaises(dmp.InvalidError, self.stream.complete, point + 1)
+        self.assertEqual(self.stream.completed, 0)
+
+    def test_waiting_for_all_unordered_points_misses_none(self):
+        points = [self.stream.submit() for _ in range(4)]
+        for point in (points[3], points[0], points[2]):
+            self.stream.complete(point)
+            self.stream.wait(point, 0)
+            self.assertRaises(TimeoutError, self.stream.wait, timeout=0.01)
+        timer = threading.Timer(0.05, self.stream.complete, [points[1]])
+        timer.start()
+        self.stream.wait()
+        self.assertEqual(self.stream.completed, 4)
+        timer.join()
+
+    def test_select_sees_only_the_watched_unordered_point(self):
+        _, watched, last = (self.stream.submit() for _ in range(3))
+        self.stream.watch(watched)
+        self.stream.complete(last)
+        self.assertEqual(select.select([self.pool], [], [], 0)[0], [])
+        self.stream.complete(watched)
+        self.assertEqual(select.select([self.pool], [], [], 60)[0], [self.pool])
+
+    def test_a_fence_completes_only_its_unordered_point(self):
+        first, second = self.stream.submit(), self.stream.submit()
+        (slow, signal_slow), (quick, signal_quick) = self.fence(), self.fence()
+        self.stream.attach_fence(second, quick)
+        self.stream.attach_fence(first, slow)
+        self.assertRaises(dmp.InvalidError, self.stream.attach_fence, second, slow)
+        signal_quick()
+        self.stream.wait(second, 60)
+        self.assertRaises(TimeoutError, self.stream.wait, first, 0)
+        signal_slow()
+        self.stream.wait(timeout=60)
+
+
+class Addresses(Case):
+    def test_a_fixed_pool_has_a_range_and_takes_an_address(self):
+        self.assertRaises(dmp.InvalidError, self.stream.fixed_range)
+        self.assertRaises(dmp.InvalidError, self.stream.set_address, 1 << 40)
+        self.stream.fix(MIB)
+        own = self.stream.fixed_range()
+        for wrong in (100, -1, 1 << 63):
+            self.assertRaises(dmp.InvalidError, self.stream.set_address, wrong)
+        self.stream.set_address(1 << 40)
+        self.assertEqual(self.stream.fixed_range(),
+                         dmp.FixedRange(own.cpu, 1 << 40, MIB, own.offset))
+        with self.stream.alloc(100), self.stream.alloc(100, label="named") as block:
+            self.assertEqual(block.dev - (1 << 40), block.cpu - own.cpu)
+            self.assertEqual(block.extents()[0].dev, block.dev)
+            self.assertEqual(self.pool.lookup(block.cpu + 5), (block, block.dev + 5))
+            self.assertRaises(dmp.BusyError, self.stream.set_address, 0)
+        self.stream.set_address(0)
+        with self.stream.alloc(100) as block:
+            self.assertEqual(block.dev - own.dev, block.cpu - own.cpu)
+
+    def test_leased_blocks_follow_the_named_address(self):
+        self.stream.fix(MIB)
+        for dev in (1 << 40, 2 << 40):
+            self.stream.set_address(dev)
+            cpu = self.stream.fixed_range().cpu
+            for _ in range(200):
+                with self.stream.alloc(512) as block:
+                    self.assertEqual(block.dev - dev, block.cpu - cpu)
+
+    def test_no_block_crosses_its_boundary(self):
+        options = {"boundary": 16 * KIB}
+        self.stream.fix(MIB)
+        blocks = [self.stream.alloc(12 * KIB, **options) for _ in range(3)]
+        blocks += self.stream.alloc_batch([12 * KIB] * 3, **options)
+        blocks += [self.stream.alloc_windowed(4 * KIB, 3, **options) for _ in range(3)]
+        starts = [block.dev for block in blocks]
+        starts += [self.pool.lookup(self.stream.malloc(12 * KIB, **options))[1] for _ in range(3)]
+        self.assertLessEqual(max(dev % (16 * KIB) for dev in starts), 4 * KIB)
+        for wrong in (12 * KIB, 4 * KIB, -1):
+            self.assertRaises(dmp.InvalidError, self.stream.alloc, 8 * KIB, boundary=wrong)
+
+    def test_no_block_lies_above_its_highest_address(self):
+        stream = self.stream
+        stream.fix(MIB)
+        start = stream.fixed_range().dev
+        highest = start + 64 * KIB - 1
+        block = stream.alloc(64 * KIB, highest=highest)
+        self.assertEqual(block.dev, start)
+        arena = stream.alloc_arena(4 * KIB, highest=highest)
+        self.assertRaises(dmp.AllocationError, arena.take, 8)
+        for make, *sizes in ((stream.alloc, 8), (stream.alloc_batch, [8]), (stream.malloc, 8),
+                             (stream.alloc_windowed, 8, 2), (stream.alloc_expandable, 8, MIB)):
+            with self.subTest(make.__name__):
+                self.assertRaises(dmp.AllocationError, make, *sizes, highest=highest)
+                make(*sizes, highest=start + MIB - 1)
+
+    def test_without_a_lease_each_block_is_a_system_call(self):
+        def system_calls(**options):
+            with dmp.Pool(**options) as pool, pool.stream() as stream:
+                for _ in range(200):
+                    stream.alloc(512)
+                # With its descriptor swapped, only a lease can serve.
+                saved = os.dup(fd := pool.fileno())
+                with open("/dev/null") as null:
+                    os.dup2(null.fileno(), fd)
+                try:
+                    return stream.alloc(512).closed
+                except dmp.Error:
+                    return True
+                finally:
+                    os.dup2(saved, fd)
+                    os.close(saved)
+
+        self.assertEqual((system_calls(), system_calls(lease=False)), (False, True))
+
+
 class Kinds(Case):
     def test_options_reach_the_module(self):
         with self.stream.alloc(100) as block:
@@ -402,6 +586,31 @@ class Kinds(Case):
             self.assertEqual((imported.kind, imported.dev), (dmp.Kind.IMPORTED, dev))
             self.assertRaises(dmp.UnsupportedError, imported.view)
 
+    def test_a_mapped_import_has_views_that_write_only_if_it_may(self):
+        block = self.stream.alloc(4 * KIB, exportable=True, zero=True)
+        self.addCleanup(os.close, dmabuf := block.export())
+        with self.stream.import_dmabuf(dmabuf, mapped=True) as imported:
+            imported.numpy()[5] = 7
+        self.assertEqual(block.view()[5], 7)
+        with self.stream.import_dmabuf(dmabuf, mapped=True, read_only=True) as imported:
+            array, view = imported.numpy(), imported.ref().view()
+        self.assertEqual((array.flags.writeable, view.readonly), (False, True))
+        self.assertEqual(view[5], 7)
+        del view
+        self.assertEqual((array[5], self.live()), (7, 2))
+        del array
+        self.assertEqual(self.live(), 1)
+
+    def test_a_region_that_grows_reports_what_is_absent(self):
+        with self.module("size=4M max_size=32M"), dmp.Pool() as pool:
+            info = pool.info()
+            self.assertIn(dmp.Capability.GROWS, info.capabilities)
+            self.assertEqual((info.least_size, info.present_size, info.size),
+                             (4 * MIB, 4 * MIB, 32 * MIB))
+            self.assertEqual(pool.region_figures().bytes[dmp.State.ABSENT], 28 * MIB)
+            with pool.stream().alloc(8 * MIB, scatter=True):
+                self.assertGreaterEqual(pool.info().present_size, 8 * MIB)
+
     def test_reports_and_settings(self):
         info = self.pool.info()
         self.assertEqual((info.name, info.backing), ("default", dmp.Backing.SYSTEM))
@@ -417,8 +626,7 @@ class Kinds(Case):
 
 class Pointers(Case):
     def label_at(self, dev):
-        report = subprocess.check_output(["devmempoolctl", "whois", "--json", hex(dev)])
-        return json.loads(report)["matches"][0]["label"]
+        return whois(dev)["matches"][0]["label"]
 
     def test_lookup_finds_the_block_and_the_address_of_any_byte(self):
         block, arena = self.stream.alloc(4000), self.stream.alloc_arena(64 * KIB)
@@ -559,17 +767,8 @@ class Failures(Case):
         self.assertTrue(self.in_child(stranger))
 
     def test_no_module_says_to_load_it(self):
-        self.pool.close()
-        # A worker may drop the last reference.
-        for _ in range(100):
-            if not subprocess.run(["rmmod", "devmempool"], capture_output=True).returncode:
-                break
-            time.sleep(0.2)
-        try:
+        with self.module(None):
             self.assertRaisesRegex(dmp.NoDeviceError, "modprobe", dmp.Pool)
-        finally:
-            subprocess.run(["insmod", os.environ["DEVMEMPOOL_KO"], os.environ["DEVMEMPOOL_PARAMS"]],
-                           check=True)
 
 
 tap.main()

@@ -54,6 +54,9 @@ class Host(unittest.TestCase):
                                 ("KIND", devmempool.Kind), ("SETTING", devmempool.Setting),
                                 ("STATE", devmempool.State)):
             facts |= {f"DMP_{prefix}_{member.name}": member.value for member in members}
+        header = (TOOLS / "lib/devmempool.h").read_text()
+        named = re.findall(r"(DMP_(?:BACKING|CAP|KIND|SETTING|STATE|OPEN|STREAM)_\w+) =", header)
+        self.assertEqual(set(named) - set(facts), set())
         for struct in STRUCTS:
             facts[f"sizeof({c_name(struct)})"] = ctypes.sizeof(struct)
             for name, _ in struct._fields_:
