@@ -225,6 +225,7 @@ void model_check_memory(struct model *model, const struct model_block *block);
 
 /* model_refusal.c: whether a request could have been served */
 bool model_can_judge(struct model *model);
+bool model_is_allowed(const struct devmempool_alloc *args, struct model_range range);
 bool model_has_span(struct model *model, const struct model_stream *stream, u64 len, u64 align,
 		    bool reuse);
 bool model_has_range(struct model *model, const struct model_stream *stream,

@@ -65,6 +65,19 @@ static struct devmempool_alloc random_args(struct model *model)
 	return args;
 }
 
+/* Gives some requests for one run of @len bytes a boundary, or a highest address. */
+static void confine(struct model *model, struct devmempool_alloc *args, u64 len)
+{
+	const struct dmp_memory *memory = &model->rig->region->memory;
+
+	if (args->max_extents || !one_in(&model->random, 5))
+		return;
+	if (one_in(&model->random, 2))
+		args->boundary = BIT_ULL(fls64(len - 1) + random_below(&model->random, 3));
+	if (!args->boundary || one_in(&model->random, 3))
+		args->highest = dmp_memory_address(memory, random_below(&model->random, memory->size));
+}
+
 static bool may_reuse(struct model *model, const struct devmempool_alloc *args, u32 flags)
 {
 	if (args->kind == DEVMEMPOOL_KIND_ARENA || args->flags & DEVMEMPOOL_ALLOC_EXPORTABLE ||
@@ -148,6 +161,7 @@ static void add_block(struct model *model, struct model_stream *stream,
 	count = query(model, block, out, ranges);
 	for (i = 0; i < count; i++) {
 		CHECK(IS_ALIGNED(ranges[i].start, align));
+		CHECK(model_is_allowed(args, ranges[i]));
 		model_hand_out(model, block, ranges[i], reuse, must_be_zero(args, args->flags));
 		block->extents[block->nr_extents++] = ranges[i];
 	}
@@ -180,6 +194,8 @@ void model_alloc(struct model *model, struct model_stream *stream)
 
 	if (model_spare_blocks(model) < HEADROOM)
 		return;
+	len = rounded_len(args, stream->unit, &align);
+	confine(model, args, len);
 	args->stream = stream->id;
 	request.label = one_in(&model->random, 8) ? "model" : NULL;
 	model_tempt_fate(model);
@@ -192,7 +208,6 @@ void model_alloc(struct model *model, struct model_stream *stream)
 	if (!err || starved)
 		return;
 	model_count_refusal(model, stream, err);
-	len = rounded_len(args, stream->unit, &align);
 	if (args->count == 1 && model_can_judge(model))
 		model_judge_refusal(model, stream, &request, len, align, reuse, err);
 }
@@ -241,6 +256,7 @@ static void grow(struct model *model, struct model_block *block, const struct mo
 			added.start += block->extents[i].len;
 			added.len -= block->extents[i].len;
 		}
+		CHECK(model_is_allowed(&block->args, ranges[i]));
 		if (added.len)
 			model_hand_out(model, block, added, may_reuse(model, &block->args, flags),
 				       must_be_zero(&block->args, flags));
@@ -293,7 +309,7 @@ static u64 random_new_length(struct model *model, const struct model_block *bloc
 static void judge_failed_growth(struct model *model, struct model_block *block,
 				const struct devmempool_resize *args, int err)
 {
-	struct model_range next = { model_end(block->extents) };
+	struct model_range next = { model_end(block->extents) }, whole = block->extents[0];
 	struct devmempool_alloc grown = block->args;
 	struct kunit *test = model->test;
 	u64 align;
@@ -307,7 +323,9 @@ static void judge_failed_growth(struct model *model, struct model_block *block,
 		return;
 	grown.length = args->length;
 	next.len = rounded_len(&grown, block->stream->unit, &align) - block->extents[0].len;
-	CHECK(!model_has_range(model, block->stream, next, may_reuse(model, &grown, args->flags)));
+	whole.len += next.len;
+	CHECK(!model_is_allowed(&grown, whole) ||
+	      !model_has_range(model, block->stream, next, may_reuse(model, &grown, args->flags)));
 }
 
 void model_resize(struct model *model, struct model_block *block)

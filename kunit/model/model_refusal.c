@@ -123,13 +123,27 @@ static struct holes find_holes(struct model *model, const struct model_stream *s
 	return holes;
 }
 
-static bool fits(const struct holes *holes, u64 len, u64 align)
+/* Whether a request's boundary and highest address allow it this range. */
+bool model_is_allowed(const struct devmempool_alloc *args, struct model_range range)
 {
+	u64 last = model_end(&range) - 1;
+
+	return (!args->highest || last <= args->highest) &&
+	       (!args->boundary || last < round_down(range.start, args->boundary) + args->boundary);
+}
+
+static bool fits(const struct holes *holes, u64 len, u64 align, const struct devmempool_alloc *args)
+{
+	struct model_range range = { .len = len };
 	unsigned int i;
 
-	for (i = 0; i < holes->count; i++)
-		if (round_up(holes->at[i].start, align) + len <= model_end(&holes->at[i]))
+	for (i = 0; i < holes->count; i++) {
+		range.start = round_up(holes->at[i].start, align);
+		if (args->boundary && !model_is_allowed(args, range))
+			range.start = round_up(range.start, args->boundary);
+		if (model_end(&range) <= model_end(&holes->at[i]) && model_is_allowed(args, range))
 			return true;
+	}
 	return false;
 }
 
@@ -138,7 +152,7 @@ bool model_has_span(struct model *model, const struct model_stream *stream, u64 
 {
 	struct holes holes = find_holes(model, stream, reuse, false);
 
-	return fits(&holes, len, align);
+	return fits(&holes, len, align, &(struct devmempool_alloc){});
 }
 
 /* The largest block that a client with no memory yet could have. */
@@ -191,7 +205,7 @@ void model_judge_refusal(struct model *model, const struct model_stream *stream,
 	struct kunit *test = model->test;
 
 	model->seen->refusal_judged++;
-	KUNIT_ASSERT_FALSE_MSG(test, fits(&holes, len, align),
+	KUNIT_ASSERT_FALSE_MSG(test, fits(&holes, len, align, args),
 			       "%#llx bytes aligned to %#llx were refused with %d, beside a hole of %#llx",
 			       len, align, err, holes.largest);
 	CHECK(args->out_largest <= holes.largest);
@@ -206,7 +220,7 @@ void model_judge_refusal(struct model *model, const struct model_stream *stream,
 	if (holes.bytes < len)
 		CHECK_EQ(err, fixed_range_of(stream) ? -EDQUOT : -ENOSPC);
 	else
-		CHECK_EQ(err, fits(&holes, len, align) ? -EAGAIN : -ENOBUFS);
+		CHECK_EQ(err, fits(&holes, len, align, args) ? -EAGAIN : -ENOBUFS);
 }
 
 /* Checks that @err is one of the four reasons. */

@@ -186,6 +186,12 @@ static uint32_t first_size(const struct command *command)
 		return DEVMEMPOOL_ALLOC_SIZE_MIN;
 	case DEVMEMPOOL_IOC_CONFIGURE:
 		return offsetof(struct ARG_CONFIGURE, label);
+	case DEVMEMPOOL_IOC_INFO:
+		return offsetof(struct ARG_INFO, out_least_size);
+	case DEVMEMPOOL_IOC_LIMIT:
+		return offsetof(struct ARG_LIMIT, cgroup_fd);
+	case DEVMEMPOOL_IOC_REGION_CREATE:
+		return offsetof(struct ARG_REGION_CREATE, max_length);
 	default:
 		return command->size;
 	}

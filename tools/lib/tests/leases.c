@@ -266,8 +266,8 @@ TEST(more_blocks_than_a_table_holds_are_all_distinct)
 {
 	enum { COUNT = DEVMEMPOOL_LEASE_ENTRIES + 1000 };
 	struct client client = leasing_client(device_region(GIB));
-	static struct dmp_block blocks[COUNT];
-	static bool used[GIB / 512];
+	struct dmp_block *blocks = shared_memory(COUNT * sizeof(*blocks));
+	bool *used = shared_memory(GIB / 512);
 
 	for (int i = 0; i < COUNT; i++) {
 		blocks[i] = TAKE(client.stream, 512);

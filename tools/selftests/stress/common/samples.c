@@ -90,6 +90,12 @@ SAMPLE(alloc_with_everything, ALLOC)
 		  .flags = DEVMEMPOOL_ALLOC_ZERO, .label = label(memory), .session = 1);
 }
 
+SAMPLE(alloc_confined, ALLOC)
+{
+	fragment(fd);
+	SET_ALLOC(1, .length = 5000, .boundary = 8 * KIB, .highest = INT64_MAX - 1);
+}
+
 SAMPLE(alloc_batch, ALLOC)
 {
 	memcpy(memory->input, (uint64_t[]){ 512, 70000, 5000 }, 3 * sizeof(uint64_t));
@@ -267,6 +273,28 @@ SAMPLE(complete, COMPLETE)
 	SET(COMPLETE, .stream = busy_stream(fd), .point = 1);
 }
 
+/* With a block that waits for point 2 alone. */
+static uint64_t unordered_stream(int fd)
+{
+	uint64_t stream = MUST(fd, STREAM_CREATE, .flags = DEVMEMPOOL_STREAM_UNORDERED).out_stream;
+	uint64_t handle = ALLOC(fd, .stream = stream, .length = PAGE).handle;
+
+	submit(fd, stream);
+	MUST(fd, FREE, .handles = PTR(&handle), .count = 1, .point = submit(fd, stream),
+	     .flags = DEVMEMPOOL_FREE_AT_POINT);
+	return stream;
+}
+
+SAMPLE(complete_out_of_order, COMPLETE)
+{
+	SET(COMPLETE, .stream = unordered_stream(fd), .point = 2);
+}
+
+SAMPLE(fence_out_of_order, FENCE)
+{
+	SET(FENCE, .stream = unordered_stream(fd), .point = 2, .fd = fence_create().fd);
+}
+
 SAMPLE(wait, WAIT)
 {
 	SET(WAIT, .stream = busy_stream(fd), .deadline = FOREVER);
@@ -287,6 +315,17 @@ SAMPLE(configure, CONFIGURE)
 	block_free(fd, ALLOC(fd, .length = 64 * KIB).handle);
 	ALLOC(fd, .length = 512);
 	SET(CONFIGURE, .flags = DEVMEMPOOL_SET_KEEP_IDLE, .keep_idle = PAGE);
+}
+
+SAMPLE(label_stream, CONFIGURE)
+{
+	SET(CONFIGURE, .stream = busy_stream(fd), .flags = DEVMEMPOOL_SET_LABEL, .label = "sample");
+}
+
+SAMPLE(name_addresses, CONFIGURE)
+{
+	MUST(fd, FIX, .length = 64 * KIB);
+	SET(CONFIGURE, .flags = DEVMEMPOOL_SET_ADDRESS, .address = GIB);
 }
 
 SAMPLE(fix_stream, FIX)
@@ -353,6 +392,12 @@ SAMPLE(list_blocks, LIST)
 {
 	busy_stream(fd);
 	SET_LIST(BLOCKS, range_entry);
+}
+
+SAMPLE(list_labels, LIST)
+{
+	busy_stream(fd);
+	SET_LIST(LABELS, label_entry);
 }
 
 SAMPLE(list_ranges, LIST)

@@ -49,6 +49,9 @@ static bool allocate(struct model *model, struct devmempool_alloc arg)
 						     arg.flags & DEVMEMPOOL_ALLOC_SCATTER));
 		CHECK_GE(blocks[i].length, length * (arg.slots ?: 1));
 		CHECK_EQ(blocks[i].address % (arg.alignment ?: 1), 0);
+		if (arg.boundary)
+			CHECK_LT(blocks[i].address ^ (blocks[i].address + blocks[i].length - 1),
+				 arg.boundary);
 		if (arg.flags & DEVMEMPOOL_ALLOC_EXPORTABLE)
 			CHECK_EQ((blocks[i].address | blocks[i].length) % PAGE, 0);
 		model_add(model, stream, &blocks[i], arg.flags, arg.session);
@@ -59,6 +62,14 @@ static bool allocate(struct model *model, struct devmempool_alloc arg)
 static bool step_alloc_plain(struct model *model)
 {
 	return allocate(model, ARG(ALLOC, .length = any_length(model)));
+}
+
+static bool step_alloc_within_boundary(struct model *model)
+{
+	/* No unit is larger than this boundary. */
+	uint64_t boundary = (uint64_t)model->client->info.out_min_unit << (7 + below(model, 5));
+
+	return allocate(model, ARG(ALLOC, .length = 1 + below(model, boundary), .boundary = boundary));
 }
 
 static bool step_alloc_exportable(struct model *model)
@@ -288,6 +299,7 @@ static bool step_use_stale_names(struct model *model)
 
 const struct step block_steps[] = {
 	STEP(alloc_plain, 40),
+	STEP(alloc_within_boundary, 4),
 	STEP(alloc_exportable, 6),
 	STEP(alloc_batch, 6),
 	STEP(alloc_windowed, 3),

@@ -56,6 +56,7 @@ struct command {
 		F(alloc, blocks, OUTPUT), F(alloc, count, COUNT),			\
 		SIZE_OF(alloc, block_size, block), RARE(alloc, alignment, POWER),	\
 		F(alloc, deadline, DEADLINE), RARE(alloc, label, LABEL),		\
+		RARE(alloc, boundary, POWER), RARE(alloc, highest, LENT),		\
 		FIELD(alloc, session, SMALL, 4, 2), __VA_ARGS__)
 
 static const struct command commands[] = {
@@ -81,7 +82,7 @@ static const struct command commands[] = {
 		FIELD(import, session, SMALL, 4, 2), F(import, fd, DESCRIPTOR)),
 	COMMAND(SESSION_FREE, 2, FIELD(session_free, flags, FLAGS, 1, 2),
 		FIELD(session_free, session, SMALL, 4, 1)),
-	COMMAND(STREAM_CREATE, 4),
+	COMMAND(STREAM_CREATE, 4, BITS(stream_create, 1)),
 	COMMAND(STREAM_DESTROY, 3, F(stream_destroy, stream, STREAM)),
 	COMMAND(SUBMIT, 4, F(point, stream, STREAM)),
 	COMMAND(COMPLETE, 8, F(point, stream, STREAM), F(point, point, POINT)),
@@ -92,13 +93,15 @@ static const struct command commands[] = {
 	COMMAND(CONFIGURE, 3, BITS(configure, 63), F(configure, stream, STREAM),
 		F(configure, unit, POWER), F(configure, limit, LENGTH), F(configure, keep_idle, LENGTH),
 		F(configure, layer_spans, COUNT), F(configure, direct_from, LENGTH)),
+	COMMAND(CONFIGURE, 2, BITS(configure, 64), F(configure, stream, STREAM),
+		F(configure, address, POWER)),
 	COMMAND(FIX, 1, F(fix, stream, STREAM), F(fix, length, LENGTH), F(fix, deadline, DEADLINE)),
 	COMMAND(RECYCLE, 2, F(recycle, stream, STREAM), RARE(recycle, keep, LENGTH)),
 	COMMAND(HOLD, 1, BITS(hold, 1)),
 	COMMAND(STATS, 2, BITS(stats, 1), RARE(stats, client, CLIENT), RARE(stats, stream, STREAM)),
 	COMMAND(LIST, 10, BITS(list, 1), RARE(list, client, CLIENT), RARE(list, stream, STREAM),
-		RARE(list, cursor, LENGTH), F(list, entries, OUTPUT), FIELD(list, table, SMALL, 11, 1),
-		FIELD(list, entry_size, ENTRY, 1024, 1), F(list, capacity, COUNT)),
+		RARE(list, cursor, LENGTH), F(list, entries, OUTPUT), FIELD(list, table, SMALL, 13, 1),
+		FIELD(list, entry_size, ENTRY, 1536, 1), F(list, capacity, COUNT)),
 	COMMAND(RECORD, 1, RARE(record, pid, COUNT), F(record, capacity, COUNT)),
 	COMMAND(LIMIT, 1, F(limit, uid, COUNT), F(limit, limit, LENGTH)),
 	COMMAND(RELEASE, 1, RARE(clients, client, CLIENT)),
@@ -114,7 +117,7 @@ static const struct command commands[] = {
 
 static const int documented[] = {
 	0, EAGAIN, ENOBUFS, EDQUOT, ENOSPC, ENOMEM, EMFILE, EINVAL, EOVERFLOW, ERANGE, ENOENT, EBUSY,
-	EBADF, EMSGSIZE, ETIMEDOUT, EINTR, EPERM, EFAULT, EOPNOTSUPP, E2BIG, ENOTTY,
+	EBADF, EMSGSIZE, ETIMEDOUT, EINTR, EPERM, EFAULT, EOPNOTSUPP, E2BIG, ENOTTY, EALREADY,
 };
 
 /* What the threads have learnt. They race for it on purpose. */
@@ -186,7 +189,7 @@ static uint64_t make_value(struct wild *wild, enum field_type type, unsigned int
 	case POWER:
 		return 1ULL << below(wild, 18);
 	case POINT:
-		return below(wild, 6);
+		return below(wild, 6) | (below(wild, 8) ? 0 : DEVMEMPOOL_AND_EARLIER);
 	case DEADLINE:
 		return below(wild, 6) ? 0 : now() + below(wild, 10 * MS);
 	case DESCRIPTOR:
