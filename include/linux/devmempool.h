@@ -73,7 +73,8 @@ u64 devmempool_region_reset(struct devmempool_region *region);
  * block that only references keep as exported.
  *
  * Return: the reference; or the ERR_PTR() of -EBADF if @fd is no client of @region, -ENOENT
- * if @handle is stale or another client's, -ENODEV if the device has gone, or -ENOMEM.
+ * if @handle is stale or another client's, -EACCES if it is a read-only import, -ENODEV if the
+ * device has gone, or -ENOMEM.
  */
 struct devmempool_ref *devmempool_get(struct devmempool_region *region, int fd, u64 handle);
 
@@ -97,8 +98,7 @@ struct devmempool_ref *devmempool_alloc(struct devmempool_region *region, u64 le
  * @ref: a reference
  * @count: takes the number of extents, which is 0 for an empty block
  *
- * These are the region's own addresses, never those that a client has named. An imported
- * block may be mapped for reading only.
+ * These are the region's own addresses, never those that a client has named.
  *
  * Return: the extents, in the block's order. They last until devmempool_put().
  */

@@ -355,10 +355,7 @@ int dmp_block_alloc(struct dmp_client *client, struct dmp_alloc_ctx *ctx,
 	stream = dmp_client_lock_stream(client, ctx->args.stream);
 	if (unlikely(!stream))
 		return -ENOENT;
-	if (unlikely(!dmp_alloc_fastpath(stream, ctx, out)))
-		return alloc_slow(stream, ctx, out);
-	dmp_stream_unlock(stream);
-	return 0;
+	return likely(dmp_alloc_fastpath(stream, ctx, out)) ? 0 : alloc_slow(stream, ctx, out);
 }
 
 /* Takes back blocks that userspace could not be told of. */

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The fast path: plain blocks from the stream's own cache, under no lock but the stream's. */
+/*
+ * The fast path: plain blocks from the stream's own cache, under no lock but the stream's;
+ * or one from its client's L1, where the slow path would have nothing to consider first.
+ */
 #include "alloc/alloc.h"
 
 /* Lengths up to this can be rounded and added up with no check for overflow. */
@@ -16,9 +19,8 @@ static bool is_plain(const struct dmp_alloc_ctx *ctx)
 }
 
 /* The rounded lengths together, or 0 if one needs a closer look. */
-static u64 add_up(const struct dmp_alloc_ctx *ctx, u64 unit)
+static __always_inline u64 add_up(const struct dmp_alloc_ctx *ctx, u32 count, u64 unit)
 {
-	u32 count = ctx->args.count;
 	u64 total = 0, bits = 0;
 
 	if (ctx->lengths && ctx->args.length)
@@ -32,13 +34,12 @@ static u64 add_up(const struct dmp_alloc_ctx *ctx, u64 unit)
 	return likely(bits < LONGEST) ? total : 0;
 }
 
-/* Makes a block of @span, with a cached handle. The caller adds up the occupied bytes. */
+/* Makes a block of @span, with a cached handle. The caller counts the span as occupied. */
 static __always_inline void publish(struct dmp_stream *stream, struct dmp_span *span, u64 length,
 				    struct devmempool_block *out)
 {
 	struct dmp_block *block = dmp_handle_cache_pop(&stream->handle_cache);
 
-	dmp_pool_count_occupied(&stream->pool, span->len);
 	WRITE_ONCE(block->stream, stream);
 	block->span = span;
 	block->stamp = 0;
@@ -47,30 +48,63 @@ static __always_inline void publish(struct dmp_stream *stream, struct dmp_span *
 	dmp_block_publish(stream, block, out);
 }
 
-/**
- * dmp_alloc_fastpath() - serve a request from one span of its stream's cache, if that is simple
- * @stream: its stream, locked and refreshed
- * @ctx: the request, which may be wrong in any way but its count
- * @out: takes a description of each block
- *
- * Return: true if it was served; false to leave all of it to the slow path.
- */
-bool dmp_alloc_fastpath(struct dmp_stream *stream, const struct dmp_alloc_ctx *ctx,
-			struct devmempool_block *out)
+/* Whether no limit, lease, pending span, waiter or crowd has a say in where a block goes. */
+static bool is_undisturbed(const struct dmp_stream *stream, u64 len)
+{
+	const struct dmp_region *region = stream->region;
+
+	/* What its client holds already cannot be too much to ask for. */
+	return len <= dmp_peek(stream->client->l1.charged.now) &&
+	       len <= region->memory.largest_segment && dmp_l2_keeps_all(stream) &&
+	       !dmp_stream_is_apart(stream) && !stream->lease.active &&
+	       !stream->pending.spans.count.spans && !list_empty(&stream->in_region) &&
+	       !READ_ONCE(region->waiters.captured.count) && !dmp_crowd_is_many(&region->crowd);
+}
+
+/* Takes the first step of take_from_client(). If it serves, it unlocks the stream. */
+static noinline bool refill(struct dmp_stream *stream, const struct dmp_fit *fit, u64 length,
+			    struct devmempool_block *out)
+{
+	struct dmp_client *client = stream->client;
+	struct dmp_hints *hints = &client->l1.hints;
+	struct dmp_span *span;
+	bool roomy;
+
+	if (!is_undisturbed(stream, fit->len) || !dmp_handle_cache_has(&stream->handle_cache, 1))
+		return false;
+	roomy = dmp_hints_roomy(hints, dmp_peek(client->l1.pool.held.now), fit->len);
+	/* Only to keep the client's peak up to date. */
+	dmp_hints_crowded(hints, &stream->region->crowd, dmp_client_occupied(stream), false, fit->len);
+	span = dmp_l2_refill(stream, fit,
+			     roomy || READ_ONCE(client->nr_streams) == 1 ? DMP_GROW : DMP_TIGHT_FIT,
+			     roomy);
+	if (IS_ERR_OR_NULL(span))
+		return false;
+	publish(stream, span, length, out);
+	stream->l2_misses++;
+	dmp_l2_sample(stream);
+	dmp_stream_leave(stream);
+	return true;
+}
+
+static __always_inline bool serve(struct dmp_stream *stream, const struct dmp_alloc_ctx *ctx,
+				  u32 count, struct devmempool_block *out)
 {
 	struct dmp_spanset *cache = &stream->pool.idle;
-	u64 unit = stream->pool.settings.unit, total = add_up(ctx, unit), start;
+	u64 unit = stream->pool.settings.unit, total = add_up(ctx, count, unit), start;
 	struct dmp_fit fit = {
 		.len = total, .align = unit, .batch = total, .hints = &stream->client->l1.hints,
 	};
-	u32 count = ctx->args.count, i;
 	struct dmp_span *rest;
+	u32 i;
 
 	if (unlikely(!total || !is_plain(ctx) || dmp_stream_over_limit(stream) ||
 		     !dmp_memory_can(&stream->region->memory, DEVMEMPOOL_CAP_COHERENT)))
 		return false;
 	rest = dmp_place_cached(cache, &fit);
-	if (unlikely(!rest || dmp_stream_avoids(stream, rest) ||
+	if (!rest)
+		return count == 1 && refill(stream, &fit, dmp_alloc_length(ctx, 0), out);
+	if (unlikely(dmp_stream_avoids(stream, rest) ||
 		     !dmp_handle_cache_has(&stream->handle_cache, count) ||
 		     dmp_spanset_reserve(cache, DMP_CUT_NODES + count - 1)))
 		return false;
@@ -79,12 +113,36 @@ bool dmp_alloc_fastpath(struct dmp_stream *stream, const struct dmp_alloc_ctx *c
 	for (i = 0; i < count - 1; i++) {
 		u64 length = dmp_alloc_length(ctx, i), len = round_up(length, unit);
 
+		dmp_pool_count_occupied(&stream->pool, len);
 		publish(stream, dmp_spanset_new_node(cache, start, len), length, out++);
 		start += len;
 	}
 	rest->len -= start - rest->start;
 	rest->start = start;
+	dmp_pool_count_occupied(&stream->pool, rest->len);
 	publish(stream, rest, dmp_alloc_length(ctx, i), out);
 	dmp_watermark_add(&stream->pool.occupied, total);
+	dmp_stream_unlock(stream);
 	return true;
+}
+
+static noinline bool serve_batch(struct dmp_stream *stream, const struct dmp_alloc_ctx *ctx,
+				 struct devmempool_block *out)
+{
+	return serve(stream, ctx, ctx->args.count, out);
+}
+
+/**
+ * dmp_alloc_fastpath() - serve a request from one span, if that is simple
+ * @stream: its stream, locked and refreshed
+ * @ctx: the request, which may be wrong in any way but its count
+ * @out: takes a description of each block
+ *
+ * Return: true if it was served, and the stream is unlocked; false to leave all of it to the slow path.
+ */
+bool dmp_alloc_fastpath(struct dmp_stream *stream, const struct dmp_alloc_ctx *ctx,
+			struct devmempool_block *out)
+{
+	return likely(ctx->args.count == 1) ? serve(stream, ctx, 1, out) :
+					      serve_batch(stream, ctx, out);
 }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Choosing idle memory within the limits, taking it from whoever has it, or saying why not. */
+#include <linux/sched/signal.h>
 #include <linux/slab.h>
 
 #include "alloc/alloc.h"
@@ -7,6 +8,7 @@
 
 /* The most streams to visit before growing. Any others are visited only when memory is short. */
 #define SIBLINGS	16
+#define GROWER_PATIENCE	(HZ / 20)
 
 /* Gives @ctx its struct dmp_reclaim, if it has none yet. */
 int dmp_reclaim_start(struct dmp_alloc_ctx *ctx)
@@ -411,7 +413,7 @@ int dmp_reclaim_grow(struct dmp_alloc_ctx *ctx)
 	struct room room;
 	int err;
 
-	if (!region->memory.growth || ctx->scope || ctx->met || !ctx->max_extents)
+	if (ctx->scope || ctx->met || !ctx->max_extents)
 		return -ENOSPC;
 	find_available(ctx, &room);
 	slack += dmp_room(fit->align, PAGE_SIZE);
@@ -423,11 +425,17 @@ int dmp_reclaim_grow(struct dmp_alloc_ctx *ctx)
 		return -ENOSPC;
 	err = dmp_region_grow(region, least, want);
 	/* Idle chunks that are each too small may make room for one that is not. */
-	if ((err == -ENOSPC || err == -ENOMEM) && dmp_region_shrink(region, DMP_SHRINK_IDLE, U64_MAX))
+	if ((err == -ENOSPC || err == -ENOMEM) && !fit->end &&
+	    dmp_region_shrink(region, DMP_SHRINK_IDLE, U64_MAX))
 		err = dmp_region_grow(region, least, want);
 	if (!err)
 		dmp_shrinker_kick(region);
 	ctx->growth = err;
+	/* Another is growing into the last of the room, and may leave enough. It is not waited out. */
+	if (err == -EAGAIN) {
+		schedule_timeout_killable(GROWER_PATIENCE);
+		return fatal_signal_pending(current) ? -EINTR : 0;
+	}
 	return !err || err == -EINTR || err == -ENODEV ? err : -ENOSPC;
 }
 

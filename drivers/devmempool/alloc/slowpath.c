@@ -206,8 +206,7 @@ static bool is_crowded(struct dmp_alloc_ctx *ctx)
 	bool tight = dmp_hints_tight(hints, atomic64_read(&region->usage.occupied.now) + unsampled);
 
 	if (ctx->scope ||
-	    !dmp_hints_crowded(hints, &region->crowd,
-			       atomic64_read(&ctx->client->usage.occupied.now) + unsampled, tight,
+	    !dmp_hints_crowded(hints, &region->crowd, dmp_client_occupied(stream), tight,
 			       ctx->fit.len) || ctx->near_limit)
 		return false;
 	/* A cache may hide the only span that is in one piece, or clear of the captures. */
@@ -247,11 +246,32 @@ static struct dmp_block *take_from_client(struct dmp_alloc_ctx *ctx)
 	return block ?: refill(ctx, DMP_GROW, false);
 }
 
-/* Chooses ranges, and makes those of their pages clean that are not the client's own. */
-static int choose_and_reclaim(struct dmp_alloc_ctx *ctx, bool contended)
+/* The region lacked @absent bytes before the plan that has failed. */
+static int grow_and_plan(struct dmp_alloc_ctx *ctx, u64 absent)
 {
 	/* New memory lies where the kernel chooses, so one try shows whether that is low enough. */
 	unsigned int growths = ctx->fit.end ? 1 : MAX_GROWTHS;
+	struct dmp_region *region = ctx->client->region;
+	int err = -ENOSPC;
+
+	while (err == -ENOSPC && growths--) {
+		/* If another has grown it since, that may be enough. */
+		err = dmp_region_absent(region) < absent ? 0 : dmp_reclaim_grow(ctx);
+		/* Or has just used up the room. */
+		if (err && (err != -ENOSPC || dmp_region_absent(region) >= absent))
+			return err;
+		absent = dmp_region_absent(region);
+		err = dmp_reclaim_plan(ctx);
+	}
+	if (err == -ENOSPC && ctx->fit.end)
+		dmp_region_shrink(region, DMP_SHRINK_CLEAN, U64_MAX);
+	return err;
+}
+
+/* Chooses ranges, and makes those of their pages clean that are not the client's own. */
+static int choose_and_reclaim(struct dmp_alloc_ctx *ctx, bool contended)
+{
+	u64 absent = dmp_region_absent(ctx->client->region);
 	const struct dmp_span *range;
 	int err = -ENOSPC;
 
@@ -262,8 +282,8 @@ static int choose_and_reclaim(struct dmp_alloc_ctx *ctx, bool contended)
 		err = dmp_reclaim_drain(ctx, ctx->scope) ?: dmp_reclaim_plan(ctx);
 	if (err == -ENOSPC)
 		err = dmp_reclaim_pins(ctx) ?: dmp_reclaim_plan(ctx);
-	while (err == -ENOSPC && growths-- && !(err = dmp_reclaim_grow(ctx)))
-		err = dmp_reclaim_plan(ctx);
+	if (err == -ENOSPC && ctx->client->region->memory.growth)
+		err = grow_and_plan(ctx, absent);
 	if (err || ctx->scope)
 		return err;
 	if (contended)

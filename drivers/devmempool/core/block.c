@@ -48,13 +48,11 @@ struct dmp_block_ext *dmp_block_get_ext(struct dmp_block *block)
 	return block->ext;
 }
 
-/* It has no span, mmap range or session left. */
+/* It has no span, stitch, mmap range or session left. */
 void dmp_block_ext_free(struct dmp_block_ext *ext)
 {
 	if (ext->import)
 		dmp_import_release(ext->import);
-	if (ext->stitch)
-		dmp_stitch_release(ext->stitch);
 	kvfree(ext->extents.at);
 	kfree(ext->uses);
 	kfree(ext);

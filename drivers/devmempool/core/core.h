@@ -433,6 +433,13 @@ static inline u64 dmp_block_shift(const struct dmp_stream *stream, const struct 
 	return unlikely(shift) && dmp_block_nr_spans(block) ? shift : 0;
 }
 
+/* The bytes in the blocks of a stream's client, as sampled, but exact for this locked stream. */
+static inline u64 dmp_client_occupied(const struct dmp_stream *stream)
+{
+	return atomic64_read(&stream->client->usage.occupied.now) + dmp_stream_occupied(stream) -
+	       stream->sampled_occupied;
+}
+
 /* Its enum devmempool_entry_flags. */
 static inline u32 dmp_client_flags(const struct dmp_client *client)
 {

@@ -132,6 +132,8 @@ static void free_extents(struct dmp_stream *stream, const struct dmp_block *bloc
 {
 	u32 i;
 
+	if (block->ext && block->ext->stitch)
+		dmp_stitch_release(block->ext->stitch);
 	for (i = 0; i < dmp_block_nr_spans(block); i++) {
 		dmp_l2_free(stream, dmp_block_span(block, i));
 		yield_unless_visited(stream);

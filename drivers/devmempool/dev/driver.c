@@ -122,6 +122,11 @@ static struct devmempool_ref *take_ref(struct dmp_client *client, u64 handle)
 
 	if (!block)
 		return ERR_PTR(-ENOENT);
+	/* With no IOMMU, nothing else would keep the device from writing to it. */
+	if (block->ext && block->ext->import && block->ext->import->direction == DMA_TO_DEVICE) {
+		dmp_stream_unlock(block->stream);
+		return ERR_PTR(-EACCES);
+	}
 	count = dmp_block_nr_extents(block);
 	ref = kvmalloc(struct_size(ref, extents, count), GFP_KERNEL | __GFP_NOWARN);
 	if (ref && !dmp_keeper_start(&ref->keeper, block)) {

@@ -54,6 +54,21 @@ static vm_fault_t map_pages(struct vm_area_struct *vma, unsigned long at, unsign
 }
 
 #ifdef CONFIG_ARCH_SUPPORTS_PMD_PFNMAP
+static bool has_huge_entry(const struct vm_fault *vmf)
+{
+	return pmd_trans_huge(pmdp_get(vmf->pmd));
+}
+
+/*
+ * fork() copies a huge entry with no lock, and so could bring back one that has just been
+ * revoked. It calls this on the child's mapping first, and then copies none of its entries.
+ */
+static void memory_open(struct vm_area_struct *vma)
+{
+	if (vma->vm_flags & VM_PFNMAP)
+		vm_flags_mod(vma, VM_WIPEONFORK, 0);
+}
+
 /*
  * Only by PFN: a pin of a huge entry would count on its first page alone. Revoking any part
  * of one clears it all, and the rest faults again.
@@ -73,7 +88,9 @@ static vm_fault_t memory_huge_fault(struct vm_fault *vmf, unsigned int order)
 		return VM_FAULT_SIGBUS;
 	len = dmp_l1_resolve(l1, (u64)linear_page_index(vma, at) << PAGE_SHIFT, &address);
 	phys = len >= PMD_SIZE ? dmp_memory_phys(&l1->region->memory, address, &len) : 0;
-	if (len >= PMD_SIZE && IS_ALIGNED(phys, PMD_SIZE)) {
+	/* Another thread may have put small entries here while we waited for the lock. */
+	if (len >= PMD_SIZE && IS_ALIGNED(phys, PMD_SIZE) &&
+	    (pmd_none(pmdp_get(vmf->pmd)) || has_huge_entry(vmf))) {
 		result = vmf_insert_pfn_pmd(vmf, dmp_pmd_pfn(PHYS_PFN(phys)),
 					    vma->vm_flags & VM_WRITE);
 		l1->faults++;
@@ -110,6 +127,11 @@ static unsigned long fault_around(struct vm_area_struct *vma, unsigned long at)
 	return FAULT_AROUND;
 }
 #else
+static bool has_huge_entry(const struct vm_fault *vmf)
+{
+	return false;
+}
+
 static unsigned long fault_around(struct vm_area_struct *vma, unsigned long at)
 {
 	return FAULT_AROUND;
@@ -126,6 +148,11 @@ static vm_fault_t memory_fault(struct vm_fault *vmf)
 	/* The task is dying. A retry would spin, were the fault the kernel's own. */
 	if (dmp_l1_lock_killable(l1))
 		return VM_FAULT_SIGBUS;
+	/* Another thread may have put one here while we waited for the lock. */
+	if (has_huge_entry(vmf)) {
+		dmp_l1_unlock(l1);
+		return VM_FAULT_NOPAGE;
+	}
 	/* Here, since mmap() and mprotect() work it out afresh, and wait for faults. */
 	if (vma->vm_flags & VM_WRITE)
 		vma->vm_page_prot = dmp_prot_dirty(vma->vm_page_prot);
@@ -189,6 +216,7 @@ static vm_fault_t shared_page_fault(struct vm_fault *vmf)
 static const struct vm_operations_struct memory_ops = {
 	.fault = memory_fault,
 #ifdef CONFIG_ARCH_SUPPORTS_PMD_PFNMAP
+	.open = memory_open,
 	.huge_fault = memory_huge_fault,
 #endif
 	.access = memory_access,

@@ -221,7 +221,7 @@ bool dmp_hints_crowded(struct dmp_hints *hints, struct dmp_crowd *crowd, u64 occ
 
 	if (grows)
 		dmp_hints_set_peak(hints, crowd, occupied + len);
-	if (READ_ONCE(crowd->holders) >= 3) {
+	if (dmp_crowd_is_many(crowd)) {
 		peaks = atomic64_read(&crowd->peaks);
 		if ((grows && 3 * peaks > size) || (tight && peaks > size))
 			atomic64_set(&crowd->heat, CROWDED_FOR * size);

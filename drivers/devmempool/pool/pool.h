@@ -211,6 +211,12 @@ struct dmp_crowd {
 	atomic64_t heat;
 };
 
+/* Whether it has enough holders to be crowded at times. */
+static inline bool dmp_crowd_is_many(const struct dmp_crowd *crowd)
+{
+	return READ_ONCE(crowd->holders) >= 3;
+}
+
 #define DMP_MAX_AVOIDED	8
 
 /**

@@ -237,7 +237,8 @@ u64 dmp_region_give_back(struct dmp_region *region, struct dmp_grown *grown)
 
 	lockdep_assert_held(&region->memory.growth->shrinking);
 	dmp_region_lock(region);
-	clean = dmp_grown_is_in(grown, &region->pool.idle);
+	clean = dmp_grown_is_in(grown, &region->pool.idle) &&
+		(!atomic_read(&region->unstitching) || dmp_region_gone(region));
 	/* A segment touches no other, so no span is split. */
 	for (i = 0; clean && i < grown->chunk.nr_segments; i++) {
 		const struct dmp_span *segment = &grown->addresses[i];

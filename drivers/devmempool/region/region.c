@@ -100,6 +100,7 @@ struct dmp_region *dmp_region_create(struct dmp_config *config)
 
 static void release_memory(struct dmp_region *region)
 {
+	dmp_dma_cut_off(&region->memory);
 	dmp_growth_end(region);
 	dmp_backing_release(&region->memory);
 }

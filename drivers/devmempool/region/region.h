@@ -380,6 +380,7 @@ struct dmp_shrinker;
  * @kref: keeps this struct, not the memory
  * @traced: its place among the regions that the tracepoints watch
  * @shortages: requests that have drained every client, and are not yet served or asleep
+ * @unstitching: stitches that are still mapped, although their pieces may be idle
  * @usage: of all its streams
  * @crowd: what placement knows of its clients; the count of holders changes under @lock
  * @lock: guards what follows
@@ -420,6 +421,7 @@ struct dmp_region {
 	struct kref kref ____cacheline_aligned_in_smp;
 	struct list_head traced;
 	atomic_t shortages;
+	atomic_t unstitching;
 	struct dmp_usage usage;
 	struct dmp_crowd crowd;
 
@@ -538,9 +540,10 @@ struct dmp_stitch *dmp_stitch_create(struct dmp_region *region,
 				     const struct devmempool_extent *pieces, u32 count,
 				     const struct dmp_fit *fit);
 
-/* May be called under any of our locks. */
+/* Call it before the pieces are idle, under any of our locks. */
 static inline void dmp_stitch_release(struct dmp_stitch *stitch)
 {
+	atomic_inc(&stitch->region->unstitching);
 	queue_work(dmp_workqueue, &stitch->release);
 }
 

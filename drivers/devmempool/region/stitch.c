@@ -17,6 +17,7 @@ static void free_stitch(struct work_struct *work)
 	struct dmp_stitch *stitch = container_of(work, struct dmp_stitch, release);
 
 	dmp_dma_remove_user(&stitch->region->memory.dma, &stitch->user);
+	atomic_dec(&stitch->region->unstitching);
 	sg_free_table(&stitch->sgt);
 	dmp_region_put(stitch->region);
 	kfree(stitch);
@@ -93,6 +94,7 @@ struct dmp_stitch *dmp_stitch_create(struct dmp_region *region,
 		if (is_usable(stitch, fit, len))
 			return stitch;
 	}
+	atomic_inc(&region->unstitching);
 	free_stitch(&stitch->release);
 	return ERR_PTR(err ?: -EADDRNOTAVAIL);
 }
