@@ -473,6 +473,14 @@ class Addresses(Case):
         with self.stream.alloc(100) as block:
             self.assertEqual(block.dev - own.dev, block.cpu - own.cpu)
 
+    def test_the_streams_of_a_fixed_client_share_its_address(self):
+        client = self.pool.client
+        client.fix(MIB)
+        client.set_address(1 << 40)
+        for stream in (self.stream, self.pool.stream(unordered=True)):
+            block = stream.alloc(100)
+            self.assertEqual(block.dev - (1 << 40), block.cpu - client.fixed_range().cpu)
+
     def test_leased_blocks_follow_the_named_address(self):
         self.stream.fix(MIB)
         for dev in (1 << 40, 2 << 40):
