@@ -37,3 +37,6 @@ $(O)/bench/trace_cost_vma: $(TRACE_COST) $(O)/bench/vma.o
 $(O)/bench/vma.o: tools/bench/library/vma.cpp tools/bench/library/cost.h
 	$(call say,CXX)
 	$(Q)$(CXX) -std=c++17 -O2 -DNDEBUG -isystem $(VMA)/include -isystem $(VMA)/include/vma -c -o $@ $<
+
+$(O)/bench/driver_cost: $(call objects,tools/bench/driver/cost.c) $(LIBRARY)
+	$(LINK)

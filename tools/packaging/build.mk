@@ -15,7 +15,7 @@ PYTHON ?= python3
 GROUP ?= devmempool
 
 INSTALL_VARIABLES := O RELEASE DESTDIR PREFIX BINDIR LIBDIR INCLUDEDIR DATADIR MANDIR SYSTEMDIR \
-	DKMSDIR PYTHON PYTHONDIR GROUP MODULE_ROOT
+	DKMSDIR PYTHON PYTHONDIR GROUP MODULE_ROOT MODULE_O
 INSTALLER = $(foreach name,$(INSTALL_VARIABLES),$(name)='$($(name))') tools/packaging/installer
 
 # csh exports GROUP as the user's own group, which may well be "users".

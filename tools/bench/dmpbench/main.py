@@ -11,12 +11,12 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from . import library, neighbours, packing, plot, pool, replay, sharing, speed, traces
+from . import driver, library, neighbours, packing, plot, pool, replay, sharing, speed, traces
 from .host import OUTPUT, REPO, Failure, Figures, call, processor
 from .report import Report, Table, fill_in, targets_table
 
 PARTS = {"library": library, "speed": speed, "pool": pool, "replay": replay, "sharing": sharing,
-         "packing": packing, "neighbours": neighbours}
+         "packing": packing, "neighbours": neighbours, "driver": driver}
 PAGE = REPO / "docs/performance.md"
 README = REPO / "README.md"
 

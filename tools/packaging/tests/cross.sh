@@ -25,6 +25,7 @@ the_manuals_commands_work() {
 	make SYSROOT="$sysroot" KDIR="$kdir" DESTDIR="$scratch/rootfs" PREFIX=/usr install
 	[[ $(readelf -h "$scratch/rootfs/usr/bin/devmempoolctl") = *AArch64* ]]
 	[[ $(modinfo -F vermagic "$scratch/rootfs/lib/modules/$release/$module") = "$release "* ]]
+	ls "$scratch/rootfs/lib/modules/$release"/devmempool/{Module.symvers,{include,uapi}/linux/*.h}
 	[[ ! -e $scratch/asked-uname ]]
 	# Kbuild keeps what it can of this in the next build.
 	rm -r build/{obj,lib,bin}

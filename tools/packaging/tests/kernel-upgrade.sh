@@ -53,6 +53,19 @@ with_no_warning_and_no_uname() {
 	[[ ! -e $scratch/asked-uname ]]
 }
 
+another_dkms_module_builds_against_it() {
+	cp -r tools/examples/driver "$scratch/usr/src/edu_jobs-1"
+	PATH=$scratch/bin:$PATH DEVMEMPOOL=$scratch/modules/$release/devmempool \
+		private_dkms install edu_jobs/1
+	[[ $(modinfo -F depends "${module%/*}"/edu_jobs.ko*) = devmempool ]]
+}
+
+removing_it_leaves_no_header() {
+	private_dkms remove edu_jobs/1
+	private_dkms remove "$package"
+	[[ ! -e $scratch/modules/$release/devmempool ]]
+}
+
 a_kernel_without_dma_buf_is_skipped() {
 	mkdir -p "$scratch/lacking/include"
 	grep -v '^CONFIG_DMA_SHARED_BUFFER=' "$kdir/.config" >"$scratch/lacking/.config"
@@ -72,5 +85,7 @@ module=$scratch/modules/$release/updates/dkms/devmempool.ko
 require dkms_builds_and_installs
 check with_no_warning_and_no_uname
 check a_kernel_without_dma_buf_is_skipped
+check another_dkms_module_builds_against_it
 check the_module_loads_and_passes
+check removing_it_leaves_no_header
 finish

@@ -19,7 +19,7 @@ installs_under_destdir_and_prefix() {
 		share/man/man3/dmp_alloc.3 share/man/man8/devmempoolctl.8 \
 		share/bash-completion/completions/devmempoolctl \
 		share/doc/devmempool/docs/{install.md,performance.svg} \
-		"$root/usr/src/devmempool-$release"/{Kbuild,dkms.conf}
+		"$root/usr/src/devmempool-$release"/{Kbuild,dkms.conf,driver-files}
 	grep -x 'ExecStart=/opt/dmp/bin/devmempoolctl apply --wait 30' \
 		lib/systemd/system/devmempool.service
 }

@@ -257,3 +257,23 @@ void module_ensure_unloaded(void)
 	if (result != -ENOENT)
 		CHECK_OK(result);
 }
+
+void driver_unload(const char *name)
+{
+	int result = negative_errno(syscall(SYS_delete_module, name, O_NONBLOCK));
+
+	if (result != -ENOENT)
+		CHECK_OK(result);
+}
+
+void driver_load(const char *name)
+{
+	char path[PATH_MAX];
+	int file;
+
+	driver_unload(name);
+	snprintf(path, sizeof(path), "%s/%s.ko", getenv("DEVMEMPOOL_MODULES") ?: "", name);
+	file = CHECK_SYS(open(path, O_RDONLY));
+	CHECK_SYS(syscall(SYS_finit_module, file, "", 0));
+	close(file);
+}

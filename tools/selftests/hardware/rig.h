@@ -75,6 +75,9 @@ PRINTF_LIKE(1) int module_load(const char *format, ...);
 int module_unload(void);
 /* Unloads it if need be. */
 void module_ensure_unloaded(void);
+/* Loads NAME.ko from $DEVMEMPOOL_MODULES afresh; and unloads it, if it is there. */
+void driver_load(const char *name);
+void driver_unload(const char *name);
 
 /*
  * Making this region, or loading with these parameters, must fail with @error,

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Sharing a device or a buffer with another driver, which tenant/ plays. */
+#include "client.h"
 #include "rig.h"
 
 #define PARAMETERS	"/sys/module/tenant/parameters/"
@@ -127,5 +128,27 @@ TEST(translated_region_narrower_than_the_drivers_mask_is_refused)
 {
 	move_in(32);
 	check_refused(BOUND(.length = MIB, .dma_bits = 25), ENOMEM, "driver's DMA mask of 32 bits");
+	edu_unbind_driver();
+}
+
+TEST(translated_pieces_stay_mapped_until_their_block_is_idle)
+{
+	struct client client;
+	struct dmp_block block;
+	uint64_t point;
+
+	move_in(32);
+	client = client_start(region_create(BOUND(.length = 8 * MIB)));
+	leave_holes(client.stream, MIB, 2);
+	block = TAKE(client.stream, 2 * MIB, DMP_SCATTER, { .max_extents = 1 });
+	SET("address", block.dev + MIB);
+	CHECK(IS("mapped"));
+	point = drop_pending(client.stream, block);
+	CHECK_OK(dmp_recycle(whole_client(&client), 0));
+	CHECK_EQ(STREAM_BYTES(client.stream, PENDING), 2 * MIB);
+	CHECK(IS("mapped"));
+	finish(client.stream, point);
+	CHECK_EQ(STREAM_BYTES(client.stream, PENDING), 0);
+	EVENTUALLY(!IS("mapped"));
 	edu_unbind_driver();
 }

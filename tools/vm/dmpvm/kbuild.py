@@ -15,6 +15,7 @@ from .kernels import KERNELS, Kernel
 
 SOURCES = ("Kbuild", "drivers", "include", "uapi")
 KEPT_MODULES = 64
+SYMBOLS = "Module.symvers"
 
 
 def fingerprint(kernel: Kernel, roots: list[Path]) -> str:
@@ -31,7 +32,9 @@ def shared_module(key: str, make: Callable[[], list[Path]]) -> Path:
     folder = CACHE / "modules" / key[:20]
 
     def fill() -> None:
-        shutil.copy(make()[0], folder)
+        module = make()[0]
+        shutil.copy(module, folder)
+        shutil.copy(module.parents[2] / SYMBOLS, folder)
         stamps = sorted(folder.parent.glob(f"*/{stamp_of(folder).name}"), key=os.path.getmtime)
         for stamp in stamps[:-KEPT_MODULES]:
             shutil.rmtree(stamp.parent, ignore_errors=True)
@@ -65,6 +68,9 @@ def build_module(kernel: Kernel, variables: Sequence[str] = (), folder: Path = R
         # Line numbers are all the debug information that a stack trace needs.
         flags = [f"ARCH={kernel.arch}", "CONFIG_DEBUG_INFO=", "CONFIG_DEBUG_INFO_BTF_MODULES=",
                  "KCFLAGS=-g1", *variables]
+        if "$(DEVMEMPOOL)" in (folder / "Kbuild").read_text():
+            symbols = build_module(kernel)[0].with_name(SYMBOLS)
+            flags += [f"DEVMEMPOOL={output}", f"KBUILD_EXTRA_SYMBOLS={symbols}"]
         if isinstance(kernel, kernels.Built):
             flags.append(f"DMP_KSRC={kernels.source()}")
         elif toolchain is None:
