@@ -33,7 +33,7 @@ _devmempoolctl_words() {
 	--client) _devmempoolctl_clients "$program"; return 0 ;;
 	--color) echo auto always never; return 0 ;;
 	--max | --guarantee) echo none; return 0 ;;
-	-o | --output) return 1 ;;
+	-o | --output | --cgroup) return 1 ;;
 	# Any other option that takes a value.
 	-*) [[ $help =~ \ "$previous"(,\ --[a-z-]+)?\ [A-Z] ]] && return 0 ;;
 	esac

@@ -43,7 +43,7 @@ static struct devmempool_region_create describe(const struct region_node *node)
 {
 	const struct devmempool_info *info = &node->info;
 	struct devmempool_region_create request = {
-		.length = info->out_region_size,
+		.length = info->out_least_size,
 		.backing = info->out_backing,
 		.dma_bits = info->out_dma_bits,
 	};
@@ -55,6 +55,8 @@ static struct devmempool_region_create describe(const struct region_node *node)
 	free(segments);
 	if (info->out_capabilities & DEVMEMPOOL_CAP_WRITE_COMBINED)
 		request.flags |= DEVMEMPOOL_REGION_WRITE_COMBINED;
+	if (info->out_capabilities & DEVMEMPOOL_CAP_GROWS)
+		request.max_length = info->out_region_size;
 	if (info->out_numa_node >= 0) {
 		request.flags |= DEVMEMPOOL_REGION_NUMA_NODE;
 		request.numa_node = info->out_numa_node;
@@ -65,6 +67,11 @@ static struct devmempool_region_create describe(const struct region_node *node)
 	return request;
 }
 
+static bool rounds_to(u64 wanted, u64 is, const struct devmempool_info *info)
+{
+	return wanted <= is && is - wanted < info->out_page_size;
+}
+
 /* The first key that the region does not meet, or NULL. */
 static const char *difference(const struct devmempool_region_create *wanted,
 			      const struct devmempool_region_create *is,
@@ -72,8 +79,10 @@ static const char *difference(const struct devmempool_region_create *wanted,
 {
 	if (wanted->backing != is->backing)
 		return "backing";
-	if (wanted->length > is->length || is->length - wanted->length >= info->out_page_size)
+	if (!rounds_to(wanted->length, is->length, info))
 		return "size";
+	if (!rounds_to(wanted->max_length ?: wanted->length, info->out_region_size, info))
+		return "max-size";
 	if (strcmp(wanted->device, is->device))
 		return "bind";
 	if (strcmp(wanted->heap, is->heap))
@@ -92,17 +101,46 @@ static const char *difference(const struct devmempool_region_create *wanted,
 	return NULL;
 }
 
-static void restore_bounds(const char *region, const struct devmempool_account_entry *accounts,
-			   size_t count)
+/* The limits of a region that is to be made anew. */
+struct saved_bounds {
+	struct devmempool_account_entry *accounts;
+	size_t account_count;
+	struct devmempool_cgroup_entry *cgroups;
+	size_t cgroup_count;
+};
+
+static void restore_cgroup(const struct region_node *node,
+			   const struct devmempool_cgroup_entry *entry)
+{
+	const char *name = cgroup_name(entry->cgroup);
+	struct cgroup cgroup;
+	const char *problem = cgroup_open(name, &cgroup);
+
+	if (!problem) {
+		problem = set_cgroup_bounds(node, &cgroup,
+					    (struct bounds){ entry->limit, entry->guarantee });
+		close(cgroup.fd);
+	}
+	if (problem)
+		warn("region %s has lost the guarantee and limit of cgroup %s: %s",
+		     node->info.out_name, name, problem);
+}
+
+static void restore_bounds(const char *region, const struct saved_bounds *saved)
 {
 	struct region_node node;
 
 	node_open(&node, region);
-	for (const struct devmempool_account_entry *account = accounts; count--; account++)
+	for (size_t i = 0; i < saved->account_count; i++) {
+		const struct devmempool_account_entry *account = &saved->accounts[i];
+
 		if (set_bounds(&node, account->uid,
 			       (struct bounds){ account->limit, account->guarantee }))
 			warn("region %s is too small for the guarantee and limit of %s",
 			     region, user_name(account->uid));
+	}
+	for (size_t i = 0; i < saved->cgroup_count; i++)
+		restore_cgroup(&node, &saved->cgroups[i]);
 	node_close(&node);
 }
 
@@ -157,11 +195,10 @@ static int create_when_ready(struct devmempool_region_create *wanted)
 static struct outcome apply_region(struct devmempool_region_create *wanted)
 {
 	struct outcome outcome = { .result = "unchanged" };
-	struct devmempool_account_entry *accounts;
 	struct devmempool_region_create old;
+	struct saved_bounds saved;
 	struct region_node node;
 	const char *key;
-	size_t count;
 
 	if (only_check)
 		return (struct outcome){ .result = "read" };
@@ -171,31 +208,43 @@ static struct outcome apply_region(struct devmempool_region_create *wanted)
 	node_open(&node, wanted->name);
 	old = describe(&node);
 	key = difference(wanted, &old, &node.info);
-	count = node_list(&node, DEVMEMPOOL_LIST_ACCOUNTS, 0, 0, &accounts);
+	saved.account_count = node_list(&node, DEVMEMPOOL_LIST_ACCOUNTS, 0, 0, &saved.accounts);
+	saved.cgroup_count = node_list(&node, DEVMEMPOOL_LIST_CGROUPS, 0, 0, &saved.cgroups);
 	node_close(&node);
 	if (key)
 		outcome = replace(wanted, &old, key);
 	if (key && region_exists(wanted->name))
-		restore_bounds(wanted->name, accounts, count);
-	free(accounts);
+		restore_bounds(wanted->name, &saved);
+	free(saved.accounts);
+	free(saved.cgroups);
 	return outcome;
 }
 
 static struct outcome apply_limit(const struct config_limit *limit)
 {
 	struct region_node node;
+	struct cgroup cgroup;
 	const char *problem;
-	u32 uid;
+	u32 uid = 0;
 
-	problem = parse_user(limit->user, &uid);
+	/* Cgroups come and go, so one need not be there for a check of the file. */
+	problem = limit->is_cgroup ? NULL : parse_user(limit->subject, &uid);
 	if (problem)
-		return failed("'%s' %s", limit->user, problem);
+		return failed("'%.255s' %s", limit->subject, problem);
 	if (only_check)
 		return (struct outcome){ .result = "read" };
 	if (!region_exists(limit->region))
 		return failed("there is no region %s", limit->region);
+	problem = limit->is_cgroup ? cgroup_open(limit->subject, &cgroup) : NULL;
+	if (problem)
+		return failed("it %s", problem);
 	node_open(&node, limit->region);
-	problem = set_bounds(&node, uid, limit->bounds);
+	if (limit->is_cgroup) {
+		problem = set_cgroup_bounds(&node, &cgroup, limit->bounds);
+		close(cgroup.fd);
+	} else {
+		problem = set_bounds(&node, uid, limit->bounds);
+	}
 	node_close(&node);
 	return problem ? failed("%s", problem) : (struct outcome){ .result = "set" };
 }
@@ -225,6 +274,7 @@ static bool apply_regions(const struct config *config)
 		report_text("name", "REGION", request->name);
 		report_text("backing", "BACKING", backing_name(request->backing));
 		report_bytes("size", "SIZE", request->length);
+		report_count("max_size", NULL, request->max_length ?: request->length);
 		report_text("device", NULL, *request->device ? request->device : NULL);
 		report_text("heap", NULL, *request->heap ? request->heap : NULL);
 		ok &= report_outcome(&outcome, "region", request->name, config->regions[i].line);
@@ -246,11 +296,13 @@ static bool apply_limits(const struct config *config)
 		struct outcome outcome = apply_limit(limit);
 
 		report_row();
-		report_text("user", "USER", limit->user);
+		report_text("user", "USER", limit->is_cgroup ? NULL : limit->subject);
+		report_text("cgroup", "CGROUP", limit->is_cgroup ? limit->subject : NULL);
 		report_text("region", "REGION", limit->region);
 		report_bytes("limit", "LIMIT", limit->bounds.limit);
 		report_bytes("guarantee", "GUARANTEE", limit->bounds.guarantee);
-		ok &= report_outcome(&outcome, "limit", limit->user, limit->line);
+		ok &= report_outcome(&outcome, limit->is_cgroup ? "cgroup" : "limit",
+				     limit->subject, limit->line);
 	}
 	report_close();
 	return ok;

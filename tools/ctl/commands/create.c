@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* devmempoolctl create and destroy */
 #include <errno.h>
+#include <stdlib.h>
 
 #include "cli/report.h"
 #include "cli/size.h"
@@ -22,6 +23,7 @@ static int run_create(int argc __always_unused, char **argv)
 {
 	struct region_node node;
 	const struct devmempool_info *info = &node.info;
+	char *size;
 	int error;
 
 	take_name(argv[0]);
@@ -37,9 +39,12 @@ static int run_create(int argc __always_unused, char **argv)
 	report_text("node", NULL, node.path);
 	report_count("size", NULL, info->out_region_size);
 	report_count("largest_segment", NULL, info->out_largest_segment);
-	report_say("Created %s: %s of %s memory; the largest segment is %s", node.path,
-		   human_size(info->out_region_size), backing_name(info->out_backing),
+	size = describe_size(info);
+	report_say("Created %s: %s of %s memory; the largest segment %s %s", node.path, size,
+		   backing_name(info->out_backing),
+		   info->out_capabilities & DEVMEMPOOL_CAP_GROWS ? "can be" : "is",
 		   human_size(info->out_largest_segment));
+	free(size);
 	report_end();
 	node_close(&node);
 	return EXIT_OK;
@@ -88,6 +93,7 @@ const struct command create_command = {
 	.details = "For the administrator. The region named default is /dev/devmempool. A region\n"
 		   "lasts until the module is unloaded: see apply.",
 	.examples = "create npu --size 1G --bind pci/0000:01:00.0 --dma-bits 40\n"
+		    "create edge --size 16M --max-size 512M\n"
 		    "create hbm --size 16G --backing device --base 0x400000000",
 	.options = { creation_options, json_options },
 	.min_arguments = 1,

@@ -16,6 +16,8 @@ static void report_capabilities(u64 bits)
 	report_flag("write_combined", "Write-combined", bits & DEVMEMPOOL_CAP_WRITE_COMBINED);
 	report_flag("bound", NULL, bits & DEVMEMPOOL_CAP_BOUND);
 	report_flag("iommu", NULL, bits & DEVMEMPOOL_CAP_IOMMU);
+	report_flag("stitch", "Joins pieces", bits & DEVMEMPOOL_CAP_STITCH);
+	report_flag("grows", "Grows", bits & DEVMEMPOOL_CAP_GROWS);
 	report_flag("gone", bits & DEVMEMPOOL_CAP_GONE ? "Device has gone" : NULL,
 		    bits & DEVMEMPOOL_CAP_GONE);
 	report_close();
@@ -67,13 +69,17 @@ static int run(int argc, char **argv)
 {
 	struct region_node node;
 	const struct devmempool_info *info = &node.info;
+	bool grows;
 
 	node_open(&node, argc ? argv[0] : region_choice());
+	grows = info->out_capabilities & DEVMEMPOOL_CAP_GROWS;
 	report_begin(stdout);
 	report_text("name", "Region", info->out_name);
 	report_text("node", "Node", node.path);
 	report_text("backing", "Backing", backing_name(info->out_backing));
-	report_bytes("size", "Size", info->out_region_size);
+	report_bytes("size", grows ? "Size at most" : "Size", info->out_region_size);
+	report_bytes("least_size", grows ? "Size at least" : NULL, info->out_least_size);
+	report_bytes("present_size", grows ? "Size now" : NULL, info->out_present_size);
 	report_bytes("largest_segment", "Largest segment", info->out_largest_segment);
 	report_bytes("page_size", "Page size", info->out_page_size);
 	report_bytes("min_unit", "Least unit", info->out_min_unit);

@@ -8,6 +8,32 @@
 #include "region/status.h"
 #include "region/settings.h"
 
+static const char *cgroup_path;
+static struct cgroup cgroup;
+
+static const struct option_spec options[] = {
+	{ "cgroup", "PATH", option_text, &cgroup_path,
+	  "a cgroup and those below it, in place of a user", 0 },
+	{ 0 }
+};
+
+static struct devmempool_account_entry account_of_cgroup(const struct region_node *node)
+{
+	struct devmempool_account_entry account = { .limit = DEVMEMPOOL_NO_LIMIT };
+	struct devmempool_cgroup_entry *cgroups;
+	size_t count = node_list(node, DEVMEMPOOL_LIST_CGROUPS, 0, 0, &cgroups);
+
+	while (count--) {
+		if (cgroups[count].cgroup != cgroup.inode)
+			continue;
+		account.charged = cgroups[count].charged;
+		account.limit = cgroups[count].limit;
+		account.guarantee = cgroups[count].guarantee;
+	}
+	free(cgroups);
+	return account;
+}
+
 static struct devmempool_account_entry account_of(const struct region_node *node, u32 uid)
 {
 	struct devmempool_account_entry *accounts, account = { .limit = DEVMEMPOOL_NO_LIMIT };
@@ -22,7 +48,8 @@ static struct devmempool_account_entry account_of(const struct region_node *node
 
 static void change(const struct region_node *node, u32 uid)
 {
-	struct devmempool_account_entry account = account_of(node, uid);
+	struct devmempool_account_entry account =
+		cgroup_path ? account_of_cgroup(node) : account_of(node, uid);
 	const char *problem;
 
 	if (bounds.limit == NOT_GIVEN)
@@ -32,12 +59,16 @@ static void change(const struct region_node *node, u32 uid)
 	if (bounds.guarantee > bounds.limit)
 		die(EXIT_BAD_INPUT, "the guarantee (%s) would be more than the max (%s)",
 		    human_size(bounds.guarantee), human_size(bounds.limit));
-	problem = set_bounds(node, uid, bounds);
+	problem = cgroup_path ? set_cgroup_bounds(node, &cgroup, bounds) :
+				set_bounds(node, uid, bounds);
 	if (problem)
 		die(EXIT_REFUSED, "%s", problem);
+	/* A cgroup is counted only once it has a limit. */
+	if (cgroup_path)
+		account = account_of_cgroup(node);
 	if (account.charged > bounds.limit)
-		warn("the user holds %s already, and none of it is taken away",
-		     human_size(account.charged));
+		warn("the %s holds %s already, and none of it is taken away",
+		     cgroup_path ? "cgroup" : "user", human_size(account.charged));
 }
 
 static int run(int argc, char **argv)
@@ -45,20 +76,27 @@ static int run(int argc, char **argv)
 	bool changes = bounds.limit != NOT_GIVEN || bounds.guarantee != NOT_GIVEN;
 	struct region_node node;
 	u32 uid = EVERY_USER;
-	const char *problem = argc ? parse_user(argv[0], &uid) : NULL;
+	const char *subject = argc ? argv[0] : cgroup_path, *problem = NULL;
+	bool any;
 
+	if (argc && cgroup_path)
+		die(EXIT_BAD_INPUT, "give a USER or --cgroup, not both");
+	if (subject)
+		problem = argc ? parse_user(subject, &uid) : cgroup_open(subject, &cgroup);
 	if (problem)
-		die(EXIT_BAD_INPUT, "'%s' %s", argv[0], problem);
-	if (changes && !argc)
-		die(EXIT_BAD_INPUT, "--max and --guarantee need a USER");
+		die(EXIT_BAD_INPUT, "'%s' %s", subject, problem);
+	if (changes && !subject)
+		die(EXIT_BAD_INPUT, "--max and --guarantee need a USER, or --cgroup");
 	node_open(&node, region_choice());
 	if (changes)
 		change(&node, uid);
 	report_begin(stdout);
 	report_text("region", NULL, node.info.out_name);
-	if (!report_accounts(&node, uid))
+	any = !cgroup_path && report_accounts(&node, uid);
+	any |= !argc && report_cgroups(&node, cgroup.inode);
+	if (!any)
 		report_say("No limit, guarantee or client that you may see%s%s in region %s.",
-			   argc ? " for " : "", argc ? argv[0] : "", node.info.out_name);
+			   subject ? " for " : "", subject ?: "", node.info.out_name);
 	report_end();
 	node_close(&node);
 	return EXIT_OK;
@@ -67,13 +105,15 @@ static int run(int argc, char **argv)
 const struct command limit_command = {
 	.name = "limit",
 	.arguments = "[USER]",
-	.summary = "Show or set users' limits and guarantees",
+	.summary = "Show or set the limits and guarantees of users and cgroups",
 	.details = "Setting is for the administrator, and leaves what is not given as it is. USER\n"
-		   "is a name or a uid. A limit lasts as long as its region: see apply.",
+		   "is a name or a uid. PATH is a directory under /sys/fs/cgroup, with or without\n"
+		   "that prefix. A limit lasts as long as its region and its cgroup: see apply.",
 	.examples = "limit\n"
 		    "limit alice --max 512M --guarantee 64M\n"
+		    "limit --cgroup /system.slice/camera.service --max 256M\n"
 		    "limit 1001 --region npu --max none",
-	.options = { bounds_options, region_options, json_options },
+	.options = { options, bounds_options, region_options, json_options },
 	.max_arguments = 1,
 	.run = run,
 };

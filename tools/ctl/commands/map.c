@@ -46,6 +46,7 @@ static void report_map(FILE *out, const struct devmempool_info *region,
 	report_begin(out);
 	report_text("region", NULL, region->out_name);
 	report_count("size", NULL, region->out_region_size);
+	report_count("present_size", NULL, region->out_present_size);
 	report_list("ranges");
 	for (size_t i = 0; i < map->pieces.count; i++) {
 		const struct piece *piece = &map->pieces.items[i];
@@ -54,6 +55,8 @@ static void report_map(FILE *out, const struct devmempool_info *region,
 		report_object(NULL);
 		report_owner(piece_owner(piece));
 		range = *(piece->range ?: &range);
+		if (range.named_address)
+			range.named_address += piece->start - range.address;
 		range.address = piece->start;
 		range.length = piece->end - piece->start;
 		range.state = piece_state(piece);

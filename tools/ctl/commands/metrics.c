@@ -73,7 +73,8 @@ static void begin_sample(const struct exposition *page, const struct reading *re
 	fprintf(page->out, "%s{region=\"%s\"", page->metric, reading->info->out_name);
 	if (!owner)
 		return;
-	fprintf(page->out, ",client=\"%llu\",pid=\"%u\",uid=\"%u\",name=\"", owner->client,
+	/* The precision leaves the pid empty for a client that has none here. */
+	fprintf(page->out, ",client=\"%llu\",pid=\"%.0u\",uid=\"%u\",name=\"", owner->client,
 		owner->pid, owner->uid);
 	text_write(page->out, owner->comm, TEXT_METRIC);
 	fputc('"', page->out);

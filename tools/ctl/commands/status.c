@@ -4,12 +4,12 @@
 #include "command.h"
 #include "region/status.h"
 
-static struct status_options shown = { .layers = true };
+static struct status_options shown = { .layers = true, .dmabufs = true };
 
 static const struct option_spec options[] = {
 	{ "client", "ID", option_positive, &shown.client, "only this client", 0 },
 	{ "all", NULL, option_flag, &shown.everything,
-	  "every block, and the streams' layers too",
+	  "every label and block, and the streams' layers too",
 	  'a' },
 	{ 0 }
 };
@@ -24,7 +24,7 @@ static int run(int argc __always_unused, char **argv __always_unused)
 
 const struct command status_command = {
 	.name = "status",
-	.summary = "Show regions, clients, streams, sessions and layers",
+	.summary = "Show regions, clients, labels, streams, sessions and layers",
 	.details = "An ordinary user sees the totals and their own clients; the administrator\n"
 		   "sees all.",
 	.examples = "status\n"

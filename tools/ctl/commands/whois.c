@@ -39,25 +39,29 @@ static void say_block(const struct piece *piece)
 	report_say("  Block   %s, %s, at 0x%llx-0x%llx, on stream %llu", kind_name(range->kind),
 		   human_size(range->length), range->address, range->address + range->length - 1,
 		   range->stream);
+	if (range->named_address)
+		report_say("  Named   0x%llx-0x%llx, by the device", range->named_address,
+			   range->named_address + range->length - 1);
 	if (*range->label)
 		report_say("  Label   %s", range->label);
 	if (range->session)
 		report_say("  Session 0x%llx", range->session);
 }
 
-static void say_piece(const char *region, u64 address, const struct piece *piece)
+/* The user gave @asked, which is @address or the device's name for it. */
+static void say_piece(const char *region, u64 asked, u64 address, const struct piece *piece)
 {
 	u32 state = piece_state(piece);
 
 	report_gap();
 	if (address >= piece->end)
-		report_say("0x%llx is %llu bytes past the end of a block in region %s", address,
+		report_say("0x%llx is %llu bytes past the end of a block in region %s", asked,
 			   address - piece->end, region);
 	else if (is_block(piece))
-		report_say("0x%llx is %llu bytes into a block in region %s", address,
+		report_say("0x%llx is %llu bytes into a block in region %s", asked,
 			   address - piece->range->address, region);
 	else
-		report_say("0x%llx is in region %s%s", address, region,
+		report_say("0x%llx is in region %s%s", asked, region,
 			   piece->range ? ", and in no block" : "");
 	report_say("  State   %s: %s", state_name(state), state_meaning(state));
 	if (is_block(piece))
@@ -66,15 +70,16 @@ static void say_piece(const char *region, u64 address, const struct piece *piece
 		char *who = describe_owner(&piece->client->owner);
 
 		report_say("  Owner   %s%s", who,
+			   piece->client->flags & DEVMEMPOOL_ENTRY_HEAP ? ", through the heap" :
 			   piece->client->flags & DEVMEMPOOL_ENTRY_ENDED ? ", now ended" : "");
 		free(who);
 	}
 }
 
-static void report_piece(const char *region, u64 address, const struct piece *piece)
+static void report_piece(const char *region, u64 asked, u64 address, const struct piece *piece)
 {
 	if (!report_as_json) {
-		say_piece(region, address, piece);
+		say_piece(region, asked, address, piece);
 		return;
 	}
 	report_object(NULL);
@@ -90,32 +95,55 @@ static void report_piece(const char *region, u64 address, const struct piece *pi
 	report_close();
 }
 
-/* Returns whether the address is the region's, or that of one of its imported blocks. */
+struct search {
+	const char *region;
+	u64 asked;
+	bool found;
+	bool in_block;
+	const struct piece *before;	/* the block that ends nearest below, within reach */
+	u64 overrun;			/* by how much */
+};
+
+/* @address is what was asked for, in the region's own addresses. */
+static void try_piece(struct search *search, const struct piece *piece, u64 address)
+{
+	if (piece->start <= address && address < piece->end) {
+		report_piece(search->region, search->asked, address, piece);
+		search->found = true;
+		search->in_block |= is_block(piece);
+	} else if (is_block(piece) && address - piece->end < search->overrun) {
+		search->before = piece;
+		search->overrun = address - piece->end;
+	}
+}
+
+/* Returns whether the address is the region's, a name for one of those, or an imported block's. */
 static bool search_region(const struct region_node *node, u64 address)
 {
 	struct address_map map = address_map_read(node);
 	const struct pieces *lists[] = { &map.pieces, &map.imports };
-	const struct piece *before = NULL;
-	bool found = false, in_block = false;
+	struct search search = {
+		.region = node->info.out_name,
+		.asked = address,
+		.overrun = OVERRUN_REACH,
+	};
 
 	for (size_t list = 0; list < ARRAY_SIZE(lists); list++) {
 		for (size_t i = 0; i < lists[list]->count; i++) {
 			const struct piece *piece = &lists[list]->items[i];
+			const struct devmempool_range_entry *range = piece->range;
 
-			if (piece->start <= address && address < piece->end) {
-				report_piece(node->info.out_name, address, piece);
-				found = true;
-				in_block |= is_block(piece);
-			} else if (is_block(piece) && piece->end <= address &&
-				   (!before || piece->end > before->end)) {
-				before = piece;
-			}
+			try_piece(&search, piece, address);
+			if (range && range->named_address && range->named_address != range->address)
+				try_piece(&search, piece,
+					  address - range->named_address + range->address);
 		}
 	}
-	if (!in_block && before && address - before->end < OVERRUN_REACH)
-		report_piece(node->info.out_name, address, before);
+	if (!search.in_block && search.before)
+		report_piece(search.region, address, search.before->end + search.overrun,
+			     search.before);
 	address_map_release(&map);
-	return found;
+	return search.found;
 }
 
 static int run(int argc __always_unused, char **argv)
@@ -146,8 +174,8 @@ const struct command whois_command = {
 	.arguments = "ADDRESS",
 	.summary = "Name the block, label and owner of a device address",
 	.details = "ADDRESS is hexadecimal if it starts with 0 or has a letter. For one that is\n"
-		   "in no block, also names a block that ends just before it. Exits with 1 if no\n"
-		   "region has it.",
+		   "in no block, also names a block that ends just before it. An address that a\n"
+		   "client has named, as for VFIO, is found too. Exits with 1 if no region has it.",
 	.examples = "whois 0xfff40000\n"
 		    "whois --region npu --json 0x100200400",
 	.options = { region_options, json_options },

@@ -8,7 +8,7 @@
 #include "region/config.h"
 #include "trace/fields.h"
 
-enum section { SECTION_NONE, SECTION_REGION, SECTION_LIMIT };
+enum section { SECTION_NONE, SECTION_REGION, SECTION_LIMIT, SECTION_CGROUP, SECTIONS };
 
 struct parser {
 	struct config *config;
@@ -39,12 +39,14 @@ static const struct option_spec limit_keys[] = {
 };
 
 static const struct {
+	const char *word;
 	const char *place;
 	const struct option_spec *keys[2];
 } sections[] = {
-	[SECTION_NONE] = { "before the first section", { top_keys } },
-	[SECTION_REGION] = { "in [region NAME]", { creation_options } },
-	[SECTION_LIMIT] = { "in [limit USER]", { limit_keys, bounds_options } },
+	[SECTION_NONE] = { NULL, "before the first section", { top_keys } },
+	[SECTION_REGION] = { "region", "in [region NAME]", { creation_options } },
+	[SECTION_LIMIT] = { "limit", "in [limit USER]", { limit_keys, bounds_options } },
+	[SECTION_CGROUP] = { "cgroup", "in [cgroup PATH]", { limit_keys, bounds_options } },
 };
 
 static bool end_region(struct parser *parser)
@@ -53,6 +55,9 @@ static bool end_region(struct parser *parser)
 
 	if (!creation.length)
 		return lines_fail(parser->lines, "region %s needs a size above 0", creation.name);
+	if (creation.max_length && creation.max_length < creation.length)
+		return lines_fail(parser->lines, "the max-size of region %s is less than its size",
+				  creation.name);
 	for (size_t i = 0; i < config->region_count; i++)
 		if (!strcmp(config->regions[i].request.name, creation.name))
 			return lines_fail(parser->lines, "region %s is on line %u too",
@@ -69,11 +74,12 @@ static bool end_limit(struct parser *parser)
 	if (bounds.guarantee > bounds.limit)
 		return lines_fail(parser->lines, "the guarantee is more than the max");
 	for (size_t i = 0; i < config->limit_count; i++)
-		if (!strcmp(config->limits[i].user, limit.user) &&
+		if (config->limits[i].is_cgroup == limit.is_cgroup &&
+		    !strcmp(config->limits[i].subject, limit.subject) &&
 		    !strcmp(config->limits[i].region, limit.region))
 			return lines_fail(parser->lines,
 					  "%.40s has a limit in region %s on line %u too",
-					  limit.user, limit.region, config->limits[i].line);
+					  limit.subject, limit.region, config->limits[i].line);
 	limit.bounds = bounds;
 	limit.line = parser->section_line;
 	*APPEND(config->limits, config->limit_count) = limit;
@@ -92,6 +98,14 @@ static bool end_section(struct parser *parser)
 	return ok;
 }
 
+static enum section find_section(const char *word)
+{
+	for (enum section section = SECTION_REGION; section < SECTIONS; section++)
+		if (!strcasecmp(word, sections[section].word))
+			return section;
+	return SECTION_NONE;
+}
+
 static bool begin_section(struct parser *parser, char *text)
 {
 	char *end = strchr(text, ']');
@@ -102,24 +116,25 @@ static bool begin_section(struct parser *parser, char *text)
 		*end++ = '\0';
 	if (!end || fields_split(&rest, end, ' ') || rest.count ||
 	    fields_split(&words, text, ' ') ||
-	    words.count != 2 ||
-	    (strcasecmp(words.text[0], "region") && strcasecmp(words.text[0], "limit")))
-		return lines_fail(parser->lines, "expected [region NAME] or [limit USER]");
+	    words.count != 2 || !find_section(words.text[0]))
+		return lines_fail(parser->lines,
+				  "expected [region NAME], [limit USER] or [cgroup PATH]");
 	if (parser->config->region_count + parser->config->limit_count == CONFIG_MAX_SECTIONS)
 		return lines_fail(parser->lines, "more than the limit of %d sections",
 				  CONFIG_MAX_SECTIONS);
 	name = words.text[1];
-	parser->section = strcasecmp(words.text[0], "limit") ? SECTION_REGION : SECTION_LIMIT;
+	parser->section = find_section(words.text[0]);
 	parser->section_line = parser->lines->number;
 	parser->given_count = 0;
 	creation = (struct devmempool_region_create){ 0 };
 	bounds = (struct bounds){ .limit = DEVMEMPOOL_NO_LIMIT };
 	limit = (struct config_limit){ .region = DEVMEMPOOL_DEFAULT_REGION };
+	limit.is_cgroup = parser->section == SECTION_CGROUP;
 	if (parser->section == SECTION_REGION)
 		problem = option_region_name(name, creation.name);
 	else
-		problem = snprintf(limit.user, sizeof(limit.user), "%s", name) <
-			  (int)sizeof(limit.user) ? NULL : "is too long for a user's name";
+		problem = snprintf(limit.subject, sizeof(limit.subject), "%s", name) <
+			  (int)sizeof(limit.subject) ? NULL : "is too long";
 	return !problem || lines_fail(parser->lines, "'%.40s' %s", name, problem);
 }
 

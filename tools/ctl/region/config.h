@@ -16,7 +16,8 @@ struct config_region {
 };
 
 struct config_limit {
-	char user[256];
+	char subject[512];	/* a user, or the path of a cgroup */
+	bool is_cgroup;
 	char region[DEVMEMPOOL_NAME_SIZE];
 	struct bounds bounds;
 	u32 line;

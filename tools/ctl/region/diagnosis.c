@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "cli/size.h"
+#include "region/cgroup.h"
 #include "region/diagnosis.h"
 #include "region/figures.h"
 #include "region/names.h"
@@ -25,6 +26,16 @@ static void blame(struct diagnosis *diagnosis, const struct devmempool_owner *ow
 	free(deed);
 }
 
+/* Takes over @deed too, and adds the holder's largest label to it. */
+static void blame_with_label(struct diagnosis *diagnosis, const struct devmempool_owner *owner,
+			     const struct devmempool_label_entry *label, char *deed)
+{
+	blame(diagnosis, owner, !label->bytes ? must_format("%s", deed) :
+	      must_format("%s; \"%s\" had %s in %llu block%s", deed, label->label,
+			  human_size(label->bytes), label->blocks, plural(label->blocks)));
+	free(deed);
+}
+
 /* The first holder whose memory was mostly in @state, or else the one that held most. */
 static void blame_holder(struct diagnosis *diagnosis,
 			 const struct devmempool_failure_entry *failure, u32 state)
@@ -35,9 +46,51 @@ static void blame_holder(struct diagnosis *diagnosis,
 		if (failure->holders[i].held && failure->holders[i].state == state)
 			holder = &failure->holders[i];
 	if (holder->held)
-		blame(diagnosis, &holder->owner, must_format("held %s, mostly %s",
-							     human_size(holder->held),
-							     state_name(holder->state)));
+		blame_with_label(diagnosis, &holder->owner,
+				 failure->labels[holder - failure->holders],
+				 must_format("held %s, mostly %s", human_size(holder->held),
+					     holder->flags & DEVMEMPOOL_ENTRY_HEAP &&
+					     holder->state == DEVMEMPOOL_STATE_EXPORTED ?
+					     "in buffers from the heap" : state_name(holder->state)));
+}
+
+/* The length is that of one block, and the rest of its batch is not known. */
+static u64 lacking(const struct devmempool_failure_entry *failure)
+{
+	u64 available = failure->available_later;
+
+	return failure->length > available ? failure->length - available : failure->length;
+}
+
+static bool exceeds_segments(const struct devmempool_failure_entry *failure,
+			     const struct devmempool_info *region)
+{
+	return failure->length > region->out_largest_segment &&
+	       !(failure->flags & DEVMEMPOOL_ALLOC_SCATTER);
+}
+
+static void advise_larger_region(struct diagnosis *diagnosis, const struct devmempool_info *region,
+				 u64 size)
+{
+	advise(diagnosis, "A %s of at least %s; 'devmempoolctl fit' sizes one from a trace.",
+	       region->out_capabilities & DEVMEMPOOL_CAP_GROWS ? "--max-size" : "region",
+	       human_size(size));
+}
+
+static void advise_scatter(struct diagnosis *diagnosis,
+			   const struct devmempool_failure_entry *failure,
+			   const struct devmempool_info *region)
+{
+	bool pending = failure->available < failure->length &&
+		       failure->available_later >= failure->length;
+
+	if (failure->flags & DEVMEMPOOL_ALLOC_SCATTER)
+		advise(diagnosis, "Allowing more extents, or a smaller granule or alignment.");
+	else
+		advise(diagnosis, "DMP_SCATTER%s, %s.", pending ? " and a deadline" : "",
+		       region->out_capabilities & DEVMEMPOOL_CAP_STITCH ?
+		       "with a max_extents of 1 if the device needs one address" :
+		       "if the device takes a list of extents");
 }
 
 static const char *pending_note(const struct devmempool_failure_entry *failure)
@@ -83,11 +136,7 @@ static void explain_fragmented(struct diagnosis *diagnosis,
 	diagnosis->cause = must_format("%s could be had%s, but the largest span was %s",
 				       human_size(failure->available_later), pending_note(failure),
 				       human_size(failure->largest_later));
-	if (failure->flags & DEVMEMPOOL_ALLOC_SCATTER)
-		advise(diagnosis, "Allowing more extents, or a smaller granule or alignment.");
-	else
-		advise(diagnosis, "DMP_SCATTER%s, if the device takes a list of extents.",
-		       failure->available < failure->length ? " and a deadline" : "");
+	advise_scatter(diagnosis, failure, region);
 	if (failure->length > region->out_largest_segment) {
 		diagnosis->culprit = must_format("the region, whose largest segment is %s",
 						 human_size(region->out_largest_segment));
@@ -115,80 +164,144 @@ static void explain_fragmented(struct diagnosis *diagnosis,
 	advise(diagnosis, "Allocating long-lived blocks first, and small ones from an arena.");
 }
 
+/* There was a span that was large enough, but not where the request allowed. */
+static void explain_placement(struct diagnosis *diagnosis,
+			      const struct devmempool_failure_entry *failure)
+{
+	const char *rule = !failure->boundary ? "highest address" :
+			   failure->highest ? "boundary and highest address" : "boundary";
+
+	diagnosis->cause = must_format("a span of %s could be had, but none that met the %s",
+				       human_size(failure->largest), rule);
+	blame(diagnosis, &failure->owner, must_format("its request's %s", rule));
+	advise(diagnosis, "Relaxing the %s, if the device allows.", rule);
+}
+
+/* The region had room to grow. */
+static void explain_host(struct diagnosis *diagnosis,
+			 const struct devmempool_failure_entry *failure,
+			 const struct devmempool_info *region)
+{
+	diagnosis->cause = must_format("the region had %s of its %s, and the host had no %s to give",
+				       human_size(failure->bound_used),
+				       human_size(failure->bound_limit),
+				       failure->reason == ENOBUFS ? "such span" : "more");
+	diagnosis->culprit = must_format("the host, which was short of %smemory",
+					 failure->reason == ENOBUFS ? "contiguous " : "");
+	if (failure->reason == ENOBUFS)
+		advise_scatter(diagnosis, failure, region);
+	advise(diagnosis, "More free memory on the host.");
+	advise(diagnosis, "A larger --size, which is taken at the start and kept.");
+}
+
+static bool pays_into_bound(const struct devmempool_failure_entry *failure,
+			    const struct devmempool_owner *owner)
+{
+	if (failure->bound == DEVMEMPOOL_BOUND_CGROUP)
+		return owner->client && cgroup_is_within(owner->cgroup, failure->bound_cgroup);
+	return owner->client && owner->uid == failure->owner.uid;
+}
+
+/* The limit of a user or a cgroup, which several clients share. */
+static void explain_account(struct diagnosis *diagnosis,
+			    const struct devmempool_failure_entry *failure,
+			    const struct devmempool_info *region)
+{
+	bool of_cgroup = failure->bound == DEVMEMPOOL_BOUND_CGROUP;
+	const char *kind = of_cgroup ? "cgroup" : "user";
+	const char *name = of_cgroup ? cgroup_name(failure->bound_cgroup) :
+				       user_name(failure->owner.uid);
+	u64 enough = failure->bound_used + failure->length;
+	int i = 0;
+
+	diagnosis->cause = must_format("%s %s may hold %s, and held %s", kind, name,
+				       human_size(failure->bound_limit),
+				       human_size(failure->bound_used));
+	/* A container calls its own cgroup "/", which to the administrator is everything. */
+	if (of_cgroup && (*name != '/' || !name[1]))
+		name = "PATH";
+	advise(diagnosis, "A higher limit%s: 'sudo devmempoolctl limit -r %s %s%s --max %lluM'.",
+	       enough > region->out_region_size ? ", in a region that large" : "", region->out_name,
+	       of_cgroup ? "--cgroup " : "", name, ((enough - 1) >> 20) + 1);
+	while (i < DEVMEMPOOL_FAILURE_CULPRITS &&
+	       !pays_into_bound(failure, &failure->holders[i].owner))
+		i++;
+	if (i < DEVMEMPOOL_FAILURE_CULPRITS)
+		blame_with_label(diagnosis, &failure->holders[i].owner, failure->labels[i],
+				 must_format("held %s of the limit",
+					     human_size(failure->holders[i].held)));
+	else
+		blame_with_label(diagnosis, &failure->owner, failure->own_labels,
+				 must_format("met the %s's limit", kind));
+}
+
 static void explain_limit(struct diagnosis *diagnosis,
 			  const struct devmempool_failure_entry *failure,
 			  const struct devmempool_info *region)
 {
-	const char *limit = human_size(failure->bound_limit);
-	const char *used = human_size(failure->bound_used);
 	const char *pool = failure->bound == DEVMEMPOOL_BOUND_STREAM ? "stream" : "client";
-	u64 enough = failure->bound_used + failure->length;
 
 	if (failure->bound == DEVMEMPOOL_BOUND_GUARANTEES) {
-		diagnosis->cause = must_format("what was idle is guaranteed to other users");
-		diagnosis->culprit = must_format("the guarantees of other users");
+		diagnosis->cause =
+			must_format("what was idle is guaranteed to other users or cgroups");
+		diagnosis->culprit = must_format("the guarantees of other users or cgroups");
 		advise(diagnosis,
 		       "Smaller guarantees: 'sudo devmempoolctl limit -r %s' lists them.",
 		       region->out_name);
-	} else if (failure->bound == DEVMEMPOOL_BOUND_UID) {
-		const struct devmempool_holder *holder = NULL;
-
-		diagnosis->cause = must_format("user %s may hold %s, and held %s",
-					       user_name(failure->owner.uid), limit, used);
-		for (int i = DEVMEMPOOL_FAILURE_CULPRITS; i--;)
-			if (failure->holders[i].owner.client &&
-			    failure->holders[i].owner.uid == failure->owner.uid)
-				holder = &failure->holders[i];
-		blame(diagnosis, holder ? &holder->owner : &failure->owner,
-		      holder ? must_format("held %s of the limit", human_size(holder->held)) :
-			       must_format("met the user's limit"));
-		advise(diagnosis,
-		       "A higher limit: 'sudo devmempoolctl limit -r %s %s --max %lluM'.",
-		       region->out_name, user_name(failure->owner.uid), ((enough - 1) >> 20) + 1);
+	} else if (failure->bound == DEVMEMPOOL_BOUND_UID ||
+		   failure->bound == DEVMEMPOOL_BOUND_CGROUP) {
+		explain_account(diagnosis, failure, region);
 	} else {
-		diagnosis->cause =
-			must_format("the %s may hold %s, and held %s", pool, limit, used);
+		diagnosis->cause = must_format("the %s may hold %s, and held %s", pool,
+					       human_size(failure->bound_limit),
+					       human_size(failure->bound_used));
 		blame(diagnosis, &failure->owner, must_format("its own limit on the %s", pool));
 		advise(diagnosis, "%s for the %s, in DMP_SETTING_LIMIT or dmp_fix().",
-		       human_size(enough), pool);
+		       human_size(failure->bound_used + failure->length), pool);
 	}
+}
+
+/* Whatever else was in the way, nothing that is freed or allowed can help. */
+static void explain_too_large(struct diagnosis *diagnosis,
+			      const struct devmempool_failure_entry *failure,
+			      const struct devmempool_info *region)
+{
+	u64 in_use = failure->bytes[DEVMEMPOOL_STATE_LIVE] + failure->bytes[DEVMEMPOOL_STATE_FIXED] +
+		     failure->bytes[DEVMEMPOOL_STATE_EXPORTED];
+
+	diagnosis->cause = must_format("the whole region has only %s",
+				       human_size(region->out_region_size));
+	blame(diagnosis, &failure->owner, must_format("asked for more than the whole region"));
+	advise_larger_region(diagnosis, region, in_use + failure->length);
 }
 
 static void explain_full(struct diagnosis *diagnosis,
 			 const struct devmempool_failure_entry *failure,
 			 const struct devmempool_info *region)
 {
-	u64 available = failure->available_later;
-	/* The length is that of one block, and the rest of its batch is not known. */
-	u64 lacking = failure->length > available ? failure->length - available : failure->length;
-
 	diagnosis->cause = must_format("only %s of the region's %s could be had%s",
-				       human_size(available), human_size(region->out_region_size),
-				       pending_note(failure));
-	if (failure->length > region->out_region_size) {
-		blame(diagnosis, &failure->owner,
-		      must_format("asked for more than the whole region"));
-	} else {
-		blame_holder(diagnosis, failure, DEVMEMPOOL_STATES);
-		advise(diagnosis, "Freeing at least %s.", human_size(lacking));
-	}
-	advise(diagnosis, "A region of at least %s; 'devmempoolctl fit' sizes one from a trace.",
-	       human_size(region->out_region_size + lacking));
+				       human_size(failure->available_later),
+				       human_size(region->out_region_size), pending_note(failure));
+	blame_holder(diagnosis, failure, DEVMEMPOOL_STATES);
+	advise(diagnosis, "Freeing at least %s%s.", human_size(lacking(failure)),
+	       exceeds_segments(failure, region) ? ", and DMP_SCATTER, as no segment is that long" :
+	       "");
+	advise_larger_region(diagnosis, region, region->out_region_size + lacking(failure));
 }
 
-/* Memory that looks free to its former owner, and is not. */
-static void advise_on_states(struct diagnosis *diagnosis, const __u64 *bytes)
+/* Memory that is in no live block and yet cannot be had, if there is @needed of one kind. */
+static void advise_on_states(struct diagnosis *diagnosis, const __u64 *bytes, u64 needed)
 {
 	static const char * const remedies[KNOWN_STATES] = {
 		[DEVMEMPOOL_STATE_HELD] = "Resetting the device, then 'devmempoolctl release'",
 		[DEVMEMPOOL_STATE_ASIDE] = "Completing every point before a client ends",
-		[DEVMEMPOOL_STATE_EXPORTED] = "Closing the dma-bufs of freed blocks",
+		[DEVMEMPOOL_STATE_EXPORTED] = "Closing dma-bufs that are no longer needed",
 		[DEVMEMPOOL_STATE_PINNED] = "Unregistering freed blocks from io_uring or RDMA",
 		[DEVMEMPOOL_STATE_FIXED] = "Smaller fixed pools",
 	};
 
 	for (u32 state = 0; state < KNOWN_STATES; state++)
-		if (remedies[state] && bytes[state])
+		if (remedies[state] && bytes[state] >= needed)
 			advise(diagnosis, "%s: up to %s.", remedies[state],
 			       human_size(bytes[state]));
 }
@@ -196,20 +309,29 @@ static void advise_on_states(struct diagnosis *diagnosis, const __u64 *bytes)
 struct diagnosis diagnose(const struct devmempool_failure_entry *failure,
 			  const struct devmempool_info *region)
 {
-	/* Memory that others are guaranteed makes a region full, but the remedy is a limit's. */
-	bool bounded = failure->reason == EDQUOT || failure->bound == DEVMEMPOOL_BOUND_GUARANTEES;
 	struct diagnosis diagnosis = { 0 };
 
-	if (failure->reason == EAGAIN)
+	if (failure->length > region->out_region_size) {
+		explain_too_large(&diagnosis, failure, region);
+	} else if (failure->reason == EAGAIN) {
 		explain_not_now(&diagnosis, failure);
-	else if (failure->reason == ENOBUFS)
-		explain_fragmented(&diagnosis, failure, region);
-	else if (bounded)
+		advise_on_states(&diagnosis, failure->bytes, 1);
+	} else if (failure->bound == DEVMEMPOOL_BOUND_HOST) {
+		explain_host(&diagnosis, failure, region);
+	} else if (failure->reason == EDQUOT ||
+		   (failure->reason == ENOSPC && failure->bound == DEVMEMPOOL_BOUND_GUARANTEES)) {
+		/* Guarantees make a region full, but the remedy is a limit's. */
 		explain_limit(&diagnosis, failure, region);
-	else
+	} else if ((failure->boundary || failure->highest) && failure->largest >= failure->length) {
+		explain_placement(&diagnosis, failure);
+	} else if (failure->reason == ENOBUFS) {
+		explain_fragmented(&diagnosis, failure, region);
+		if (!exceeds_segments(failure, region))
+			advise_on_states(&diagnosis, failure->bytes, 1);
+	} else {
 		explain_full(&diagnosis, failure, region);
-	if (!bounded)
-		advise_on_states(&diagnosis, failure->bytes);
+		advise_on_states(&diagnosis, failure->bytes, lacking(failure));
+	}
 	return diagnosis;
 }
 

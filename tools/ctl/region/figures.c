@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: MIT
 /* The pieces that several reports have. */
+#include <string.h>
+
 #include "cli/report.h"
+#include "cli/size.h"
+#include "region/cgroup.h"
 #include "region/figures.h"
 #include "region/names.h"
 
@@ -80,8 +84,16 @@ void report_states(const __u64 bytes[DEVMEMPOOL_STATES], const char *title)
 		print_states(sums, title);
 }
 
+/* Not every entry that has an owner has DEVMEMPOOL_ENTRY_DRIVER beside it. */
+static bool is_driver(const struct devmempool_owner *owner)
+{
+	return !owner->pid && !owner->cgroup && !strcmp(owner->comm, "kernel");
+}
+
 void report_owner(const struct devmempool_owner *owner)
 {
+	if (report_as_json)
+		report_text("cgroup", NULL, owner->cgroup ? cgroup_name(owner->cgroup) : NULL);
 	if (!owner->client) {
 		report_none("client", "CLIENT");
 		report_none("pid", "PID");
@@ -91,23 +103,52 @@ void report_owner(const struct devmempool_owner *owner)
 		return;
 	}
 	report_count("client", "CLIENT", owner->client);
-	report_count("pid", "PID", owner->pid);
+	if (owner->pid)
+		report_count("pid", "PID", owner->pid);
+	else
+		report_none("pid", "PID");
 	report_text("name", "NAME", owner->comm);
 	report_count("uid", NULL, owner->uid);
-	report_text(NULL, "USER", user_name(owner->uid));
+	report_text(NULL, "USER", owner->pid ? user_name(owner->uid) :
+				  is_driver(owner) ? "(driver)" : "(other namespace)");
+}
+
+void report_owner_cgroup(const struct devmempool_owner *owner)
+{
+	report_text(NULL, "CGROUP", owner->cgroup ? cgroup_name(owner->cgroup) : NULL);
 }
 
 char *describe_owner(const struct devmempool_owner *owner)
 {
+	const char *cgroup = owner->cgroup > ROOT_CGROUP ? cgroup_name(owner->cgroup) : "";
+	const char *joint = *cgroup ? ", cgroup " : "";
+
 	if (!owner->client)
 		return must_format("another user's client");
-	return must_format("%s (pid %u, user %s, client %llu)", owner->comm, owner->pid,
-			   user_name(owner->uid), owner->client);
+	if (is_driver(owner))
+		return must_format("a kernel driver (client %llu)", owner->client);
+	if (!owner->pid)
+		return must_format("%s (in another pid namespace, client %llu%s%s)", owner->comm,
+				   owner->client, joint, cgroup);
+	return must_format("%s (pid %u, user %s, client %llu%s%s)", owner->comm, owner->pid,
+			   user_name(owner->uid), owner->client, joint, cgroup);
+}
+
+char *describe_size(const struct devmempool_info *region)
+{
+	if (!(region->out_capabilities & DEVMEMPOOL_CAP_GROWS))
+		return must_format("%s", human_size(region->out_region_size));
+	return must_format("%s (of at most %s)", human_size(region->out_present_size),
+			   human_size(region->out_region_size));
 }
 
 void report_range(const struct devmempool_range_entry *range)
 {
 	report_hex("address", "ADDRESS", range->address);
+	if (range->named_address)
+		report_hex("named_address", NULL, range->named_address);
+	else
+		report_none("named_address", NULL);
 	report_bytes("size", "SIZE", range->length);
 	report_text("state", "STATE", state_name(range->state));
 	report_text("kind", "KIND", range->handle ? kind_name(range->kind) : NULL);

@@ -27,10 +27,14 @@ void report_figures(const struct devmempool_figures *figures);
 /* Bytes by state: the member "bytes" in JSON, and a table for people if it has a title. */
 void report_states(const __u64 bytes[DEVMEMPOOL_STATES], const char *title);
 
-/* Four members, or columns, that say who a client is. */
+/* The members, or columns, that say who a client is. Only JSON has its cgroup. */
 void report_owner(const struct devmempool_owner *owner);
 /* The same, for use in a sentence. The caller frees it. */
 char *describe_owner(const struct devmempool_owner *owner);
+/* That column, which goes last since it is wide. */
+void report_owner_cgroup(const struct devmempool_owner *owner);
+/* "64 MiB", or for a region that grows "16 MiB (of at most 64 MiB)". The caller frees it. */
+char *describe_size(const struct devmempool_info *region);
 /* The members, or columns, of a run of addresses and its block. */
 void report_range(const struct devmempool_range_entry *range);
 

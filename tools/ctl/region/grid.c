@@ -18,11 +18,14 @@ struct grid grid_make(const struct devmempool_info *region, const struct address
 	struct grid grid = {
 		.region = region,
 		.map = map,
-		.cell_bytes = (region->out_region_size - 1) / (columns * rows) + 1,
 		.columns = columns,
 	};
-	u64 room = 0, best = 0;
+	u64 room = 0, best = 0, bytes = 0;
 
+	/* Not the region's size: one that grows has only some of that, and it changes. */
+	for (size_t i = 0; i < map->pieces.count; i++)
+		bytes += map->pieces.items[i].end - map->pieces.items[i].start;
+	grid.cell_bytes = (bytes - 1) / (columns * rows) + 1;
 	for (size_t i = 0; i < map->pieces.count; i++) {
 		const struct piece *piece = &map->pieces.items[i];
 		u32 state = min_u64(piece_state(piece), STATE_HIDDEN);
@@ -113,9 +116,11 @@ static void print_legend(const struct grid *grid, FILE *out, bool colour)
 void grid_print(const struct grid *grid, FILE *out, bool colour)
 {
 	int width = snprintf(NULL, 0, "0x%llx", grid->cells[grid->count - 1].address);
+	char *size = describe_size(grid->region);
 
-	fprintf(out, "Region %s: %s; a cell is %s\n\n", grid->region->out_name,
-		human_size(grid->region->out_region_size), human_size(grid->cell_bytes));
+	fprintf(out, "Region %s: %s; a cell is %s\n\n", grid->region->out_name, size,
+		human_size(grid->cell_bytes));
+	free(size);
 	for (size_t first = 0; first < grid->count; first += grid->columns) {
 		bool owned = false;
 

@@ -133,12 +133,14 @@ void grid_draw_svg(const struct grid *grid, FILE *out)
 {
 	int legend = TOP + ((grid->count - 1) / grid->columns + 1) * ROW + 8;
 	int height = legend + (grid->map->client_count + 1) * LEGEND_ROW + MARGIN;
+	char *size = describe_size(grid->region);
 
 	fprintf(out, "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" %s>\n",
 		LEFT + WIDTH + MARGIN, height, "font-family=\"monospace\" font-size=\"12\"");
 	fputs("<rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n", out);
 	fprintf(out, "<text x=\"%d\" y=\"26\" font-size=\"15\">Region %s: %s</text>\n", LEFT,
-		grid->region->out_name, human_size(grid->region->out_region_size));
+		grid->region->out_name, size);
+	free(size);
 	draw_cells(grid, out);
 	draw_legend(grid, out, legend);
 	fputs("</svg>\n", out);

@@ -12,13 +12,14 @@ static const struct {
 	[DEVMEMPOOL_STATE_IDLE] = { "idle", "in the region's pool, for anyone" },
 	[DEVMEMPOOL_STATE_LIVE] = { "live", "in blocks" },
 	[DEVMEMPOOL_STATE_PENDING] = { "pending", "freed, but queued work may still use it" },
-	[DEVMEMPOOL_STATE_EXPORTED] = { "exported", "freed, but still in a dma-buf" },
+	[DEVMEMPOOL_STATE_EXPORTED] = { "exported", "kept by a dma-buf or a kernel driver" },
 	[DEVMEMPOOL_STATE_CACHED] = { "cached", "idle in a client; whole pages can be taken back" },
 	[DEVMEMPOOL_STATE_FIXED] = { "fixed", "idle in a fixed pool, for its owner only" },
 	[DEVMEMPOOL_STATE_SCRUBBING] = { "scrubbing", "given back, and about to be zeroed" },
 	[DEVMEMPOOL_STATE_PINNED] = { "pinned", "given back, but pinned by I/O" },
 	[DEVMEMPOOL_STATE_ASIDE] = { "aside", "of an ended client, until its work is surely over" },
 	[DEVMEMPOOL_STATE_HELD] = { "held", "of an ended client, until it is released" },
+	[DEVMEMPOOL_STATE_ABSENT] = { "absent", "the host has it; the region may grow by this" },
 };
 
 const char *backing_name(u32 backing)
@@ -47,7 +48,7 @@ const char *state_name(u32 state)
 const char *state_meaning(u32 state)
 {
 	if (state == STATE_HIDDEN)
-		return "another user's, or on its way back to the region";
+		return "another user's or container's, or on its way back to the region";
 	return state < KNOWN_STATES ? states[state].meaning : "a state of a later module";
 }
 

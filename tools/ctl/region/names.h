@@ -15,7 +15,7 @@ const char *state_meaning(u32 state);
 const char *reason_name(int error);
 
 #define KNOWN_BACKINGS	(DEVMEMPOOL_BACKING_DEVICE + 1)
-#define KNOWN_STATES	(DEVMEMPOOL_STATE_HELD + 1)
+#define KNOWN_STATES	(DEVMEMPOOL_STATE_ABSENT + 1)
 /* Not the module's: the state of a range that the caller may not see. */
 #define STATE_HIDDEN	DEVMEMPOOL_STATES
 

@@ -98,6 +98,9 @@ static int attach(struct region_node *node, const char *path)
 		close(node->fd);
 		return error;
 	}
+	/* An older module leaves these 0. */
+	node->info.out_least_size = node->info.out_least_size ?: node->info.out_region_size;
+	node->info.out_present_size = node->info.out_present_size ?: node->info.out_region_size;
 	node->path = must_format("%s", path);
 	return 0;
 }
@@ -194,6 +197,9 @@ void *node_read(const struct region_node *node, enum devmempool_table table, u64
 		list.entries = (uintptr_t)(entries + *count * entry_size);
 		error = module_call(node->fd, DEVMEMPOOL_IOC_LIST, &list);
 		if (error == ENOENT)
+			break;
+		/* Reports go on working between an upgrade and the module's next load. */
+		if (table >= DEVMEMPOOL_LIST_LABELS && (error == EINVAL || error == EOPNOTSUPP))
 			break;
 		if (error)
 			die_of_call("list what the region has", error);

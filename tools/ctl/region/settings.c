@@ -94,6 +94,8 @@ static const char *option_write_combined(const char *text, void *target)
 
 const struct option_spec creation_options[] = {
 	{ "size", "SIZE", option_size, &creation.length, "the region's size; required", 's' },
+	{ "max-size", "SIZE", option_size, &creation.max_length,
+	  "grow up to this on demand, and shrink again", 0 },
 	{ "backing", "KIND", option_backing, &creation.backing,
 	  "system (the default), cma, reserved or device", 0 },
 	{ "base", "ADDRESS", option_size, &creation.base, "where reserved or device memory starts",
@@ -126,7 +128,7 @@ const struct option_spec bounds_options[] = {
 	{ "max", "SIZE", option_bound, &bounds.limit, "the most that its clients may hold, or none",
 	  0 },
 	{ "guarantee", "SIZE", option_bound, &bounds.guarantee,
-	  "what other users must leave for it, or none", 0 },
+	  "what others must leave for it, or none", 0 },
 	{ 0 }
 };
 
@@ -146,19 +148,38 @@ const char *parse_user(const char *text, u32 *uid)
 	return NULL;
 }
 
-const char *set_bounds(const struct region_node *node, u32 uid, struct bounds wanted)
+static const char *request_bounds(const struct region_node *node, struct devmempool_limit *request,
+				  struct bounds wanted)
 {
-	struct devmempool_limit request = {
-		.size = sizeof(request),
-		.uid = uid,
-		.limit = wanted.limit,
-		.guarantee = wanted.guarantee,
-	};
-	int error = module_call(node->fd, DEVMEMPOOL_IOC_LIMIT, &request);
+	int error;
 
+	request->size = sizeof(*request);
+	request->limit = wanted.limit;
+	request->guarantee = wanted.guarantee;
+	error = module_call(node->fd, DEVMEMPOOL_IOC_LIMIT, request);
+	if (error == EMFILE)
+		return "the region has limits for as many cgroups as it can";
+	if (error == EBADF)
+		return "the cgroup has been removed";
 	if (error == ENOSPC)
 		return "the guarantees would add up to more than the region";
 	if (error)
 		die_of_call("set a limit", error);
 	return NULL;
+}
+
+const char *set_bounds(const struct region_node *node, u32 uid, struct bounds wanted)
+{
+	return request_bounds(node, &(struct devmempool_limit){ .uid = uid }, wanted);
+}
+
+const char *set_cgroup_bounds(const struct region_node *node, const struct cgroup *cgroup,
+			      struct bounds wanted)
+{
+	struct devmempool_limit request = {
+		.flags = DEVMEMPOOL_LIMIT_CGROUP,
+		.cgroup_fd = cgroup->fd,
+	};
+
+	return request_bounds(node, &request, wanted);
 }

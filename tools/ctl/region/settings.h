@@ -2,6 +2,7 @@
 #ifndef CTL_SETTINGS_H
 #define CTL_SETTINGS_H
 
+#include "region/cgroup.h"
 #include "region/node.h"
 
 /* What the administrator may choose, on the command line and in the configuration alike. */
@@ -18,7 +19,7 @@ struct bounds {
 	u64 guarantee;
 };
 
-/* The options that set a user's limit and guarantee, which start as NOT_GIVEN. */
+/* The options that set a limit and a guarantee, which start as NOT_GIVEN. */
 extern const struct option_spec bounds_options[];
 extern struct bounds bounds;
 
@@ -26,5 +27,7 @@ extern struct bounds bounds;
 const char *parse_user(const char *text, u32 *uid);
 /* Returns NULL, or why the module refuses them. */
 const char *set_bounds(const struct region_node *node, u32 uid, struct bounds wanted);
+const char *set_cgroup_bounds(const struct region_node *node, const struct cgroup *cgroup,
+			      struct bounds wanted);
 
 #endif

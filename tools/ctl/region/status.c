@@ -4,9 +4,14 @@
 
 #include "cli/report.h"
 #include "cli/size.h"
+#include "region/cgroup.h"
+#include "region/dmabufs.h"
 #include "region/figures.h"
+#include "region/labels.h"
 #include "region/names.h"
 #include "region/status.h"
+
+#define SHOWN_LABELS	10
 
 struct client {
 	struct devmempool_client_entry entry;
@@ -51,6 +56,9 @@ static void find_clients(struct region_status *status)
 
 static const char *client_note(const struct devmempool_client_entry *client)
 {
+	/* Programs close a heap's node and go on using its buffers. */
+	if (client->flags & DEVMEMPOOL_ENTRY_HEAP)
+		return "heap";
 	if (client->flags & DEVMEMPOOL_ENTRY_ENDED)
 		return client->figures.bytes[DEVMEMPOOL_STATE_HELD] ? "ended, held" : "ended";
 	return client->flags & DEVMEMPOOL_ENTRY_FIXED ? "fixed" : "";
@@ -79,10 +87,36 @@ static void report_clients(const struct region_status *status)
 		report_flag("fixed", NULL, client->flags & DEVMEMPOOL_ENTRY_FIXED);
 		report_flag("hold", NULL, client->flags & DEVMEMPOOL_ENTRY_HOLD);
 		report_flag("ended", NULL, client->flags & DEVMEMPOOL_ENTRY_ENDED);
+		report_flag("heap", NULL, client->flags & DEVMEMPOOL_ENTRY_HEAP);
+		report_flag("driver", NULL, client->flags & DEVMEMPOOL_ENTRY_DRIVER);
 		report_text(NULL, "", client_note(client));
+		report_owner_cgroup(&client->owner);
 		report_close();
 	}
 	report_close();
+}
+
+static void report_client_labels(const struct region_status *status)
+{
+	struct labels labels = { 0 };
+
+	for (size_t i = 0; i < status->client_count; i++) {
+		const struct devmempool_owner *owner = &status->clients[i].entry.owner;
+		struct devmempool_label_entry *entries;
+		size_t count =
+			node_list(status->node, DEVMEMPOOL_LIST_LABELS, owner->client, 0, &entries);
+
+		labels_add(&labels, owner, entries, count);
+		free(entries);
+	}
+	report_labels(&labels, status->shown->everything ? SIZE_MAX : SHOWN_LABELS);
+}
+
+static const char *stream_note(const struct devmempool_stream_entry *stream)
+{
+	if (stream->flags & DEVMEMPOOL_ENTRY_UNORDERED)
+		return stream->flags & DEVMEMPOOL_ENTRY_FIXED ? "fixed, unordered" : "unordered";
+	return stream->flags & DEVMEMPOOL_ENTRY_FIXED ? "fixed" : "";
 }
 
 static void stream_rows(const struct region_status *status __always_unused,
@@ -105,7 +139,8 @@ static void stream_rows(const struct region_status *status __always_unused,
 		report_count("fences", NULL, stream->fences);
 		report_usage(&stream->figures);
 		report_flag("fixed", NULL, stream->flags & DEVMEMPOOL_ENTRY_FIXED);
-		report_text(NULL, "", stream->flags & DEVMEMPOOL_ENTRY_FIXED ? "fixed" : "");
+		report_flag("unordered", NULL, stream->flags & DEVMEMPOOL_ENTRY_UNORDERED);
+		report_text(NULL, "", stream_note(stream));
 		report_close();
 	}
 }
@@ -215,22 +250,48 @@ bool report_accounts(const struct region_node *node, u32 uid)
 	return any;
 }
 
+bool report_cgroups(const struct region_node *node, u64 cgroup)
+{
+	struct devmempool_cgroup_entry *cgroups;
+	size_t count = node_list(node, DEVMEMPOOL_LIST_CGROUPS, 0, 0, &cgroups);
+	bool any = false;
+
+	report_table("cgroups", "Cgroups");
+	for (size_t i = 0; i < count; i++) {
+		if (cgroup && cgroup != cgroups[i].cgroup)
+			continue;
+		any = true;
+		report_row();
+		report_text("cgroup", "CGROUP", cgroup_name(cgroups[i].cgroup));
+		report_count("clients", "CLIENTS", cgroups[i].clients);
+		report_bytes("charged", "CHARGED", cgroups[i].charged);
+		report_bytes("limit", "LIMIT", cgroups[i].limit);
+		report_bytes("guarantee", "GUARANTEE", cgroups[i].guarantee);
+		report_close();
+	}
+	report_close();
+	free(cgroups);
+	return any;
+}
+
 static void report_totals(const struct region_node *node)
 {
 	struct devmempool_figures figures = node_figures(node);
 	const struct devmempool_info *info = &node->info;
+	char *size = describe_size(info);
 
 	report_text("name", NULL, info->out_name);
 	report_text("backing", NULL, backing_name(info->out_backing));
 	report_count("size", NULL, info->out_region_size);
+	report_count("present_size", NULL, info->out_present_size);
 	report_count("segments", NULL, info->out_segments);
 	report_flag("gone", NULL, info->out_capabilities & DEVMEMPOOL_CAP_GONE);
 	report_figures(&figures);
 	report_gap();
-	report_say("Region %s: %s of %s memory in %u segment%s%s", info->out_name,
-		   human_size(info->out_region_size), backing_name(info->out_backing),
-		   info->out_segments, plural(info->out_segments),
+	report_say("Region %s: %s of %s memory in %u segment%s%s", info->out_name, size,
+		   backing_name(info->out_backing), info->out_segments, plural(info->out_segments),
 		   info->out_capabilities & DEVMEMPOOL_CAP_GONE ? "; its device has gone" : "");
+	free(size);
 	report_say("Largest idle span %s; peak held %s; efficiency %.1f%%",
 		   human_size(figures.largest_idle), human_size(figures.peak_held),
 		   percent(figures.peak_requested, figures.peak_held));
@@ -249,9 +310,13 @@ static size_t report_region(const struct region_node *node, const struct status_
 	report_object(NULL);
 	report_totals(node);
 	report_clients(&status);
+	report_client_labels(&status);
+	if (shown->dmabufs)
+		report_dmabuf_holders(node, !shown->client);
 	report_by_client(&status, "streams", "Streams", stream_rows);
 	report_by_client(&status, "sessions", "Sessions", session_rows);
 	report_accounts(node, EVERY_USER);
+	report_cgroups(node, 0);
 	if (shown->layers)
 		report_layers(&status);
 	if (shown->everything)

@@ -9,6 +9,7 @@
 struct status_options {
 	u64 client;		/* only this one, unless 0 */
 	bool layers;		/* show the layers of the regions and the clients */
+	bool dmabufs;		/* look for the processes that have exported memory */
 	bool everything;	/* show the streams' layers and every block too */
 };
 
@@ -19,5 +20,7 @@ size_t report_status(FILE *out, const struct status_options *shown);
 
 /* The table "accounts", for one uid or EVERY_USER. Returns whether it has any rows. */
 bool report_accounts(const struct region_node *node, u32 uid);
+/* The table "cgroups", in the same way: for one inode number, or 0 for all. */
+bool report_cgroups(const struct region_node *node, u64 cgroup);
 
 #endif

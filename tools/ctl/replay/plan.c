@@ -12,6 +12,8 @@ const struct option_spec plan_options[] = {
 	{ "wait", NULL, option_flag, &wishes.wait, "with --lag, wait for points instead of failing",
 	  0 },
 	{ "scatter", NULL, option_flag, &wishes.scatter, "let every block be scattered", 0 },
+	{ "max-extents", "N", option_positive, &wishes.max_extents,
+	  "with --scatter, the most extents of a block", 0 },
 	{ "batch", NULL, option_flag, &wishes.batch, "make one call for a run of allocations", 0 },
 	{ "repeat", "N", option_positive, &wishes.passes, "run each trace N times", 0 },
 	{ "one-client", NULL, option_flag, &one_client, "merge several traces into one client", 0 },
@@ -20,9 +22,12 @@ const struct option_spec plan_options[] = {
 
 struct replay_plan plan_load(char * const *paths, size_t count)
 {
-	struct trace *traces = traces_load(paths, count);
 	struct replay_plan plan = wishes;
+	struct trace *traces;
 
+	if (plan.max_extents && !plan.scatter)
+		die(EXIT_BAD_INPUT, "--max-extents needs --scatter");
+	traces = traces_load(paths, count);
 	if (one_client && count > 1) {
 		struct trace *merged = must_calloc(1, sizeof(*merged));
 

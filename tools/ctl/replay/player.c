@@ -39,6 +39,10 @@ void player_open(struct player *player)
 		    "%s: %u stream%s, times --streams %llu, is past the limit of %u",
 		    trace->name, trace->stream_count, plural(trace->stream_count),
 		    player->plan->streams, player->info.max_streams);
+	if (player->plan->max_extents > player->info.max_extents)
+		die(EXIT_BAD_INPUT, "--max-extents %llu is past the limit of %u",
+		    player->plan->max_extents, player->info.max_extents);
+	player->options.max_extents = player->plan->max_extents;
 	player->lanes = must_calloc(lanes, sizeof(*player->lanes));
 	for (; player->lane_count < lanes; player->lane_count++) {
 		player->lanes[player->lane_count].stream = dmp_stream_create(player->pool);
@@ -151,6 +155,20 @@ static void touch_pages(const struct dmp_block *block, u32 page_size)
 	bytes[block->size - 1] = 1;
 }
 
+/* Options take the library's slower path, so they are passed only if there are any. */
+static const struct dmp_options *options_of(const struct player *player)
+{
+	return player->options.max_extents ? &player->options : NULL;
+}
+
+static int allocate(const struct player *player, struct dmp_stream *stream, u64 size,
+		    unsigned int flags, struct dmp_block *block)
+{
+	if (options_of(player))
+		return dmp_alloc_with(stream, size, flags, options_of(player), block);
+	return dmp_alloc(stream, size, flags, block);
+}
+
 static void start_batch(struct player *player, const struct trace_event *event, unsigned int flags)
 {
 	const struct trace *trace = player->trace;
@@ -167,8 +185,8 @@ static void start_batch(struct player *player, const struct trace_event *event, 
 	player->batch_next = 0;
 	player->batch_count = count;
 	player->batch_served = count > 1 &&
-			       !dmp_alloc_batch(lane->stream, sizes, count, flags, NULL,
-						player->batch);
+			       !dmp_alloc_batch(lane->stream, sizes, count, flags,
+						options_of(player), player->batch);
 }
 
 /* Returns 0 or a positive errno. */
@@ -186,8 +204,8 @@ static int obtain(struct player *player, const struct trace_event *event, struct
 		if (player->batch_served)
 			return 0;
 	}
-	while ((error = -dmp_alloc(stream, size, flags, block)) == EAGAIN && player->plan->wait &&
-	       player->late_count) {
+	while ((error = -allocate(player, stream, size, flags, block)) == EAGAIN &&
+	       player->plan->wait && player->late_count) {
 		complete_oldest(player);
 		player->result->waits++;
 	}

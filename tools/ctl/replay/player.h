@@ -26,6 +26,7 @@ struct player {
 
 	struct dmp_pool *pool;
 	struct dmp_info info;
+	struct dmp_options options;
 	struct lane *lanes;
 	size_t lane_count;
 	u64 requested;

@@ -16,6 +16,7 @@ struct replay_plan {
 	u64 streams;		/* for each stream of a trace */
 	u64 lag;		/* in events of the same trace; with 0, no point is ever taken */
 	u64 passes;
+	u64 max_extents;	/* of a scattered block; 0 for the module's limit */
 	bool scatter;
 	bool batch;
 	bool wait;

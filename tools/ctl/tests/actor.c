@@ -52,11 +52,19 @@ static long long act(const char *verb, const unsigned long long *n, const char *
 		return info.client;
 	}
 	if (!strcmp(verb, "stream")) {
-		streams[stream_count] = dmp_stream_create(pool);
+		streams[stream_count] = dmp_stream_create_with(pool, n[0]);
 		return dmp_stream_id(streams[stream_count++]);
 	}
 	if (!strcmp(verb, "alloc") || !strcmp(verb, "expandable"))
 		return allocate(n, text, *verb == 'e');
+	if (!strcmp(verb, "within"))
+		return dmp_alloc_with(streams[n[0]], n[1], 0,
+				      &(struct dmp_options){ .boundary = n[2], .highest = n[3] },
+				      &blocks[block_count]) ?: (long long)block_count++;
+	if (!strcmp(verb, "export"))
+		return dmp_export(&blocks[n[0]], 0);
+	if (!strcmp(verb, "fix"))
+		return dmp_fix(streams[n[0]], n[1], 0) ?: dmp_set_address(streams[n[0]], n[2]);
 	if (!strcmp(verb, "address"))
 		return blocks[n[0]].dev;
 	if (!strcmp(verb, "resize"))

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import tempfile
 import time
+from pathlib import Path
 
 from harness import M, report, run
 
@@ -23,7 +24,28 @@ for program in "devmempoolctl", "ctl_actor":
     shutil.copy(shutil.which(program), programs.name)
 os.environ["PATH"] = f"{programs.name}:{os.environ['PATH']}"
 
-actors = []
+CGROUPS = Path("/sys/fs/cgroup")
+
+actors, cgroups = [], []
+
+
+def cgroup(name):
+    """Makes one that lasts until the end of the test, and returns its name."""
+    (CGROUPS / name).mkdir()
+    cgroups.append(CGROUPS / name)
+    return f"/{name}"
+
+
+def move(pid, group):
+    (CGROUPS / group[1:] / "cgroup.procs").write_text(str(pid))
+
+
+def inside(group, user=ALICE):
+    """Arguments for run() and its like, to act as a container does."""
+    def enter():
+        move(0, group)
+        os.setuid(user)
+    return {"preexec_fn": enter}
 
 
 def line(verb, *numbers, text=""):
@@ -33,11 +55,13 @@ def line(verb, *numbers, text=""):
 class Actor:
     """A client of the stage, with one stream: number 1."""
 
-    def __init__(self, name, user=0):
+    def __init__(self, name, user=0, group=None):
         self.process = subprocess.Popen(["ctl_actor"], stdin=subprocess.PIPE, user=user, text=True,
                                         stdout=subprocess.PIPE, errors="surrogateescape")
         actors.append(self)
         self.pid = self.process.pid
+        if group:
+            move(self.pid, group)
         self.do("name", text=name)
         self.client = self.do("open", text=REGION)
         self.stream = self.do("stream")
@@ -85,6 +109,9 @@ def clear():
     os.environ.pop("DEVMEMPOOL_REGION", None)
     while actors:
         actors.pop().end()
+    while cgroups:
+        if (group := cgroups.pop()).exists():
+            group.rmdir()
     if os.path.exists(NODE):
         run("release", "--all", "-r", REGION)
         until(lambda: not subprocess.run(["devmempoolctl", "destroy", REGION],

@@ -177,3 +177,17 @@ def test_record_of_a_command_that_fails():
     same(Path("input").read_text(), "earlier")
     refused(["record", "--", "false"], 1, "exited with 1")
     refused(["record", "--pid", 1 << 30], 1, "no process")
+
+
+def test_max_extents_bounds_scattered_blocks():
+    stage(16 * M)
+    trace = saved(COMB)
+    needed = report("replay", "--scatter", trace)["extents_max"]
+    assert needed > 1, needed
+    same(report("replay", "--scatter", "--max-extents", needed, trace)["extents_max"], needed)
+    for more in [], ["--batch"]:
+        failed = report("replay", "--scatter", "--max-extents", 1, trace, *more, status=1)
+        same(failed["failure"]["reason"], "fragmented")
+    fit = report("fit", "--scatter", "--max-extents", 1, trace)
+    assert fit["extents_max"] == 1 and fit["smallest_region"] > 16 * M, fit
+    refused(["replay", "--scatter", "--max-extents", 1 << 32, trace], 2, "limit of")

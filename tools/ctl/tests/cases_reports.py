@@ -115,6 +115,27 @@ def test_whois():
     has(text("whois", "0x10", status=1), "in no region")
 
 
+def test_whois_finds_a_named_address():
+    stage()
+    actor, named = Actor("vfio"), 0x7000_0000
+    actor.do("fix", 1, 4 * M, named)
+    address = actor.do("address", actor.take(8 * K, "ring"))
+    assert named <= address < named + 4 * M, address
+    match, = report("whois", address + 100)["matches"]
+    same(match, {"label": "ring", "offset": 100, "named_address": hex(address)})
+    has(text("whois", match["address"]), "ring", f"Named   {address:#x}")
+    beyond = subprocess.run(["devmempoolctl", "whois", hex(address + 8 * K + 4)], text=True,
+                            capture_output=True).stdout
+    has(beyond, f"{address + 8 * K + 4:#x} is 4 bytes past the end of a block")
+
+
+def test_status_shows_an_unordered_stream():
+    stage()
+    unordered = Actor("nvme").do("stream", 1)
+    same([stream["stream"] for stream in status()["streams"] if stream["unordered"]], [unordered])
+    same(text("status").count("unordered"), 1)
+
+
 def test_map_accounts_for_every_byte():
     stage()
     alice, bob = Actor("camera", ALICE), Actor("trainer", BOB)

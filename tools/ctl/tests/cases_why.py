@@ -3,7 +3,7 @@
 
 import errno
 
-from actor import ALICE, BOB, Actor, stage, status, until
+from actor import ALICE, BASE, BOB, Actor, stage, status, until
 from harness import K, M, has, report, run, same, text
 
 
@@ -110,6 +110,32 @@ def test_held_memory_is_explained_and_released():
     same(report("release", "--all", user=BOB), {"bytes": 0})
     same(report("release", crashed.client, user=ALICE), {"clients": 1, "bytes": 48 * M})
     asker.take(32 * M)
+
+
+def test_why_gives_no_advice_that_cannot_work():
+    stage()
+    run("limit", ALICE, "--max", "8M")
+    fixed = Actor("fixed")
+    fixed.do("fix", 1, M)
+    for user in 0, ALICE:
+        assert Actor("asker", user).ask("alloc", 1, 100 * M) < 0
+    Actor("asker").fail(64 * M, errno.ENOSPC)
+    Actor("hog").take(40 * M)
+    Actor("asker").fail(32 * M, errno.ENOSPC)
+    *too_large, just, far = [failure["remedies"] for failure in report("why", "-n", 4)["failures"]]
+    for remedies in too_large:
+        same([remedy.split(";")[0] for remedy in remedies], ["A region of at least 101 MiB"])
+    assert "Smaller fixed pools" in str(just) and "Smaller fixed pools" not in str(far), (just, far)
+
+
+def test_why_shows_a_boundary_and_a_highest_address():
+    stage()
+    asker = Actor("asker")
+    assert asker.ask("within", 1, 2 * M, 4 * M, BASE + M - 1) < 0
+    failure = report("why")["failures"][-1]
+    same(failure["request"], {"boundary": 4 * M, "highest": hex(BASE + M - 1)})
+    same(failure["remedies"], ["Relaxing the boundary and highest address, if the device allows."])
+    has(text("why"), "multiple of 4 MiB", f"above address {BASE + M - 1:#x}")
 
 
 def test_why_hides_other_users():

@@ -33,6 +33,19 @@ def test_configuration_as_people_write_it():
         same(read["limits"][0], {"user": "root", "region": "npu", "limit": 512 * M, "guarantee": 0})
 
 
+def test_growth_and_cgroups():
+    path = r"/system.slice/a\x2db@1:2.service"
+    read = report("apply", "--check", saved(
+        CONFIG.replace("size = 1G", "size = 1G\nmax_size = 2G") + f"[cgroup {path}]\nmax = 1M\n"
+        "[Cgroup root]\nregion = npu\n"))
+    same(read["regions"][0], {"size": G, "max_size": 2 * G})
+    same([(limit["user"], limit["cgroup"], limit["limit"]) for limit in read["limits"]],
+         [("root", None, 512 * M), (None, path, M), (None, "root", None)])
+    bad(CONFIG.replace("size = 1G", "size = 1G\nmax-size = 1M"), "line 2", "less than its size")
+    bad("[cgroup /a]\n[cgroup /a]\n", "line 2", "line 1 too")
+    bad("[cgroup /a]\nsize = 1M\n", "line 2", "in [cgroup PATH]")
+
+
 def test_a_mistake_is_named_with_its_line():
     for more, *parts in (
         ("max = 1G", "line 9", "twice"), ("size = 1G", "line 9", "use region, max, guarantee"),

@@ -35,6 +35,10 @@ def test_a_bad_command_line_says_what_to_do():
         ("create control -s 1M", "control"), ("create a/b -s 1M", "letters"),
         ("create a -s 1M --dma-bits 65", "20 to 64"), ("limit --max 1M", "need a USER"),
         ("limit no-such-user", "neither"), ("release", "--all"), ("recycle x", "client's id"),
+        ("limit root --cgroup /", "not both"), ("limit --cgroup /no/such", "no such directory"),
+        ("limit --cgroup /proc --max 1M", "not in the cgroup2"),
+        ("limit --cgroup /dev/null", "not a directory"),
+        ("fit --max-extents 2 x", "needs --scatter"), ("replay --max-extents 0 x", "1 or more"),
         ("record", "COMMAND"), ("top -i nan", "seconds"), ("map --rows 5000", "4096"),
     ):
         refused(words.split(), 2, part)

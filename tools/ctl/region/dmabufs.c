@@ -1,0 +1,198 @@
+// SPDX-License-Identifier: MIT
+/* Finds who has a dma-buf. The kernel keeps no list, so this looks through every process. */
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/report.h"
+#include "cli/size.h"
+#include "region/dmabufs.h"
+
+/* How /proc names the file of a dma-buf. */
+#define DMABUF_PATH	"/dmabuf:"
+
+struct buffer {
+	u64 inode;	/* 0 for all that kernel drivers keep with no dma-buf */
+	u64 bytes;
+	u64 last_pid;	/* the last process that was found to have it */
+};
+
+struct holder {
+	u64 pid;
+	char name[DEVMEMPOOL_COMM_SIZE];
+	u64 buffers;
+	u64 bytes;
+};
+
+struct search {
+	struct buffer *buffers;
+	size_t buffer_count;
+	struct holder *holders;
+	size_t holder_count;
+};
+
+static int by_inode(const void *left, const void *right)
+{
+	return compare_u64(((const struct buffer *)left)->inode,
+			   ((const struct buffer *)right)->inode);
+}
+
+static void find_buffers(struct search *search, const struct region_node *node, u64 client)
+{
+	struct devmempool_range_entry *ranges;
+	size_t count = node_list(node, DEVMEMPOOL_LIST_BLOCKS, client, 0, &ranges);
+
+	for (size_t i = 0; i < count; i++) {
+		if (ranges[i].state != DEVMEMPOOL_STATE_EXPORTED)
+			continue;
+		/* The extents of one block follow each other. */
+		if (i && search->buffer_count && ranges[i].handle == ranges[i - 1].handle)
+			search->buffers[search->buffer_count - 1].bytes += ranges[i].length;
+		else
+			*APPEND(search->buffers, search->buffer_count) =
+				(struct buffer){ ranges[i].dmabuf, ranges[i].length, 0 };
+	}
+	free(ranges);
+}
+
+static void note(struct search *search, struct holder *holder, u64 inode)
+{
+	struct buffer *buffer = bsearch(&(struct buffer){ .inode = inode }, search->buffers,
+					search->buffer_count, sizeof(*buffer), by_inode);
+
+	if (!buffer || buffer->last_pid == holder->pid)
+		return;
+	buffer->last_pid = holder->pid;
+	holder->buffers++;
+	holder->bytes += buffer->bytes;
+}
+
+static FILE *open_process_file(u64 pid, const char *name)
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/%llu/%s", pid, name);
+	return fopen(path, "re");
+}
+
+static void search_descriptors(struct search *search, struct holder *holder)
+{
+	char path[64], link[sizeof(DMABUF_PATH) - 1];
+	const struct dirent *entry;
+	struct stat status;
+	DIR *folder;
+
+	snprintf(path, sizeof(path), "/proc/%llu/fd", holder->pid);
+	folder = opendir(path);
+	if (!folder)
+		return;
+	/* The name first: to stat a file of a dead server would hang. */
+	while ((entry = readdir(folder)))
+		if (readlinkat(dirfd(folder), entry->d_name, link, sizeof(link)) == sizeof(link) &&
+		    !memcmp(link, DMABUF_PATH, sizeof(link)) &&
+		    !fstatat(dirfd(folder), entry->d_name, &status, 0))
+			note(search, holder, status.st_ino);
+	closedir(folder);
+}
+
+static void search_mappings(struct search *search, struct holder *holder)
+{
+	FILE *maps = open_process_file(holder->pid, "maps");
+	char *line = NULL;
+	size_t room;
+
+	if (!maps)
+		return;
+	while (getline(&line, &room, maps) > 0) {
+		int end = 0;
+		u64 inode;
+
+		if (sscanf(line, "%*s %*s %*s %*s %llu " DMABUF_PATH "%n", &inode, &end) == 1 && end)
+			note(search, holder, inode);
+	}
+	free(line);
+	fclose(maps);
+}
+
+static void search_process(struct search *search, u64 pid)
+{
+	struct holder holder = { .pid = pid };
+	FILE *comm;
+
+	search_descriptors(search, &holder);
+	search_mappings(search, &holder);
+	if (!holder.buffers)
+		return;
+	comm = open_process_file(pid, "comm");
+	if (comm) {
+		/* Less the newline at its end. */
+		holder.name[(fread(holder.name, 1, sizeof(holder.name), comm) ?: 1) - 1] = '\0';
+		fclose(comm);
+	}
+	*APPEND(search->holders, search->holder_count) = holder;
+}
+
+static int most_first(const void *left, const void *right)
+{
+	const struct holder *a = left, *b = right;
+
+	return compare_u64(b->bytes, a->bytes) ?: compare_u64(a->pid, b->pid);
+}
+
+static void find_holders(struct search *search)
+{
+	DIR *processes = opendir("/proc");
+	struct holder unknown = { 0 };
+	const struct dirent *entry;
+	u64 pid;
+
+	qsort(search->buffers, search->buffer_count, sizeof(*search->buffers), by_inode);
+	while (processes && (entry = readdir(processes)))
+		if (!parse_number(entry->d_name, &pid))
+			search_process(search, pid);
+	if (processes)
+		closedir(processes);
+	for (size_t i = 0; i < search->buffer_count; i++) {
+		unknown.buffers += !search->buffers[i].last_pid;
+		unknown.bytes += search->buffers[i].last_pid ? 0 : search->buffers[i].bytes;
+	}
+	if (unknown.buffers)
+		*APPEND(search->holders, search->holder_count) = unknown;
+	qsort(search->holders, search->holder_count, sizeof(*search->holders), most_first);
+}
+
+void report_dmabuf_holders(const struct region_node *node, bool wanted)
+{
+	struct devmempool_client_entry *clients = NULL;
+	size_t count = wanted ? node_list(node, DEVMEMPOOL_LIST_CLIENTS, 0, 0, &clients) : 0;
+	struct search search = { 0 };
+
+	for (size_t i = 0; i < count; i++)
+		if (clients[i].figures.bytes[DEVMEMPOOL_STATE_EXPORTED])
+			find_buffers(&search, node, clients[i].owner.client);
+	if (search.buffer_count)
+		find_holders(&search);
+	report_table("dmabuf_holders", "Who has the exported memory now");
+	for (size_t i = 0; i < search.holder_count; i++) {
+		const struct holder *holder = &search.holders[i];
+
+		report_row();
+		if (holder->pid)
+			report_count("pid", "PID", holder->pid);
+		else
+			report_none("pid", "PID");
+		report_text("name", NULL, holder->pid ? holder->name : NULL);
+		report_text(NULL, "NAME",
+			    holder->pid ? holder->name : "(a driver, or a process out of sight)");
+		report_count("buffers", "BUFFERS", holder->buffers);
+		report_bytes("size", "SIZE", holder->bytes);
+		report_close();
+	}
+	report_close();
+	free(search.holders);
+	free(search.buffers);
+	free(clients);
+}
