@@ -40,3 +40,10 @@ $(O)/bench/vma.o: tools/bench/library/vma.cpp tools/bench/library/cost.h
 
 $(O)/bench/driver_cost: $(call objects,tools/bench/driver/cost.c) $(LIBRARY)
 	$(LINK)
+
+bench-tools: $(O)/tests/touch_cost
+
+$(O)/obj/tools/bench/touch/cost.o: DMP_CFLAGS += -Itools/selftests/harness
+$(O)/tests/touch_cost: $(call objects,tools/bench/touch/cost.c) \
+		$(O)/obj/tools/selftests/harness.a $(LIBRARY)
+	$(LINK)

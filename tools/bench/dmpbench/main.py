@@ -11,12 +11,24 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from . import driver, library, neighbours, packing, plot, pool, replay, sharing, speed, traces
+from . import (
+    driver,
+    library,
+    neighbours,
+    packing,
+    plot,
+    pool,
+    replay,
+    sharing,
+    speed,
+    touch,
+    traces,
+)
 from .host import OUTPUT, REPO, Failure, Figures, call, processor
 from .report import Report, Table, fill_in, targets_table
 
 PARTS = {"library": library, "speed": speed, "pool": pool, "replay": replay, "sharing": sharing,
-         "packing": packing, "neighbours": neighbours, "driver": driver}
+         "packing": packing, "neighbours": neighbours, "driver": driver, "touch": touch}
 PAGE = REPO / "docs/performance.md"
 README = REPO / "README.md"
 
