@@ -195,6 +195,15 @@ static u64 take_longest(struct holes *holes, unsigned int count, u64 waste)
 	return bytes;
 }
 
+static bool has_any_place(struct model *model, u64 len, u64 align,
+			  const struct devmempool_alloc *args)
+{
+	const struct devmempool_extent *segment = model->rig->region->memory.base.segments;
+	struct model_range whole = { segment->address, segment->length };
+
+	return fits(&(struct holes){ .at = &whole, .count = 1 }, len, align, args);
+}
+
 /* Judges the refusal of a single block, which needed @len bytes at a multiple of @align. */
 void model_judge_refusal(struct model *model, const struct model_stream *stream,
 			 const struct dmp_alloc_ctx *request, u64 len, u64 align, bool reuse,
@@ -209,6 +218,11 @@ void model_judge_refusal(struct model *model, const struct model_stream *stream,
 			       "%#llx bytes aligned to %#llx were refused with %d, beside a hole of %#llx",
 			       len, align, err, holes.largest);
 	CHECK(args->out_largest <= holes.largest);
+	/* Such a request leaves others' caches alone, and must not be told to wait. */
+	if (args->highest && !has_any_place(model, len, align, args)) {
+		CHECK(err != -EAGAIN);
+		return;
+	}
 	CHECK(args->out_largest + 2 * stream->unit > holes.largest);
 	if (args->flags & DEVMEMPOOL_ALLOC_SCATTER || args->kind == DEVMEMPOOL_KIND_EXPANDABLE) {
 		u64 waste = 2 * max_t(u64, align, PAGE_SIZE) + args->granule;

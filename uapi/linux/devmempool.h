@@ -1317,7 +1317,7 @@ struct devmempool_owner {
 	__u32 uid;
 	char comm[DEVMEMPOOL_COMM_SIZE];
 	__aligned_u64 cgroup;
-	__aligned_u64 reserved[1];
+	__aligned_u64 reserved;
 };
 
 /**

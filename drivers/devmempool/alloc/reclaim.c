@@ -182,7 +182,7 @@ static int shed(struct dmp_alloc_ctx *ctx, struct dmp_client *client, enum devme
 static void prune_accounts(struct dmp_region *region)
 {
 	lockdep_assert_held(&region->lock);
-	if (region->accounts.unmet && region->accounts.pruned_at != jiffies)
+	if (region->accounts.unmet && time_after64(get_jiffies_64(), region->accounts.pruned_at))
 		dmp_accounts_prune(&region->accounts);
 }
 

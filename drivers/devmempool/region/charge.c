@@ -130,7 +130,7 @@ void dmp_accounts_prune(struct dmp_accounts *accounts)
 	struct dmp_account *account;
 	unsigned long index;
 
-	accounts->pruned_at = jiffies;
+	accounts->pruned_at = get_jiffies_64();
 	xa_for_each(&accounts->by_cgroup, index, account) {
 		if (!dmp_cgroup_is_dead(account->cgroup))
 			continue;

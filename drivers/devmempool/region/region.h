@@ -138,7 +138,7 @@ struct dmp_accounts {
 	struct xarray by_uid;
 	struct xarray by_cgroup;
 	unsigned int nr_groups;
-	unsigned long pruned_at;
+	u64 pruned_at;
 	struct list_head payers;
 	u64 guaranteed;
 	u64 unmet;

@@ -13,7 +13,7 @@ SCRIPT = f"insmod $DEVMEMPOOL_MODULES/null_job.ko; {PROGRAM}; rmmod null_job"
 # A stock kernel, since `bench` has no IOMMU.
 GUEST = ["--kernel", "6.12", "--icount", "--insmod", "backing=none",
          "--module", "tools/bench/driver"]
-MACHINES = {"No IOMMU": [], "IOMMU": ["--iommu"]}
+MACHINES: dict[str, list[str]] = {"No IOMMU": [], "IOMMU": ["--iommu"]}
 PARTS = {"job": "whole job", "buffer": "buffer alone"}
 
 

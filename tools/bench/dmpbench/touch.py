@@ -20,7 +20,7 @@ def measure(traces: Sequence[Trace]) -> Figures:
     results = in_guest(
         ["--kernel", "6.12", "--icount", "--append", "memmap=136M$0x20000000",
          "--insmod", "size=132M min_segment=132M"],
-        [["sh", "-c", "devmempoolctl create r --backing reserved --base 0x20000000 --size 132M >&2"],
+        [["sh", "-c", "devmempoolctl create r --backing reserved --base 0x20000000 -s 132M >&2"],
          ["touch_cost", "/dev/devmempool"], ["touch_cost", "/dev/devmempool-r"], ["touch_cost"]])
     return dict(zip(MEMORIES, results, strict=True))
 

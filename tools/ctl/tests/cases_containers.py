@@ -15,7 +15,8 @@ def limit(group, *words):
 
 
 def accounts(key, **how):
-    return {entry["cgroup"]: entry[key] for entry in report("limit", "-r", "stage", **how)["cgroups"]}
+    entries = report("limit", "-r", "stage", **how)["cgroups"]
+    return {entry["cgroup"]: entry[key] for entry in entries}
 
 
 def test_cgroup_limit_refuses_one_container_and_not_the_other():

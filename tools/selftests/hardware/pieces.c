@@ -3,8 +3,6 @@
 #include "client.h"
 #include "rig.h"
 
-#define STITCHED	DMP_SCATTER, { .max_extents = 1 }
-
 TEST(iommu_serves_one_extent_from_holes)
 {
 	const char *node = region_create(BOUND(.length = 66 * MIB, .dma_bits = 32));
@@ -16,7 +14,7 @@ TEST(iommu_serves_one_extent_from_holes)
 
 	leave_holes(client.stream, MIB, 2);
 	CHECK_ERR(TRY_TAKE(client.stream, 2 * MIB), ENOBUFS);
-	block = TAKE(client.stream, 32 * MIB, STITCHED);
+	block = TAKE(client.stream, 32 * MIB, DMP_SCATTER, { .max_extents = 1 });
 	memory = block.cpu;
 	CHECK_EQ(dmp_get_extents(&block, &extent, 1), 1);
 	CHECK_EQ(extent.dev, block.dev);
@@ -40,7 +38,8 @@ TEST(iommu_with_no_addresses_for_pieces_changes_nothing)
 	region_create(BOUND(.name = "filler", .length = 8 * MIB, .dma_bits = 25));
 	leave_holes(client.stream, MIB, 2);
 	before = stream_figures(client.stream);
-	CHECK_ERR(TRY_TAKE(client.stream, 8 * MIB, STITCHED), EADDRNOTAVAIL);
+	CHECK_ERR(TRY_TAKE(client.stream, 8 * MIB, DMP_SCATTER, { .max_extents = 1 }),
+		  EADDRNOTAVAIL);
 	after = stream_figures(client.stream);
 	CHECK_EQ(after.blocks, before.blocks);
 	CHECK_EQ(after.allocations, before.allocations);
@@ -49,7 +48,7 @@ TEST(iommu_with_no_addresses_for_pieces_changes_nothing)
 
 	/* The kernel takes addresses back lazily. */
 	destroy("filler");
-	EVENTUALLY(!TRY_TAKE(client.stream, 8 * MIB, STITCHED));
+	EVENTUALLY(!TRY_TAKE(client.stream, 8 * MIB, DMP_SCATTER, { .max_extents = 1 }));
 }
 
 TEST(device_reaches_grown_memory)
