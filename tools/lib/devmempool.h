@@ -14,7 +14,7 @@ extern "C" {
  * DOC: Description
  *
  * dmp_open() makes the caller a client of a region of device memory, and
- * dmp_stream_create() gives it a stream for each in-order queue of device work.
+ * dmp_stream_create() gives it a stream for each queue of device work.
  * dmp_alloc() gives a block, with a CPU pointer and a device address. Call
  * dmp_submit() before giving the device work, and dmp_complete() once that is
  * done. dmp_free() is then safe at any time: the memory is not reused until the

@@ -31,7 +31,7 @@
  * - EAGAIN: not now; frees that are pending would be enough
  * - ENOBUFS: fragmented; there are enough bytes, but no span
  * - EDQUOT: over the limit of a stream, a client, a uid or a cgroup
- * - ENOSPC: full, or what is idle is guaranteed to others
+ * - ENOSPC: full; or what is idle is guaranteed to others; or the host has no more to grow by
  * - ENOMEM: the kernel has no memory for metadata, or for a new region
  * - EMFILE: a limit on the number of objects, or on the entries of a batch, has been reached
  * - EINVAL: a field has a value that is never right here
@@ -186,7 +186,7 @@ enum devmempool_capability {
  * @out_dma_bits: every device address fits in this many bits
  * @out_numa_node: the node that the memory was asked from, or -1
  * @out_grace_ms: how long a dead client's memory stays aside for work with no fence
- * @out_max_clients: most clients of a region. Root, and a uid with a guarantee, can open some more
+ * @out_max_clients: most clients of a region. Root, and those with a guarantee, can open some more
  * @out_max_streams: most streams of a client, beside stream 0
  * @out_max_blocks: most blocks of a client, arenas and pending frees included
  * @out_max_extents: most extents of a block, or backing blocks of an arena

@@ -116,7 +116,7 @@ u64 dmp_memory_address(const struct dmp_memory *memory, u64 offset)
 }
 
 /* As dmp_memory_phys(), but gives DMP_ADDRESS_END for an address that is not in the chunk. */
-u64 dmp_chunk_phys(const struct dmp_chunk *chunk, u64 address, u64 *len)
+static u64 chunk_phys(const struct dmp_chunk *chunk, u64 address, u64 *len)
 {
 	const struct dmp_phys_run *run;
 	u64 skip;
@@ -139,7 +139,7 @@ u64 dmp_chunk_phys(const struct dmp_chunk *chunk, u64 address, u64 *len)
  */
 u64 dmp_memory_phys(const struct dmp_memory *memory, u64 address, u64 *len)
 {
-	u64 phys = dmp_chunk_phys(&memory->base, address, len);
+	u64 phys = chunk_phys(&memory->base, address, len);
 	const struct dmp_chunk *chunk;
 
 	if (likely(phys != DMP_ADDRESS_END))
@@ -147,7 +147,7 @@ u64 dmp_memory_phys(const struct dmp_memory *memory, u64 address, u64 *len)
 	spin_lock(&memory->growth->lock);
 	chunk = grown_at(memory->growth, address);
 	spin_unlock(&memory->growth->lock);
-	return dmp_chunk_phys(chunk, address, len);
+	return chunk_phys(chunk, address, len);
 }
 
 static void zero_pages(u64 phys, size_t len)

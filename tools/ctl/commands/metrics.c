@@ -6,6 +6,7 @@
 #include "cli/output.h"
 #include "cli/text.h"
 #include "command.h"
+#include "region/cgroup.h"
 #include "region/figures.h"
 #include "region/names.h"
 #include "region/node.h"
@@ -16,6 +17,8 @@ struct reading {
 	struct devmempool_figures figures;
 	struct devmempool_account_entry *accounts;
 	size_t account_count;
+	struct devmempool_cgroup_entry *cgroups;
+	size_t cgroup_count;
 	struct devmempool_client_entry *clients;
 	size_t client_count;
 	u64 *stalled_ms;	/* for each client, the longest stall among its streams */
@@ -42,6 +45,7 @@ static void take_reading(struct reading *reading, const struct region_node *node
 	reading->figures = node_figures(node);
 	reading->account_count = node_list(node, DEVMEMPOOL_LIST_ACCOUNTS, 0, 0,
 					   &reading->accounts);
+	reading->cgroup_count = node_list(node, DEVMEMPOOL_LIST_CGROUPS, 0, 0, &reading->cgroups);
 	if (!without_clients)
 		reading->client_count = node_list(node, DEVMEMPOOL_LIST_CLIENTS, 0, 0,
 						  &reading->clients);
@@ -149,6 +153,24 @@ static void write_accounts(struct exposition *page, const char *name, const char
 	}
 }
 
+static void write_cgroups(struct exposition *page, const char *name, const char *help,
+			  size_t offset)
+{
+	begin_metric(page, "cgroup", name, help);
+	for (struct reading *reading = page->readings; reading < page->end; reading++) {
+		for (size_t i = 0; i < reading->cgroup_count; i++) {
+			u64 value = *(const __u64 *)((const char *)&reading->cgroups[i] + offset);
+
+			if (value == DEVMEMPOOL_NO_LIMIT)
+				continue;
+			begin_sample(page, reading, NULL);
+			fputs(",cgroup=\"", page->out);
+			text_write(page->out, cgroup_name(reading->cgroups[i].cgroup), TEXT_METRIC);
+			fprintf(page->out, "\"} %llu\n", value);
+		}
+	}
+}
+
 static int run(int argc __always_unused, char **argv __always_unused)
 {
 	struct region_node *nodes;
@@ -170,10 +192,17 @@ static int run(int argc __always_unused, char **argv __always_unused)
 		       offsetof(struct devmempool_account_entry, limit));
 	write_accounts(&page, "guarantee_bytes", "Bytes that other users must leave",
 		       offsetof(struct devmempool_account_entry, guarantee));
+	write_cgroups(&page, "charged_bytes", "Bytes that clients in the cgroup or below it hold",
+		      offsetof(struct devmempool_cgroup_entry, charged));
+	write_cgroups(&page, "limit_bytes", "The cgroup's limit",
+		      offsetof(struct devmempool_cgroup_entry, limit));
+	write_cgroups(&page, "guarantee_bytes", "Bytes that others must leave",
+		      offsetof(struct devmempool_cgroup_entry, guarantee));
 	output_close(page.out);
 	while (page.end > page.readings) {
 		page.end--;
 		free(page.end->accounts);
+		free(page.end->cgroups);
 		free(page.end->clients);
 		free(page.end->stalled_ms);
 	}

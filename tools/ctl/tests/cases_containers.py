@@ -32,6 +32,8 @@ def test_cgroup_limit_refuses_one_container_and_not_the_other():
     same(failure["culprit"], {"pid": limited.pid, "cgroup": small})
     has(text("why"), "cgroup /small may hold 16 MiB", "--cgroup /small --max 20M", '"cache" had')
     same([client["cgroup"] for client in status()["clients"]], [large, small])
+    has(text("metrics"), *(f'devmempool_cgroup_{name}{{region="stage",cgroup="/small"}} {size}\n'
+                           for name, size in (("charged_bytes", 12 * M), ("limit_bytes", 16 * M))))
     refused(["limit", "--cgroup", small, "--max", "none"], 3, "administrator", **inside(small))
     limit(small, "--max", "20M")
     limited.take(8 * M)
