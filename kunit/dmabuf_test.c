@@ -127,7 +127,7 @@ static void an_exporters_errno_becomes_one_of_ours(struct kunit *test)
 	CHECK_EQ(import(rig, buffer->dmabuf), -EOPNOTSUPP);
 }
 
-static void a_slow_exporter_holds_up_only_its_device_and_nobody_killed(struct kunit *test)
+static void a_slow_exporter_holds_up_no_other_import(struct kunit *test)
 {
 	struct foreign_buffer *buffer = foreign_buffer_create(test);
 	struct rig *slow = rig_create(test, DEVMEMPOOL_BACKING_SYSTEM, SZ_64K);
@@ -135,7 +135,7 @@ static void a_slow_exporter_holds_up_only_its_device_and_nobody_killed(struct ku
 
 	CHECK_EQ(dmp_dma_borrow(&slow->region->memory.dma), 0);
 	KUNIT_EXPECT_EQ(test, import(other, buffer->dmabuf), 0);
-	KUNIT_EXPECT_EQ(test, WHEN_KILLED(import(slow, buffer->dmabuf)), -EINTR);
+	KUNIT_EXPECT_EQ(test, import(slow, buffer->dmabuf), 0);
 	dmp_dma_return(&slow->region->memory.dma);
 	CHECK_EQ(import(slow, buffer->dmabuf), 0);
 }
@@ -167,7 +167,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(imported_has_extents_and_is_freed_in_stream_order),
 	KUNIT_CASE(a_dead_clients_import_outlasts_the_work_of_every_stream),
 	KUNIT_CASE(an_exporters_errno_becomes_one_of_ours),
-	KUNIT_CASE(a_slow_exporter_holds_up_only_its_device_and_nobody_killed),
+	KUNIT_CASE(a_slow_exporter_holds_up_no_other_import),
 	KUNIT_CASE(devices_that_share_a_mask_borrow_it_in_turn),
 	{}
 };

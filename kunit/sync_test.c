@@ -247,6 +247,20 @@ static void a_coherent_device_needs_none_of_it(struct kunit *test)
 	CHECK_EQ(dmp_sync_log.count, 0);
 }
 
+/* A driver's remove() may yet give the device work. */
+static void sync_goes_on_until_the_region_is_cut_off(struct kunit *test)
+{
+	struct rig *rig = test->priv;
+	struct devmempool_block block = dirty_block(rig, SIZE);
+
+	rig->region->memory.dma.gone = true;
+	CHECK_EQ(sync(rig, &block, 0, SIZE, TO_DEVICE), 0);
+	take_write_back(rig, block.address, SIZE, false);
+	dmp_dma_cut_off(&rig->region->memory);
+	CHECK_EQ(sync(rig, &block, 0, SIZE, TO_DEVICE), 0);
+	CHECK_EQ(dmp_sync_log.count, 0);
+}
+
 static struct kunit_case cases[] = {
 	KUNIT_CASE(syncs_the_range_that_is_asked_for),
 	KUNIT_CASE(follows_a_block_through_its_extents),
@@ -259,6 +273,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(a_dmabuf_is_synced_for_its_owner_and_importers),
 	KUNIT_CASE(a_killed_process_syncs_no_more_importers),
 	KUNIT_CASE(a_coherent_device_needs_none_of_it),
+	KUNIT_CASE(sync_goes_on_until_the_region_is_cut_off),
 	{}
 };
 

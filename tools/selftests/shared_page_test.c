@@ -81,6 +81,22 @@ TEST(the_page_and_the_ioctls_share_one_timeline)
 	MUST(a.fd, WAIT, .stream = a.stream, .point = 6);
 }
 
+TEST(the_page_completes_no_point_of_an_unordered_stream)
+{
+	struct sharer a = sharer_start(system_region(SIZE));
+	struct devmempool_stream_create user = MUST(a.fd, STREAM_CREATE,
+						    .flags = DEVMEMPOOL_STREAM_UNORDERED);
+	volatile struct devmempool_stream_page *page = map_range(a.fd, user.out_page_offset, PAGE);
+	uint64_t handle = take(&a, SIZE), point = submit(a.fd, user.out_stream);
+
+	MUST(a.fd, USE, .handle = handle, .stream = user.out_stream);
+	block_free(a.fd, handle);
+	page->completed = point;
+	CHECK_ERR(try_take(&a, 512), EAGAIN);
+	complete(a.fd, user.out_stream, point);
+	take(&a, SIZE);
+}
+
 TEST(a_free_by_ioctl_is_stamped_with_the_pages_point)
 {
 	struct sharer a = sharer_start(system_region(SIZE));

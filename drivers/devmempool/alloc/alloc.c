@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Checking a request, building its blocks, and publishing all of them or none. */
 #include <linux/log2.h>
+#include <linux/wait_bit.h>
 
 #include "alloc/alloc.h"
 
-#define ARENA_ALIGN	512
+#define ARENA_ALIGN		512
+#define UNSTITCH_PATIENCE	(HZ / 2)
 
 /* Prepares the slow path for plain blocks. Until dmp_alloc_end(), the stream cannot be destroyed. */
 void dmp_alloc_init(struct dmp_alloc_ctx *ctx, struct dmp_stream *stream, u32 kind, u32 flags,
@@ -29,6 +31,15 @@ void dmp_alloc_init(struct dmp_alloc_ctx *ctx, struct dmp_stream *stream, u32 ki
 		     dmp_may_reuse(stream->region, flags);
 }
 
+/* For slow work once a request has its memory: it must hold up no lease, and get no second range. */
+static void unlock_served(struct dmp_alloc_ctx *ctx)
+{
+	dmp_stream_unlock(ctx->stream);
+	dmp_reclaim_undrain(ctx);
+	if (ctx->reclaim)
+		dmp_capture_end(ctx);
+}
+
 /* Zeroes or syncs blocks that are being built, if they need it, with the stream unlocked. */
 int dmp_alloc_prepare(struct dmp_alloc_ctx *ctx, struct list_head *blocks)
 {
@@ -39,10 +50,7 @@ int dmp_alloc_prepare(struct dmp_alloc_ctx *ctx, struct list_head *blocks)
 
 	if (likely(!zero && dmp_memory_can(memory, DEVMEMPOOL_CAP_COHERENT)))
 		return 0;
-	dmp_stream_unlock(ctx->stream);
-	/* Or it would be handed a second range while it zeroes. */
-	if (ctx->reclaim)
-		dmp_capture_end(ctx);
+	unlock_served(ctx);
 	list_for_each_entry(block, blocks, node)
 		err = err ?: dmp_block_prepare(block, memory, zero);
 	dmp_stream_lock_stale(ctx->stream);
@@ -161,8 +169,8 @@ static int check_special(const struct devmempool_alloc *args, const struct dmp_r
 	}
 }
 
-static int check_length(const struct devmempool_alloc *args, const struct dmp_alloc_ctx *ctx,
-			u64 length, u64 *len)
+static int check_length(const struct devmempool_alloc *args, struct dmp_alloc_ctx *ctx, u64 length,
+			u64 *len)
 {
 	if (unlikely(!length) && args->kind != DEVMEMPOOL_KIND_ARENA &&
 	    args->kind != DEVMEMPOOL_KIND_EXPANDABLE)
@@ -171,6 +179,11 @@ static int check_length(const struct devmempool_alloc *args, const struct dmp_al
 		return -EOVERFLOW;
 	if (unlikely(args->boundary) && *len > args->boundary)
 		return -EINVAL;
+	/* The kernel aligns a mapping only to its length, rounded up to a power of two. */
+	if (unlikely(ctx->stitch) && *len <= ctx->fit.align / 2) {
+		ctx->stitch = false;
+		ctx->max_extents = 1;
+	}
 	return unlikely(args->reserve) && length > args->reserve ? -ERANGE : 0;
 }
 
@@ -276,7 +289,8 @@ static int stitch_block(struct dmp_alloc_ctx *ctx, struct dmp_block *block)
 	stitch = dmp_stitch_create(region, pieces, count, &ctx->fit);
 	if (stitch == ERR_PTR(-EADDRNOTAVAIL)) {
 		/* Blocks that are idle may have yet to give their addresses back. */
-		flush_workqueue(dmp_workqueue);
+		wait_var_event_timeout(&region->unstitching, !atomic_read(&region->unstitching),
+				       UNSTITCH_PATIENCE);
 		stitch = dmp_stitch_create(region, pieces, count, &ctx->fit);
 	}
 	kvfree(pieces);
@@ -290,9 +304,9 @@ static int stitch_blocks(struct dmp_alloc_ctx *ctx, struct list_head *built)
 	struct dmp_block *block;
 	int err = 0;
 
-	dmp_stream_unlock(ctx->stream);
+	unlock_served(ctx);
 	list_for_each_entry(block, built, node)
-		if (!err && dmp_block_nr_spans(block) > 1)
+		if (!err && !block->span)
 			err = stitch_block(ctx, block);
 	dmp_stream_lock_stale(ctx->stream);
 	return err;

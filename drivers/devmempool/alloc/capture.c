@@ -39,6 +39,7 @@ static int find_soon(struct dmp_alloc_ctx *ctx, const struct dmp_fit *fit, u64 g
 		.fit = *fit,
 		.granule = granule,
 		.max_extents = max(ctx->max_extents, 1U),
+		.stitched = ctx->stitch,
 	});
 }
 

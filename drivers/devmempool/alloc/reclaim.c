@@ -369,6 +369,7 @@ static struct dmp_hole_query query_of(const struct dmp_alloc_ctx *ctx)
 		.fit = ctx->fit,
 		.granule = ctx->granule,
 		.max_extents = ctx->max_extents,
+		.stitched = ctx->stitch,
 	};
 }
 

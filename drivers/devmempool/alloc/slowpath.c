@@ -123,7 +123,8 @@ static struct dmp_block *claim_plan(struct dmp_alloc_ctx *ctx, enum devmempool_b
 	const struct dmp_span *range = dmp_spanset_first(plan);
 	struct dmp_block *block;
 
-	if (plan->count.spans == 1 && range->len == ctx->fit.len)
+	if (plan->count.spans == 1 && range->len == ctx->fit.len &&
+	    dmp_fits(range->start, dmp_span_end(range), &ctx->fit))
 		return claim(ctx, range->start, met);
 	block = dmp_block_new(ctx->stream);
 	if (IS_ERR(block))

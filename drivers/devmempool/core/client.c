@@ -481,11 +481,12 @@ static void client_work(struct work_struct *work)
 void dmp_client_end(struct dmp_client *client)
 {
 	struct dmp_l1 *l1 = &client->l1;
-	bool in_flight = false, fenced = false;
+	bool in_flight = false, fenced = false, hold;
 	struct dmp_stream *stream;
 
 	kref_get(&client->kref);
 	mutex_lock(&client->end_lock);
+	hold = client->hold && !READ_ONCE(client->region->stopped);
 	dmp_l1_lock(l1);
 	l1->mapping = NULL;
 	dmp_l1_unlock(l1);
@@ -498,11 +499,10 @@ void dmp_client_end(struct dmp_client *client)
 		/* No work can touch what is idle already. If this fails, that waits too. */
 		revoke_idle(client);
 		dmp_stream_enlist(client->root);
-		dmp_l1_set_quarantine(l1, client->hold ? DEVMEMPOOL_STATE_HELD :
-							 DEVMEMPOOL_STATE_ASIDE);
+		dmp_l1_set_quarantine(l1, hold ? DEVMEMPOOL_STATE_HELD : DEVMEMPOOL_STATE_ASIDE);
 	}
 	/* Unloading waits out a grace period, but nothing that has no end of its own. */
-	client->pins_module = in_flight && (client->hold || fenced);
+	client->pins_module = in_flight && (hold || fenced);
 	if (client->pins_module)
 		__module_get(THIS_MODULE);
 	client->ended_at = get_jiffies_64();
@@ -624,6 +624,7 @@ static int enter_region(struct dmp_client *client)
 {
 	int err;
 
+	dmp_accounts_prepare(&client->region->accounts, client->who.uid);
 	dmp_region_lock(client->region);
 	err = dmp_region_enter(client->region, &client->l1.payer, &client->who);
 	if (!err)

@@ -387,13 +387,29 @@ static void add_near_misses(struct dmp_holes *holes)
 	}
 }
 
+/* Where an extent may lie. */
+static struct dmp_fit extent_fit(const struct dmp_hole_query *query)
+{
+	struct dmp_fit fit = query->fit;
+
+	if (query->stitched) {
+		fit.align = 0;
+		fit.boundary = 0;
+		fit.end = 0;
+	}
+	fit.align = max_t(u64, fit.align, PAGE_SIZE);
+	return fit;
+}
+
 /* The bytes of [start, end) that could be an extent. */
 static u64 extent_in(const struct dmp_hole_query *query, u64 *start, u64 end)
 {
-	*start = round_up(*start, max_t(u64, query->fit.align, PAGE_SIZE));
-	end = min_not_zero(end, query->fit.end);
-	if (query->fit.boundary)
-		end = min(end, round_up(*start + 1, query->fit.boundary));
+	struct dmp_fit fit = extent_fit(query);
+
+	*start = round_up(*start, fit.align);
+	end = min_not_zero(end, fit.end);
+	if (fit.boundary)
+		end = min(end, round_up(*start + 1, fit.boundary));
 	return div64_u64(dmp_room(end, *start), query->granule) * query->granule;
 }
 
@@ -501,11 +517,10 @@ static int plan_extents(struct dmp_holes *holes, struct dmp_spanset *plan)
 {
 	const struct dmp_span *span = dmp_layers_largest(&holes->layers);
 	const struct dmp_hole_query *query = &holes->query;
-	struct dmp_fit rest = query->fit;
+	struct dmp_fit rest = extent_fit(query);
 	int err = 0;
 
 	rest.len = DIV64_U64_ROUND_UP(rest.len, query->granule) * query->granule;
-	rest.align = max_t(u64, rest.align, PAGE_SIZE);
 	for (; !err && span && span->len >= query->granule &&
 	     plan->count.spans < query->max_extents;
 	     span = dmp_layers_prev(&holes->layers, span)) {

@@ -45,6 +45,7 @@ enum dmp_sources {
  * @fit: the span that is wanted, and the ranges to leave out; of length 0 for just the largest
  * @granule: extents that are multiples of this would serve too; or 0
  * @max_extents: the most extents that would
+ * @stitched: the device will not see their addresses, so they may lie on any pages
  */
 struct dmp_hole_query {
 	struct dmp_stream *stream;
@@ -55,6 +56,7 @@ struct dmp_hole_query {
 	struct dmp_fit fit;
 	u64 granule;
 	u32 max_extents;
+	bool stitched;
 };
 
 /**

@@ -53,7 +53,11 @@ void dmp_keeper_end_later(struct dmp_keeper *keeper)
 	/* Once the keeper is on the list, its own reference may go at any moment. */
 	kref_get(&client->kref);
 	llist_add(&keeper->node, &stream->ended_keepers);
-	queue_delayed_work(dmp_workqueue, &stream->reap, 1);
+	/* Unloading may not know of an ended client, and waits for work but not for timers. */
+	if (READ_ONCE(stream->timeline.detached))
+		mod_delayed_work(dmp_workqueue, &stream->reap, 0);
+	else
+		queue_delayed_work(dmp_workqueue, &stream->reap, 1);
 	dmp_client_put(client);
 }
 

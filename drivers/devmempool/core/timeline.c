@@ -323,7 +323,8 @@ bool dmp_timeline_reached(const struct dmp_timeline *timeline, u64 id, u64 point
 	u64 completed = atomic64_read_acquire(&timeline->completed);
 	u64 claimed = dmp_shared_read(&timeline->page->completed);
 
-	if (!READ_ONCE(timeline->detached) && claimed <= dmp_timeline_peek_submitted(timeline))
+	if (!READ_ONCE(timeline->detached) && !READ_ONCE(timeline->unordered) &&
+	    claimed <= dmp_timeline_peek_submitted(timeline))
 		completed = max(completed, claimed);
 	/* An ended client's drained stream has done all that it will, whatever its page said. */
 	if (READ_ONCE(timeline->detached) && dmp_timeline_drained(timeline))

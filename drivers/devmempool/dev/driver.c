@@ -73,8 +73,12 @@ void devmempool_region_put(struct devmempool_region *region)
 {
 	struct dmp_client *client = region->client;
 
-	if (region->made_for)
+	if (region->made_for) {
 		dmp_chardev_destroy_for(region->made_for, client->region->name);
+		/* With no node and no driver, nobody could release held memory later. */
+		WRITE_ONCE(client->region->stopped, true);
+		devmempool_region_reset(region);
+	}
 	kref_get(&client->kref);
 	dmp_client_end(client);
 	/* So that a driver which is loaded again finds the memory given back. */

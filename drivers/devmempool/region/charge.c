@@ -12,13 +12,14 @@ void dmp_accounts_init(struct dmp_accounts *accounts)
 	INIT_LIST_HEAD(&accounts->payers);
 }
 
-static struct dmp_account *new_account(struct xarray *table, unsigned long index)
+static struct dmp_account *new_account(struct xarray *table, unsigned long index, kuid_t uid)
 {
 	/* Not charged: a cgroup at its limit would stall with the region locked. */
 	struct dmp_account *account = kzalloc(sizeof(*account), GFP_KERNEL);
 
 	if (!account)
 		return NULL;
+	account->uid = uid;
 	account->limit = U64_MAX;
 	if (!xa_insert(table, index, account, GFP_KERNEL))
 		return account;
@@ -26,16 +27,23 @@ static struct dmp_account *new_account(struct xarray *table, unsigned long index
 	return NULL;
 }
 
+/* Makes the account of @uid with the region unlocked, so that nobody waits for our reclaim. */
+void dmp_accounts_prepare(struct dmp_accounts *accounts, kuid_t uid)
+{
+	if (!xa_load(&accounts->by_uid, __kuid_val(uid)))
+		new_account(&accounts->by_uid, __kuid_val(uid), uid);
+}
+
 /* The account of @uid, made if need be; or NULL if there is no memory. */
 static struct dmp_account *get_account(struct dmp_accounts *accounts, kuid_t uid)
 {
-	struct dmp_account *account = xa_load(&accounts->by_uid, __kuid_val(uid)) ?:
-				      new_account(&accounts->by_uid, __kuid_val(uid));
+	struct dmp_account *account;
 
-	if (account) {
-		account->uid = uid;
+	/* The uid's last client may have taken it away since the caller's own call. */
+	dmp_accounts_prepare(accounts, uid);
+	account = xa_load(&accounts->by_uid, __kuid_val(uid));
+	if (account)
 		account->users++;
-	}
 	return account;
 }
 
@@ -302,7 +310,7 @@ int dmp_accounts_limit_cgroup(struct dmp_accounts *accounts, struct cgroup *cgro
 	if (!account) {
 		if (accounts->nr_groups == DMP_MAX_CGROUPS)
 			return -EMFILE;
-		account = new_account(&accounts->by_cgroup, dmp_cgroup_ino(cgroup));
+		account = new_account(&accounts->by_cgroup, dmp_cgroup_ino(cgroup), GLOBAL_ROOT_UID);
 		if (!account)
 			return -ENOMEM;
 		account->cgroup = dmp_cgroup_get(cgroup);

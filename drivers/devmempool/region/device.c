@@ -379,6 +379,20 @@ u64 dmp_dma_phys_end(const struct dmp_dma *dma)
 	return min(last, DMP_ADDRESS_END - 1) + 1;
 }
 
+static void begin_loan(struct dmp_dma *dma)
+{
+	u64 ours = DMA_BIT_MASK(dma->bits);
+
+	lockdep_assert_held(&loans_lock);
+	list_add(&dma->loan, &loans);
+	dma->own_mask = *dma->dev->dma_mask;
+	dma->lent_mask = dma->own_mask;
+	if (!dma->mask_in_use) {
+		dma->lent_mask = dma->translated ? ours : max(dma->own_mask, ours);
+		*dma->dev->dma_mask = dma->lent_mask;
+	}
+}
+
 static bool try_to_borrow(struct dmp_dma *dma)
 {
 	const struct dmp_dma *other;
@@ -386,9 +400,9 @@ static bool try_to_borrow(struct dmp_dma *dma)
 
 	spin_lock(&loans_lock);
 	list_for_each_entry(other, &loans, loan)
-		taken |= other->dev->dma_mask == dma->dev->dma_mask;
-	if (!taken)
-		list_add(&dma->loan, &loans);
+		taken |= other != dma && other->dev->dma_mask == dma->dev->dma_mask;
+	if (!taken && !dma->borrowers++)
+		begin_loan(dma);
 	spin_unlock(&loans_lock);
 	return !taken;
 }
@@ -401,32 +415,24 @@ static bool try_to_borrow(struct dmp_dma *dma)
  * stays as it is, and with no IOMMU none is narrowed, which would only make mappings
  * bounce. So the caller checks the addresses that it gets.
  *
- * An exporter may wait for fences during a loan, so only those who need the same
- * mask wait for it. Several devices can share one.
+ * An exporter may wait for fences during a loan, so the calls of one region share it.
+ * Only another region that needs the same mask waits; several devices can have one.
  *
  * Return: 0, and then call dmp_dma_return(); or -EINTR after a fatal signal.
  */
 int dmp_dma_borrow(struct dmp_dma *dma)
 {
-	u64 ours = DMA_BIT_MASK(dma->bits);
-
-	if (wait_event_killable(loan_ended, try_to_borrow(dma)))
-		return -EINTR;
-	dma->own_mask = *dma->dev->dma_mask;
-	dma->lent_mask = dma->own_mask;
-	if (!dma->mask_in_use) {
-		dma->lent_mask = dma->translated ? ours : max(dma->own_mask, ours);
-		*dma->dev->dma_mask = dma->lent_mask;
-	}
-	return 0;
+	return wait_event_killable(loan_ended, try_to_borrow(dma)) ? -EINTR : 0;
 }
 
 void dmp_dma_return(struct dmp_dma *dma)
 {
-	if (dma->lent_mask != dma->own_mask)
-		*dma->dev->dma_mask = dma->own_mask;
 	spin_lock(&loans_lock);
-	list_del(&dma->loan);
+	if (!--dma->borrowers) {
+		if (dma->lent_mask != dma->own_mask)
+			*dma->dev->dma_mask = dma->own_mask;
+		list_del(&dma->loan);
+	}
 	spin_unlock(&loans_lock);
 	wake_up_all(&loan_ended);
 }

@@ -382,6 +382,7 @@ void dmp_dma_cut_off(struct dmp_memory *memory)
 
 	down_write(&dma->lock);
 	WRITE_ONCE(dma->gone, true);
+	dma->unmapped = true;
 	list_for_each_entry_safe(user, next, &dma->users, node) {
 		list_del_init(&user->node);
 		user->unmap(user);

@@ -76,11 +76,13 @@ struct dmp_dma_user {
  * @bits: the device reaches this many address bits
  * @mask_in_use: a driver may map with the mask of @dev, so we must not write it; under @lock
  * @loan: during dmp_dma_borrow(), its place among those who have borrowed a device
+ * @borrowers: how many calls share that loan
  * @lent_mask: the mask that @dev has meanwhile
  * @own_mask: the mask that it had before
  * @translated: an IOMMU stood between @dev and memory when the region was made
  * @needs_sync: the kernel's cached view of the memory is not coherent with @dev
  * @gone: @bound is going or has gone, and nothing new is mapped for it
+ * @unmapped: the region has been cut off from it. Until then its caches are still maintained
  * @users: struct dmp_dma_user; all that is mapped for @dev
  * @users_lock: guards @users among the readers of @lock
  * @notifier: tells of the end of @bound; in use if its call is set
@@ -97,11 +99,13 @@ struct dmp_dma {
 	unsigned int bits;
 	bool mask_in_use;
 	struct list_head loan;
+	unsigned int borrowers;
 	u64 lent_mask;
 	u64 own_mask;
 	bool translated;
 	bool needs_sync;
 	bool gone;
+	bool unmapped;
 	struct list_head users;
 	spinlock_t users_lock; /* inside lock */
 	struct notifier_block notifier;

@@ -169,8 +169,9 @@ static inline bool dmp_payer_is_kin(const struct dmp_payer *self, const struct d
 	return self->uid == other->uid && (!family || dmp_peek(self->uid->limit) != U64_MAX);
 }
 
-/* But for the first and the last, these need the region's lock. */
+/* But for the first two and the last, these need the region's lock. */
 void dmp_accounts_init(struct dmp_accounts *accounts);
+void dmp_accounts_prepare(struct dmp_accounts *accounts, kuid_t uid);
 int dmp_payer_join(struct dmp_accounts *accounts, struct dmp_payer *payer, kuid_t uid,
 		   struct cgroup *cgroup);
 void dmp_payer_leave(struct dmp_accounts *accounts, struct dmp_payer *payer);
@@ -237,6 +238,7 @@ struct dmp_viewer dmp_viewer_current(struct dmp_region *region, u64 client);
 /**
  * struct dmp_waiter - a thread that waits for memory; the queue's lock guards it
  * @node: its place in the queue
+ * @list: which of the queue's two lists that is in
  * @task: the thread, or NULL if it is not in the queue
  * @client: its client's id
  * @payer: its client's
@@ -254,6 +256,7 @@ struct dmp_viewer dmp_viewer_current(struct dmp_region *region, u64 client);
  */
 struct dmp_waiter {
 	struct list_head node;
+	const struct list_head *list;
 	struct task_struct *task;
 	u64 client;
 	const struct dmp_payer *payer;
@@ -280,7 +283,8 @@ struct dmp_waiter {
  * @fed: changes whenever the index gains captured pages
  * @muted_until: until then, in jiffies, some stream does not report its frees
  * @lock: guards the queue, its waiters and the listeners; innermost
- * @queue: the waiters, oldest first
+ * @queue: the waiters that the index could serve, oldest first
+ * @limited: those at a limit of their own, whom nobody who adds to the index need walk past
  * @sleepers: waiters that may sleep
  * @watchers: reasons for which every allocation and free must go through the module
  * @page: the page that tells clients of those two
@@ -293,6 +297,7 @@ struct dmp_waiters {
 	unsigned long muted_until;
 	spinlock_t lock;
 	struct list_head queue;
+	struct list_head limited;
 	unsigned int sleepers;
 	unsigned int watchers;
 	struct devmempool_region_page *page;
@@ -318,7 +323,7 @@ static inline bool dmp_bound_is_shared(enum devmempool_bound bound)
 
 static inline bool dmp_waiters_any(const struct dmp_waiters *waiters)
 {
-	return !list_empty(&waiters->queue);
+	return !list_empty(&waiters->queue) || !list_empty(&waiters->limited);
 }
 
 void dmp_waiters_init(struct dmp_waiters *waiters, struct devmempool_region_page *page);
@@ -377,6 +382,7 @@ struct dmp_shrinker;
  * @heap: its name as a dma-buf heap, or empty
  * @shrinker: what gives its grown memory back, or NULL
  * @unloading: the module is going, so memory need be neither zeroed nor free of pins
+ * @stopped: the driver that made it has stopped the device and left, so no client is held
  * @kref: keeps this struct, not the memory
  * @traced: its place among the regions that the tracepoints watch
  * @shortages: requests that have drained every client, and are not yet served or asleep
@@ -417,6 +423,7 @@ struct dmp_region {
 	char heap[DEVMEMPOOL_NAME_SIZE];
 	struct dmp_shrinker *shrinker;
 	bool unloading;
+	bool stopped;
 
 	struct kref kref ____cacheline_aligned_in_smp;
 	struct list_head traced;

@@ -171,9 +171,9 @@ static void sync_run(struct dmp_dma *dma, u64 address, size_t len,
 		     enum devmempool_direction direction)
 {
 	down_read(&dma->lock);
-	if (!dma->gone && direction == DEVMEMPOOL_SYNC_TO_DEVICE)
+	if (!dma->unmapped && direction == DEVMEMPOOL_SYNC_TO_DEVICE)
 		dma_sync_single_for_device(dma->dev, address, len, DMA_TO_DEVICE);
-	else if (!dma->gone)
+	else if (!dma->unmapped)
 		dma_sync_single_for_cpu(dma->dev, address, len, DMA_FROM_DEVICE);
 	up_read(&dma->lock);
 }

@@ -2,6 +2,7 @@
 /* A second mapping of some of a region's pages, in which an IOMMU shows them side by side. */
 #include <linux/dma-mapping.h>
 #include <linux/slab.h>
+#include <linux/wait_bit.h>
 
 #include "region/region.h"
 
@@ -17,7 +18,8 @@ static void free_stitch(struct work_struct *work)
 	struct dmp_stitch *stitch = container_of(work, struct dmp_stitch, release);
 
 	dmp_dma_remove_user(&stitch->region->memory.dma, &stitch->user);
-	atomic_dec(&stitch->region->unstitching);
+	if (atomic_dec_and_test(&stitch->region->unstitching))
+		wake_up_var(&stitch->region->unstitching);
 	sg_free_table(&stitch->sgt);
 	dmp_region_put(stitch->region);
 	kfree(stitch);

@@ -17,6 +17,7 @@ void dmp_waiters_init(struct dmp_waiters *waiters, struct devmempool_region_page
 {
 	spin_lock_init(&waiters->lock);
 	INIT_LIST_HEAD(&waiters->queue);
+	INIT_LIST_HEAD(&waiters->limited);
 	waiters->muted_until = jiffies;
 	waiters->page = page;
 }
@@ -55,7 +56,20 @@ void dmp_waiters_wake_all(struct dmp_waiters *waiters)
 	spin_lock(&waiters->lock);
 	list_for_each_entry(waiter, &waiters->queue, node)
 		wake(waiter);
+	list_for_each_entry(waiter, &waiters->limited, node)
+		wake(waiter);
 	spin_unlock(&waiters->lock);
+}
+
+static unsigned int wake_if_own(struct dmp_waiter *waiter, u64 client, const struct dmp_payer *payer)
+{
+	unsigned int interest = dmp_bound_is_shared(waiter->bound) ? DMP_OTHERS_WAIT : 0;
+
+	if (waiter->client != client &&
+	    (waiter->bound != DEVMEMPOOL_BOUND_UID || !dmp_payer_is_kin(waiter->payer, payer)))
+		return interest;
+	wake(waiter);
+	return interest | DMP_OWN_WAIT;
 }
 
 /* Wakes those who need no index to gain from a client's free. Returns enum dmp_interest bits. */
@@ -66,15 +80,10 @@ unsigned int dmp_waiters_wake_own(struct dmp_waiters *waiters, u64 client,
 	struct dmp_waiter *waiter;
 
 	spin_lock(&waiters->lock);
-	list_for_each_entry(waiter, &waiters->queue, node) {
-		if (dmp_bound_is_shared(waiter->bound))
-			interest |= DMP_OTHERS_WAIT;
-		if (waiter->client == client ||
-		    (waiter->bound == DEVMEMPOOL_BOUND_UID && dmp_payer_is_kin(waiter->payer, payer))) {
-			interest |= DMP_OWN_WAIT;
-			wake(waiter);
-		}
-	}
+	list_for_each_entry(waiter, &waiters->queue, node)
+		interest |= wake_if_own(waiter, client, payer);
+	list_for_each_entry(waiter, &waiters->limited, node)
+		interest |= wake_if_own(waiter, client, payer);
 	spin_unlock(&waiters->lock);
 	return interest;
 }
@@ -165,7 +174,7 @@ void dmp_waiters_offer(struct dmp_waiters *waiters, const struct dmp_spanset *in
 	struct dmp_waiter *waiter;
 	bool muted;
 
-	if (!dmp_waiters_any(waiters))
+	if (list_empty(&waiters->queue))
 		return;
 	largest = dmp_spanset_largest(index);
 	muted = time_before_eq(jiffies, READ_ONCE(waiters->muted_until));
@@ -197,11 +206,16 @@ void dmp_waiters_offer(struct dmp_waiters *waiters, const struct dmp_spanset *in
 void dmp_waiter_update(struct dmp_waiters *waiters, struct dmp_waiter *waiter,
 		       const struct dmp_waiter *model)
 {
+	bool shared = dmp_bound_is_shared(model->bound) || model->capture.end;
+	struct list_head *list = shared ? &waiters->queue : &waiters->limited;
+
 	spin_lock(&waiters->lock);
-	if (!waiter->task) {
-		waiter->task = current;
-		list_add_tail(&waiter->node, &waiters->queue);
-	}
+	if (!waiter->task)
+		list_add_tail(&waiter->node, list);
+	else if (waiter->list != list)
+		list_move_tail(&waiter->node, list);
+	waiter->task = current;
+	waiter->list = list;
 	if (model->sleeps && (!waiter->sleeps || waiter->bound != model->bound))
 		WRITE_ONCE(waiters->epoch, waiters->epoch + 1);
 	if (model->sleeps && !waiter->sleeps) {

@@ -318,3 +318,21 @@ TEST(job_ends_when_the_driver_is_unbound_with_clients_open)
 	job_check(next.stream, job_start(next.stream, 3));
 	drop(job.from);
 }
+
+TEST(job_of_a_held_client_does_not_outlast_the_driver)
+{
+	struct client client;
+	int users;
+
+	driver_unload("edu_jobs");
+	users = atoi(read_text("/sys/module/devmempool/refcnt"));
+	start();
+	set_grace_ms(0);
+	client = client_start(NODE);
+	CHECK_OK(dmp_hold(client.pool, true));
+	drop_pending(client.stream, TAKE(client.stream, LENGTH));
+	close(device);
+	driver_unload("edu_jobs");
+	dmp_close(client.pool);
+	EVENTUALLY(atoi(read_text("/sys/module/devmempool/refcnt")) == users);
+}

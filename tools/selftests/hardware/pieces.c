@@ -29,6 +29,29 @@ TEST(iommu_serves_one_extent_from_holes)
 	check_pattern(memory + 31 * MIB - 1000, 2000, 2);
 }
 
+TEST(iommu_aligns_the_whole_and_not_the_pieces)
+{
+	const char *node = region_create(BOUND(.length = 16 * MIB, .dma_bits = 32));
+	struct client client = client_start(node);
+	int fd = client_open(node);
+	struct dmp_block block;
+
+	/* The holes are of 3 MiB, and none starts at a multiple of 4. */
+	leave_holes(client.stream, MIB, 4);
+	for (uint64_t size = 3 * MIB; size <= 8 * MIB; size += 5 * MIB) {
+		block = TAKE(client.stream, size, DMP_SCATTER,
+			     { .max_extents = 1, .alignment = 4 * MIB, .boundary = 8 * MIB });
+		CHECK_EQ(block.extents, 1);
+		CHECK_EQ(block.dev % (4 * MIB), 0);
+		fill_pattern((uint8_t *)block.cpu + size - 2000, 2000, 1);
+		CHECK_OK(dmp_sync(&block, 0, size, DMP_TO_DEVICE));
+		device_reads(fd, block.dev + size - 2000, 2000, 1);
+		drop(block);
+	}
+	CHECK_ERR(TRY_TAKE(client.stream, MIB, DMP_SCATTER, { .max_extents = 1, .alignment = 4 * MIB }),
+		  ENOBUFS);
+}
+
 TEST(iommu_with_no_addresses_for_pieces_changes_nothing)
 {
 	/* Of 32 MiB of addresses, these two regions leave less than 8. */
