@@ -15,6 +15,8 @@
 #define LAST		(CULPRITS - 1)
 /* How many unsettled streams are counted each time the region is locked. */
 #define CENSUS_STREAMS	256
+/* The most clients whose unsynced caches a census takes into account. */
+#define CENSUS_HOLDERS	32
 /* Blocks are not filed by address. A failing call searches this many pages of handles... */
 #define SEARCHED_PAGES	2
 /* ...and leaves the rest to a worker, which waits this long and takes the latest failure. */
@@ -286,6 +288,16 @@ static u64 add_stream(const struct dmp_stream *stream, u64 *bytes)
 	return pending;
 }
 
+/* A request that leaves other clients alone has not synced their L1s, so glance at the largest. */
+static void add_unsynced(const struct dmp_l1 *l1, u64 *bytes)
+{
+	enum devmempool_state state = READ_ONCE(l1->pool.settings.fixed) ? DEVMEMPOOL_STATE_FIXED :
+									   DEVMEMPOOL_STATE_CACHED;
+
+	if (!READ_ONCE(l1->quarantine))
+		bytes[state] += dmp_peek(dmp_pool_idle(&l1->pool)) - l1->synced[state];
+}
+
 /* Whatever of @held is in no other state is live. */
 static void count_live(u64 *bytes, u64 held)
 {
@@ -314,6 +326,7 @@ static void take_census(struct failure *failure, struct dmp_region *region)
 		entry->holders[count].flags = dmp_client_flags(client);
 		dmp_labels_list(&client->labels, 0, entry->labels[count], DEVMEMPOOL_FAILURE_LABELS);
 		memcpy(bytes[count], client->l1.synced, sizeof(*bytes));
+		add_unsynced(&client->l1, bytes[count]);
 		dmp_identity_copy(&failure->holders[count], &client->who);
 	}
 	while ((stream = dmp_next_unsettled(region, stream))) {
@@ -337,6 +350,9 @@ static void take_census(struct failure *failure, struct dmp_region *region)
 	}
 	for (state = 0; state < DMP_STATES; state++)
 		entry->bytes[state] += region->bytes[state];
+	node = region->nr_stale ? rb_last(&region->holders) : NULL;
+	for (i = 0; node && i < CENSUS_HOLDERS; i++, node = rb_prev(node))
+		add_unsynced(rb_entry(node, struct dmp_l1, by_charge), entry->bytes);
 	entry->bytes[DEVMEMPOOL_STATE_IDLE] = dmp_pool_idle(&region->pool);
 	entry->bytes[DEVMEMPOOL_STATE_ABSENT] = dmp_region_absent(region);
 	count_live(entry->bytes, region->charged.now);

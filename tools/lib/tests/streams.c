@@ -204,7 +204,7 @@ static void begin_round(struct round *round)
 TEST(only_the_shared_page_spares_the_system_calls)
 {
 	const char *node = device_region(GIB);
-	struct round round = { .stream = client_start(node).stream };
+	struct round round = { .stream = dmp_stream_create(dmp_open_with(node, DMP_OPEN_NO_LEASE)) };
 
 	/* Enough rounds to go round the ring. */
 	for (int i = 0; i < 9; i++) {
