@@ -332,9 +332,9 @@ static int complete_blocks(struct dmp_alloc_ctx *ctx, struct list_head *built)
 	return err ?: dmp_alloc_prepare(ctx, built);
 }
 
-/* Unlocks the stream. */
-static noinline int alloc_slow(struct dmp_stream *stream, struct dmp_alloc_ctx *ctx,
-			       struct devmempool_block *out)
+/* The part of dmp_block_alloc() for what the fast path leaves. Unlocks the stream. */
+int dmp_alloc_build(struct dmp_stream *stream, struct dmp_alloc_ctx *ctx,
+		    struct devmempool_block *out)
 {
 	const struct devmempool_alloc *args = &ctx->args;
 	struct dmp_block *block, *next;
@@ -349,27 +349,6 @@ static noinline int alloc_slow(struct dmp_stream *stream, struct dmp_alloc_ctx *
 		dmp_block_publish(stream, block, out++);
 	dmp_alloc_end(ctx);
 	return err;
-}
-
-/**
- * dmp_block_alloc() - allocate blocks, all of them or none; call with no lock held
- * @client: the client
- * @ctx: what it asks for; the count is from 1 to DMP_MAX_BATCH
- * @out: takes a description of each block
- *
- * Return: 0 or a negative errno, as DEVMEMPOOL_IOC_ALLOC does. The caller counts a failure.
- */
-int dmp_block_alloc(struct dmp_client *client, struct dmp_alloc_ctx *ctx,
-		    struct devmempool_block *out)
-{
-	struct dmp_stream *stream;
-
-	if (unlikely(dmp_region_gone(client->region)))
-		return -ENODEV;
-	stream = dmp_client_lock_stream(client, ctx->args.stream);
-	if (unlikely(!stream))
-		return -ENOENT;
-	return likely(dmp_alloc_fastpath(stream, ctx, out)) ? 0 : alloc_slow(stream, ctx, out);
 }
 
 /* Takes back blocks that userspace could not be told of. */

@@ -145,7 +145,7 @@ void dmp_alloc_init(struct dmp_alloc_ctx *ctx, struct dmp_stream *stream, u32 ki
 		    u64 deadline);
 int dmp_alloc_prepare(struct dmp_alloc_ctx *ctx, struct list_head *blocks);
 void dmp_alloc_end(struct dmp_alloc_ctx *ctx);
-int dmp_block_alloc(struct dmp_client *client, struct dmp_alloc_ctx *ctx,
+int dmp_alloc_build(struct dmp_stream *stream, struct dmp_alloc_ctx *ctx,
 		    struct devmempool_block *out);
 void dmp_alloc_undo(struct dmp_client *client, const struct devmempool_block *blocks, u32 count);
 void dmp_alloc_count_failure(struct dmp_client *client, u64 stream_id);
@@ -160,6 +160,27 @@ int dmp_stream_lend(struct dmp_client *client, struct devmempool_lease *args);
 /* fastpath.c */
 bool dmp_alloc_fastpath(struct dmp_stream *stream, const struct dmp_alloc_ctx *ctx,
 			struct devmempool_block *out);
+
+/**
+ * dmp_block_alloc() - allocate blocks, all of them or none; call with no lock held
+ * @client: the client
+ * @ctx: what it asks for; the count is from 1 to DMP_MAX_BATCH
+ * @out: takes a description of each block
+ *
+ * Return: 0 or a negative errno, as DEVMEMPOOL_IOC_ALLOC does. The caller counts a failure.
+ */
+static __always_inline int dmp_block_alloc(struct dmp_client *client, struct dmp_alloc_ctx *ctx,
+					   struct devmempool_block *out)
+{
+	struct dmp_stream *stream;
+
+	if (unlikely(dmp_region_gone(client->region)))
+		return -ENODEV;
+	stream = dmp_client_lock_stream(client, ctx->args.stream);
+	if (unlikely(!stream))
+		return -ENOENT;
+	return likely(dmp_alloc_fastpath(stream, ctx, out)) ? 0 : dmp_alloc_build(stream, ctx, out);
+}
 
 /* slowpath.c */
 int dmp_alloc_slowpath(struct dmp_alloc_ctx *ctx, struct list_head *built);

@@ -8,14 +8,17 @@
 /* Lengths up to this can be rounded and added up with no check for overflow. */
 #define LONGEST	BIT_ULL(48)
 
-static bool is_plain(const struct dmp_alloc_ctx *ctx)
+static __always_inline bool is_plain(const struct dmp_alloc_ctx *ctx)
 {
 	const struct devmempool_alloc *args = &ctx->args;
 
-	return !((args->flags & ~(DEVMEMPOOL_ALLOC_DEVICE_ONLY | DEVMEMPOOL_ALLOC_SCATTER)) |
-		 args->alignment | args->session | args->kind | args->slots | args->reserve |
-		 args->granule | args->max_extents | args->reserved | args->boundary |
-		 args->highest) && !ctx->label;
+	if (args->flags & ~(DEVMEMPOOL_ALLOC_DEVICE_ONLY | DEVMEMPOOL_ALLOC_SCATTER))
+		return false;
+	/* The shortest request has none of the other fields. */
+	return likely(args->size == DEVMEMPOOL_ALLOC_SIZE_MIN) ||
+	       (!(args->alignment | args->session | args->kind | args->slots | args->reserve |
+		  args->granule | args->max_extents | args->reserved | args->boundary |
+		  args->highest) && !ctx->label);
 }
 
 /* The rounded lengths together, or 0 if one needs a closer look. */

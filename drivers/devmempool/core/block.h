@@ -577,6 +577,7 @@ int dmp_block_prepare(const struct dmp_block *block, struct dmp_memory *memory, 
 /* A page fills a 4 KiB allocation; its last slots go unused. */
 #define DMP_PAGE_BLOCKS	51
 #define DMP_PAGE_SLOTS		64
+#define DMP_FIRST_PAGES		128
 #define DMP_MAX_HANDLE_PAGES		32768
 #define DMP_MAX_BLOCKS		(DMP_MAX_HANDLE_PAGES * DMP_PAGE_BLOCKS)
 /* The most unused blocks that a stream keeps. */
@@ -586,6 +587,7 @@ int dmp_block_prepare(const struct dmp_block *block, struct dmp_memory *memory, 
 
 /**
  * struct dmp_handles - a client's blocks
+ * @first_pages: the first of @pages again, where they are quicker to find
  * @pages: arrays of DMP_PAGE_BLOCKS blocks
  * @next_leased: counts the serial numbers of its leases, from a random start
  * @lock: guards what follows; inside a stream's lock
@@ -593,6 +595,7 @@ int dmp_block_prepare(const struct dmp_block *block, struct dmp_memory *memory, 
  * @unused: unused blocks that no stream has cached
  */
 struct dmp_handles {
+	struct dmp_block *first_pages[DMP_FIRST_PAGES];
 	struct xarray pages;
 	atomic64_t next_leased;
 	struct rt_mutex lock;
@@ -607,8 +610,6 @@ struct dmp_handles {
  * @serials: how many serial numbers
  * @serial: the last one used
  * @last_run: how many it took last time
- * @page: the page that it looked in last, or NULL
- * @page_index: which one that is
  */
 struct dmp_handle_cache {
 	struct dmp_block *unused;
@@ -616,8 +617,6 @@ struct dmp_handle_cache {
 	unsigned int serials;
 	u64 serial;
 	unsigned int last_run;
-	u32 page_index;
-	struct dmp_block *page;
 };
 
 static inline void dmp_unused_push(struct dmp_block **unused, struct dmp_block *block)
@@ -634,35 +633,20 @@ static inline struct dmp_block *dmp_unused_pop(struct dmp_block **unused)
 	return block;
 }
 
-static inline struct dmp_block *dmp_handle_page_find(struct dmp_block *page, u64 handle)
-{
-	unsigned long index = handle % DMP_PAGE_SLOTS;
-
-	if (unlikely(!page || index >= DMP_PAGE_BLOCKS))
-		return NULL;
-	return &page[array_index_nospec(index, DMP_PAGE_BLOCKS)];
-}
-
-static inline u32 dmp_handle_page_of(u64 handle)
-{
-	return DEVMEMPOOL_HANDLE_SLOT(handle) / DMP_PAGE_SLOTS;
-}
-
 /* The block in the slot of @handle, whatever it is being used for; or NULL. */
 static inline struct dmp_block *dmp_handles_find(struct dmp_handles *handles, u64 handle)
 {
-	return dmp_handle_page_find(xa_load(&handles->pages, dmp_handle_page_of(handle)), handle);
-}
+	unsigned long number = DEVMEMPOOL_HANDLE_SLOT(handle) / DMP_PAGE_SLOTS;
+	unsigned long index = handle % DMP_PAGE_SLOTS;
+	struct dmp_block *page;
 
-/* The same, and quicker while a stream's handles stay in one page. */
-static inline struct dmp_block *dmp_handle_cache_find(struct dmp_handle_cache *cache,
-						      struct dmp_handles *handles, u64 handle)
-{
-	if (unlikely(!cache->page || cache->page_index != dmp_handle_page_of(handle))) {
-		cache->page_index = dmp_handle_page_of(handle);
-		cache->page = xa_load(&handles->pages, cache->page_index);
-	}
-	return dmp_handle_page_find(cache->page, handle);
+	/* The remainder also bounds speculation. Pairs with the release in add_page(). */
+	page = smp_load_acquire(&handles->first_pages[number % DMP_FIRST_PAGES]);
+	if (unlikely(number >= DMP_FIRST_PAGES))
+		page = xa_load(&handles->pages, number);
+	if (unlikely(!page || index >= DMP_PAGE_BLOCKS))
+		return NULL;
+	return &page[array_index_nospec(index, DMP_PAGE_BLOCKS)];
 }
 
 void dmp_handles_init(struct dmp_handles *handles);

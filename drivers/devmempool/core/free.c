@@ -98,7 +98,7 @@ static struct dmp_block *pending_tree_owner(const struct rb_root *tree, const st
 }
 
 /* Puts a block, whose memory has gone elsewhere, back in the handle cache. */
-static void delete_block(struct dmp_stream *stream, struct dmp_block *block)
+static __always_inline void delete_block(struct dmp_stream *stream, struct dmp_block *block)
 {
 	if (unlikely(block->ext))
 		dmp_block_ext_free(block->ext);
@@ -128,7 +128,7 @@ bool dmp_stream_may_go_on(struct dmp_stream *stream, u32 spans, u32 *steps)
 	return true;
 }
 
-static void free_extents(struct dmp_stream *stream, const struct dmp_block *block)
+static noinline void free_extents(struct dmp_stream *stream, const struct dmp_block *block)
 {
 	u32 i;
 
@@ -140,7 +140,7 @@ static void free_extents(struct dmp_stream *stream, const struct dmp_block *bloc
 	}
 }
 
-static void make_idle(struct dmp_stream *stream, struct dmp_block *block)
+static __always_inline void make_idle(struct dmp_stream *stream, struct dmp_block *block)
 {
 	if (likely(block->span))
 		dmp_l2_free(stream, block->span);
@@ -168,7 +168,7 @@ static bool shared_less(struct rb_node *a, const struct rb_node *b)
 }
 
 /* Queues a block behind a keeper or another stream, if there is one to wait for. */
-static bool wait_for_others(struct dmp_pending *pending, struct dmp_block *block, u64 stamp)
+static noinline bool wait_for_others(struct dmp_pending *pending, struct dmp_block *block, u64 stamp)
 {
 	struct dmp_block_ext *ext = block->ext;
 
@@ -203,7 +203,7 @@ static void wait_for_stamp(struct dmp_stream *stream, struct dmp_block *block, u
 }
 
 /* Sends a block that is in no queue as far as it can go now. */
-static void advance(struct dmp_stream *stream, struct dmp_block *block, u64 stamp)
+static __always_inline void advance(struct dmp_stream *stream, struct dmp_block *block, u64 stamp)
 {
 	if (unlikely(block->ext) && wait_for_others(&stream->pending, block, stamp))
 		return;
@@ -274,7 +274,7 @@ void dmp_block_event(struct dmp_stream *stream, const struct dmp_block *block,
 }
 
 /* Ends a block that has lost its last reference. Every block that the module knows ends here. */
-static void retire(struct dmp_stream *stream, struct dmp_block *block)
+static __always_inline void retire(struct dmp_stream *stream, struct dmp_block *block)
 {
 	if (trace_dmp_free_enabled())
 		trace_dmp_free(stream->client->who.client, dmp_stream_id(stream), block->handle,
@@ -296,8 +296,7 @@ static noinline u64 join_stamps(const struct dmp_timeline *timeline, u64 a, u64 
 	return dmp_timeline_has_passed(timeline, b) ? a : max(a & ~DMP_ALONE, b & ~DMP_ALONE);
 }
 
-/* Drops a reference to a live block. @stamp has been submitted. */
-void dmp_block_put(struct dmp_stream *stream, struct dmp_block *block, u64 stamp)
+static __always_inline void put(struct dmp_stream *stream, struct dmp_block *block, u64 stamp)
 {
 	lockdep_assert_held(&stream->lock);
 	if (unlikely(stream->timeline.unordered))
@@ -310,6 +309,47 @@ void dmp_block_put(struct dmp_stream *stream, struct dmp_block *block, u64 stamp
 	if (unlikely(block->ext))
 		close_ext(stream, block);
 	advance(stream, block, block->stamp);
+}
+
+/* Drops a reference to a live block. @stamp has been submitted. */
+void dmp_block_put(struct dmp_stream *stream, struct dmp_block *block, u64 stamp)
+{
+	put(stream, block, stamp);
+}
+
+static u32 ring_next(u32 index)
+{
+	return index + 1 == DEVMEMPOOL_RING_ENTRIES ? 0 : index + 1;
+}
+
+/* Frees the blocks of the entries before @tail. */
+void dmp_stream_read_ring(struct dmp_stream *stream, u32 tail)
+{
+	struct devmempool_stream_page *page = stream->timeline.page;
+	u32 head = stream->head, steps = 0;
+
+	if (tail >= DEVMEMPOOL_RING_ENTRIES || stream->timeline.detached)
+		return;
+	for (; head != tail; head = ring_next(head)) {
+		u64 handle = READ_ONCE(page->ring[head].handle);
+		u64 point = READ_ONCE(page->ring[head].point);
+		struct dmp_block *block;
+
+		block = dmp_handles_find(&stream->client->handles, handle);
+		if (unlikely(!dmp_block_resolve(block, stream, handle))) {
+			WRITE_ONCE(page->rejected, ++stream->rejected);
+			continue;
+		}
+		if (unlikely(!block->span) &&
+		    !dmp_stream_may_go_on(stream, dmp_block_nr_spans(block), &steps))
+			break;
+		dmp_timeline_stamp(&stream->timeline, point, &point);
+		put(stream, block, point);
+	}
+	/* Pairs with is_settled(). */
+	smp_store_release(&stream->head, head);
+	/* Pairs with userspace's acquire: it writes over an entry only after we have read it. */
+	smp_store_release(&page->head, head);
 }
 
 /* Ends a block that is being built, and is on no list. Its memory waits for its stamp. */

@@ -52,6 +52,9 @@ static int add_page(struct dmp_handles *handles)
 		page[i].handle = handles->nr_pages * DMP_PAGE_SLOTS + i;
 		dmp_unused_push(&handles->unused, &page[i]);
 	}
+	if (handles->nr_pages < DMP_FIRST_PAGES)
+		/* Pairs with dmp_handles_find(). */
+		smp_store_release(&handles->first_pages[handles->nr_pages], page);
 	WRITE_ONCE(handles->nr_pages, handles->nr_pages + 1);
 	return 0;
 }

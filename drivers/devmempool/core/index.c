@@ -22,12 +22,26 @@
 /* A client that changes its L1 as fast as another syncs it cannot keep that one for ever. */
 #define MAX_SYNCS	(4 * DMP_MAX_BLOCKS / SYNC_RUNS)
 
+static noinline void follow_change(struct dmp_l1 *l1, bool sync)
+{
+	struct dmp_region *region = l1->region;
+
+	if (list_empty(&l1->stale)) {
+		dmp_region_lock(region);
+		list_add_tail(&l1->stale, &region->stale);
+		region->nr_stale++;
+		dmp_region_unlock(region);
+	}
+	while (sync && dmp_l1_sync_some(l1, 0) == -EAGAIN && !l1->visited)
+		cond_resched();
+}
+
 /* Logs a change to the pages of [start, end). With an empty range, only its figures have changed. */
 void dmp_l1_note_change(struct dmp_l1 *l1, u64 start, u64 end)
 {
 	struct dmp_range change = { round_down(start, PAGE_SIZE), round_up(end, PAGE_SIZE) };
 	struct dmp_range *last = &l1->changes[DMP_L1_CHANGES - 1];
-	struct dmp_region *region = l1->region;
+	bool sync;
 
 	lockdep_assert_held(&l1->lock);
 	if (start < end && l1->nr_changes < DMP_L1_CHANGES) {
@@ -36,16 +50,10 @@ void dmp_l1_note_change(struct dmp_l1 *l1, u64 start, u64 end)
 		last->start = min(last->start, change.start);
 		last->end = max(last->end, change.end);
 	}
-	if (unlikely(list_empty(&l1->stale))) {
-		dmp_region_lock(region);
-		list_add_tail(&l1->stale, &region->stale);
-		region->nr_stale++;
-		dmp_region_unlock(region);
-	}
-	if (l1->nr_changes == DMP_L1_CHANGES &&
-	    l1->pool.idle.count.spans + l1->owned.count.spans > SMALL_L1)
-		while (dmp_l1_sync_some(l1, 0) == -EAGAIN && !l1->visited)
-			cond_resched();
+	sync = l1->pool.idle.count.spans + l1->owned.count.spans > SMALL_L1 &&
+	       l1->nr_changes == DMP_L1_CHANGES;
+	if (unlikely(sync || list_empty(&l1->stale)))
+		follow_change(l1, sync);
 }
 
 /* Brings the region's and the account's sums up to date with this L1. Needs both locks. */
@@ -207,7 +215,7 @@ static bool has_unread_frees(const struct dmp_stream *stream)
 /* What a glance shows of most streams. Every instruction here is paid once for each of them. */
 static __always_inline bool is_settled(const struct dmp_stream *stream)
 {
-	/* Pairs with read_ring(): a ring that was read meanwhile shows in the state. */
+	/* Pairs with dmp_stream_read_ring(): a ring that was read meanwhile shows in the state. */
 	bool read = READ_ONCE(stream->timeline.page->tail) == smp_load_acquire(&stream->head);
 
 	return likely(read && READ_ONCE(stream->state) == DMP_STREAM_SETTLED);

@@ -462,7 +462,8 @@ static int fill_gap(struct dmp_l1 *l1, struct dmp_range *range, enum devmempool_
 	return get_pages(l1, start, round_up(range->start, PAGE_SIZE) - start, met);
 }
 
-static struct dmp_span *take(struct dmp_l1 *l1, struct dmp_span *idle, u64 start, u64 len)
+static __always_inline struct dmp_span *take(struct dmp_l1 *l1, struct dmp_span *idle, u64 start,
+					     u64 len)
 {
 	u64 pages = pages_touched(idle, start, start + len);
 	struct dmp_span *span = dmp_spanset_cut(&l1->pool.idle, idle, start, len);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A stream's whole life: its cache, its ring of frees, its lock, its creation and its end. */
+/* A stream's whole life: its cache, its lock, its creation and its end. */
 #include <linux/delay.h>
 #include <linux/log2.h>
 #include <linux/sched/signal.h>
@@ -46,6 +46,22 @@ static void put_to_l1(struct dmp_stream *stream, struct dmp_span *span)
 static void recycle_whole(struct dmp_stream *stream, struct dmp_span *idle)
 {
 	put_to_l1(stream, dmp_pool_recycle(&stream->pool, idle, idle->start, idle->len));
+}
+
+/* For a stream that is not fixed, with L1 locked too. Most misses do this, so it must be quick. */
+static __always_inline void recycle_all(struct dmp_stream *stream)
+{
+	struct dmp_pool *pool = &stream->pool;
+	struct dmp_span *span, *next;
+	struct rb_root spans;
+
+	if (!dmp_pool_idle(pool))
+		return;
+	pool->held.now -= pool->idle.count.bytes;
+	pool->recycles += pool->idle.count.spans;
+	spans = dmp_spanset_detach(&pool->idle);
+	rbtree_postorder_for_each_entry_safe(span, next, &spans, by_start)
+		put_to_l1(stream, span);
 }
 
 /* With L1 locked too. The longest spans go first. */
@@ -138,7 +154,10 @@ struct dmp_span *dmp_l2_refill(struct dmp_stream *stream, const struct dmp_fit *
 
 	lock_l1(stream);
 	if (!keep)
-		recycle_locked(stream, 0);
+		recycle_all(stream);
+	/* Splitting uses nodes up in L1, and merging leaves them over in L2. */
+	if (stream->pool.idle.nr_spares > 2 * DMP_CUT_NODES)
+		dmp_spanset_move_spares(&l1->pool.idle, &stream->pool.idle, DMP_CUT_NODES);
 	if (dmp_pool_may_grow(&stream->pool, fit->len))
 		span = dmp_l1_take(l1, fit, reach);
 	dmp_l1_trim_unlock(l1);
@@ -184,42 +203,6 @@ void dmp_l2_unfix(struct dmp_stream *stream)
 	dmp_l1_unlock(l1);
 	/* No waiter has armed it while it was fixed. */
 	dmp_stream_rearm(stream);
-}
-
-static u32 ring_next(u32 index)
-{
-	return index + 1 == DEVMEMPOOL_RING_ENTRIES ? 0 : index + 1;
-}
-
-/* Frees the blocks of the entries before @tail. */
-static void read_ring(struct dmp_stream *stream, u32 tail)
-{
-	struct devmempool_stream_page *page = stream->timeline.page;
-	u32 head = stream->head, steps = 0;
-
-	if (tail >= DEVMEMPOOL_RING_ENTRIES || stream->timeline.detached)
-		return;
-	for (; head != tail; head = ring_next(head)) {
-		u64 handle = READ_ONCE(page->ring[head].handle);
-		u64 point = READ_ONCE(page->ring[head].point);
-		struct dmp_block *block;
-
-		block = dmp_handle_cache_find(&stream->handle_cache, &stream->client->handles,
-					      handle);
-		if (unlikely(!dmp_block_resolve(block, stream, handle))) {
-			WRITE_ONCE(page->rejected, ++stream->rejected);
-			continue;
-		}
-		if (unlikely(!block->span) &&
-		    !dmp_stream_may_go_on(stream, dmp_block_nr_spans(block), &steps))
-			break;
-		dmp_timeline_stamp(&stream->timeline, point, &point);
-		dmp_block_put(stream, block, point);
-	}
-	/* Pairs with is_settled(). */
-	smp_store_release(&stream->head, head);
-	/* Pairs with userspace's acquire: it writes over an entry only after we have read it. */
-	smp_store_release(&page->head, head);
 }
 
 /*
@@ -479,7 +462,7 @@ void dmp_stream_refresh(struct dmp_stream *stream)
 	if (unlikely(!llist_empty(&stream->ended_keepers)))
 		dmp_keepers_reap(stream);
 	if (tail != stream->head)
-		read_ring(stream, tail);
+		dmp_stream_read_ring(stream, tail);
 }
 
 /* Completes every point up to @point, which has been submitted. */

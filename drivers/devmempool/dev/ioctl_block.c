@@ -91,7 +91,10 @@ long dmp_ioctl_alloc(struct dmp_client *client, struct devmempool_alloc __user *
 	int err;
 
 	/* The rest is left to the slow path, to spare the fast one from zeroing it. */
-	memset(&ctx, 0, offsetof(struct dmp_alloc_ctx, slow));
+	static_assert(offsetof(struct devmempool_alloc, alignment) == DEVMEMPOOL_ALLOC_SIZE_MIN);
+	memset_startat(args, 0, alignment);
+	ctx.lengths = NULL;
+	ctx.label = NULL;
 	if (unlikely(dmp_user_get_words(args, user, DEVMEMPOOL_ALLOC_SIZE_MIN)))
 		return -EFAULT;
 	if (args->size != DEVMEMPOOL_ALLOC_SIZE_MIN) {

@@ -35,13 +35,6 @@ void dmp_pool_grow(struct dmp_pool *pool, struct dmp_span *span)
 	dmp_spanset_add(&pool->idle, span);
 }
 
-/* Counts in a span from outside that is occupied from the start. */
-void dmp_pool_adopt(struct dmp_pool *pool, u64 len)
-{
-	dmp_watermark_add(&pool->held, len);
-	dmp_pool_occupy(pool, len);
-}
-
 /* Counts out an occupied span that moves to another pool. */
 void dmp_pool_disown(struct dmp_pool *pool, u64 len)
 {
@@ -65,19 +58,6 @@ struct dmp_span *dmp_pool_take(struct dmp_pool *pool, struct dmp_span *idle, u64
 	if (span)
 		dmp_pool_occupy(pool, len);
 	return span;
-}
-
-/**
- * dmp_pool_free() - make an occupied span idle; never fails and never allocates
- * @pool: the pool
- * @span: the span
- *
- * Return: the idle span that it has become part of.
- */
-struct dmp_span *dmp_pool_free(struct dmp_pool *pool, struct dmp_span *span)
-{
-	dmp_pool_vacate(pool, span->len);
-	return dmp_spanset_add(&pool->idle, span);
 }
 
 /**
@@ -309,23 +289,30 @@ int dmp_place_search(const struct dmp_spanset *set, const struct dmp_fit *fit, u
 	return -EAGAIN;
 }
 
+static noinline struct dmp_span *find_constrained(const struct dmp_spanset *set,
+						  const struct dmp_fit *fit, struct dmp_range *hole)
+{
+	u64 len = fit->len, start = 0;
+	struct dmp_span *span;
+
+	if (!dmp_place_search(set, fit, &len, &start, hole))
+		return dmp_spanset_at(set, hole->start);
+	span = dmp_layers_largest(set->layers);
+	return has_room(span->start, dmp_span_end(span), fit, hole) ? span : NULL;
+}
+
 /* The best fit, or NULL, and in @hole its part with room. Misses some of dmp_place_search(). */
 struct dmp_span *dmp_place_find(const struct dmp_spanset *set, const struct dmp_fit *fit,
 				struct dmp_range *hole)
 {
 	struct dmp_span *span = dmp_place_best(set, fit);
-	u64 len = fit->len, start = 0;
 
 	if (!span)
 		return NULL;
-	if (likely(!fit->avoid && !dmp_fit_is_confined(fit))) {
-		*hole = (struct dmp_range){ span->start, dmp_span_end(span) };
-		return span;
-	}
-	if (!dmp_place_search(set, fit, &len, &start, hole))
-		return dmp_spanset_at(set, hole->start);
-	span = dmp_layers_largest(set->layers);
-	return has_room(span->start, dmp_span_end(span), fit, hole) ? span : NULL;
+	if (unlikely(fit->avoid || dmp_fit_is_confined(fit)))
+		return find_constrained(set, fit, hole);
+	*hole = (struct dmp_range){ span->start, dmp_span_end(span) };
+	return span;
 }
 
 /* The last resort before a failure: misses nothing, and may try every span. It avoids no range. */

@@ -147,13 +147,31 @@ static inline bool dmp_pool_rejects(const struct dmp_pool *pool, const struct dm
 		pool->layers.layer[dmp_layer_of(idle->len)].count.spans > settings->layer_spans);
 }
 
+/* Counts in a span from outside that is occupied from the start. */
+static inline void dmp_pool_adopt(struct dmp_pool *pool, u64 len)
+{
+	dmp_watermark_add(&pool->held, len);
+	dmp_pool_occupy(pool, len);
+}
+
+/**
+ * dmp_pool_free() - make an occupied span idle; never fails and never allocates
+ * @pool: the pool
+ * @span: the span
+ *
+ * Return: the idle span that it has become part of.
+ */
+static inline struct dmp_span *dmp_pool_free(struct dmp_pool *pool, struct dmp_span *span)
+{
+	dmp_pool_vacate(pool, span->len);
+	return dmp_spanset_add(&pool->idle, span);
+}
+
 void dmp_pool_init(struct dmp_pool *pool, u64 unit);
 void dmp_pool_fini(struct dmp_pool *pool);
 void dmp_pool_grow(struct dmp_pool *pool, struct dmp_span *span);
-void dmp_pool_adopt(struct dmp_pool *pool, u64 len);
 void dmp_pool_disown(struct dmp_pool *pool, u64 len);
 struct dmp_span *dmp_pool_take(struct dmp_pool *pool, struct dmp_span *idle, u64 start, u64 len);
-struct dmp_span *dmp_pool_free(struct dmp_pool *pool, struct dmp_span *span);
 struct dmp_span *dmp_pool_split(struct dmp_pool *pool, struct dmp_span *span, u64 len);
 void dmp_pool_join(struct dmp_pool *pool, struct dmp_span *span, struct dmp_span *next);
 struct dmp_span *dmp_pool_recycle(struct dmp_pool *pool, struct dmp_span *idle, u64 start, u64 len);

@@ -70,9 +70,9 @@ static noinline void dmp_layer_insert(struct dmp_layer *layer, struct dmp_span *
 }
 
 /* Most layers have one span or none, so that case is inline and does no balancing. */
-static __always_inline void dmp_layers_file(struct dmp_layers *layers, struct dmp_span *span)
+static __always_inline void dmp_layers_file(struct dmp_layers *layers, struct dmp_span *span,
+					    unsigned long index)
 {
-	unsigned int index = dmp_layer_of(span->len);
 	struct dmp_layer *layer = &layers->layer[index];
 
 	dmp_count_add(&layer->count, span->len);
@@ -84,9 +84,9 @@ static __always_inline void dmp_layers_file(struct dmp_layers *layers, struct dm
 	layers->filled |= BIT_ULL(index);
 }
 
-static __always_inline void dmp_layers_unfile(struct dmp_layers *layers, struct dmp_span *span)
+static __always_inline void dmp_layers_unfile(struct dmp_layers *layers, struct dmp_span *span,
+					      unsigned long index)
 {
-	unsigned int index = dmp_layer_of(span->len);
 	struct dmp_layer *layer = &layers->layer[index];
 
 	dmp_count_sub(&layer->count, span->len);
@@ -102,17 +102,17 @@ static __always_inline void dmp_layers_unfile(struct dmp_layers *layers, struct 
 static __always_inline void dmp_layers_resize(struct dmp_layers *layers, struct dmp_span *span,
 					      u64 len)
 {
-	unsigned int index = dmp_layer_of(span->len);
-	struct dmp_count *count = &layers->layer[index].count;
+	unsigned long from = dmp_layer_of(span->len), to = dmp_layer_of(len);
+	struct dmp_count *count = &layers->layer[from].count;
 
-	if (index == dmp_layer_of(len) && count->spans == 1) {
+	if (from == to && count->spans == 1) {
 		count->bytes = len;
 		span->len = len;
 		return;
 	}
-	dmp_layers_unfile(layers, span);
+	dmp_layers_unfile(layers, span, from);
 	span->len = len;
-	dmp_layers_file(layers, span);
+	dmp_layers_file(layers, span, to);
 }
 
 static struct dmp_span *last_among(const struct dmp_layers *layers, u64 filled)
@@ -183,6 +183,19 @@ void dmp_spanset_clear(struct dmp_spanset *set)
 	dmp_spanset_init(set, set->layers);
 }
 
+/* Empties a set with layers at once. Returns its spans, which are still linked by address. */
+struct rb_root dmp_spanset_detach(struct dmp_spanset *set)
+{
+	struct dmp_layers *layers = set->layers;
+	struct rb_root spans = set->by_start;
+
+	for (; layers->filled; layers->filled &= layers->filled - 1)
+		layers->layer[__ffs64(layers->filled)] = (struct dmp_layer){};
+	set->by_start = RB_ROOT;
+	set->count = (struct dmp_count){};
+	return spans;
+}
+
 /* The slow part of dmp_spanset_reserve(). */
 int dmp_spanset_add_spares(struct dmp_spanset *set, unsigned int nodes)
 {
@@ -200,14 +213,14 @@ static __always_inline void file_span(struct dmp_spanset *set, struct dmp_span *
 {
 	dmp_count_add(&set->count, span->len);
 	if (set->layers)
-		dmp_layers_file(set->layers, span);
+		dmp_layers_file(set->layers, span, dmp_layer_of(span->len));
 }
 
 static __always_inline void unfile_span(struct dmp_spanset *set, struct dmp_span *span)
 {
 	dmp_count_sub(&set->count, span->len);
 	if (set->layers)
-		dmp_layers_unfile(set->layers, span);
+		dmp_layers_unfile(set->layers, span, dmp_layer_of(span->len));
 }
 
 /* The new range passes no neighbour, so the span keeps its place by address. */
@@ -244,8 +257,14 @@ void dmp_spanset_remove(struct dmp_spanset *set, struct dmp_span *span)
 		set->by_start = RB_ROOT;
 }
 
-/* The part of dmp_spanset_add() for a set that is not empty. */
-static noinline struct dmp_span *merge(struct dmp_spanset *set, struct dmp_span *span)
+/**
+ * dmp_spanset_add() - add a span, merging it with those that it touches
+ * @set: the set
+ * @span: overlaps nothing in @set; the set takes over its node
+ *
+ * Return: the span of @set that now contains it.
+ */
+struct dmp_span *dmp_spanset_add(struct dmp_spanset *set, struct dmp_span *span)
 {
 	struct rb_node **link = &set->by_start.rb_node, *parent = NULL;
 	struct dmp_span *below = NULL, *above = NULL, *merged;
@@ -271,7 +290,10 @@ static noinline struct dmp_span *merge(struct dmp_spanset *set, struct dmp_span 
 	merged = below ?: above;
 	if (!merged) {
 		rb_link_node(&span->by_start, parent, link);
-		rb_insert_color(&span->by_start, &set->by_start);
+		if (parent)
+			rb_insert_color(&span->by_start, &set->by_start);
+		else
+			dmp_tree_plant(&set->by_start, &span->by_start);
 		file_span(set, span);
 		return span;
 	}
@@ -286,22 +308,6 @@ static noinline struct dmp_span *merge(struct dmp_spanset *set, struct dmp_span 
 	reshape(set, merged, start, end);
 	dmp_spanset_keep_node(set, span);
 	return merged;
-}
-
-/**
- * dmp_spanset_add() - add a span, merging it with those that it touches
- * @set: the set
- * @span: overlaps nothing in @set; the set takes over its node
- *
- * Return: the span of @set that now contains it.
- */
-struct dmp_span *dmp_spanset_add(struct dmp_spanset *set, struct dmp_span *span)
-{
-	if (set->by_start.rb_node)
-		return merge(set, span);
-	dmp_tree_plant(&set->by_start, &span->by_start);
-	file_span(set, span);
-	return span;
 }
 
 /* Adds [start, end), which may be empty and may overlap what is there. */
@@ -324,8 +330,8 @@ int dmp_spanset_add_range(struct dmp_spanset *set, u64 start, u64 end)
 }
 
 /* The part of dmp_spanset_cut() for less than a whole span. */
-static noinline struct dmp_span *split(struct dmp_spanset *set, struct dmp_span *span, u64 start,
-				       u64 len)
+struct dmp_span *dmp_spanset_split(struct dmp_spanset *set, struct dmp_span *span, u64 start,
+				   u64 len)
 {
 	u64 end = start + len, span_end = dmp_span_end(span);
 	bool keep_below = start > span->start, keep_above = end < span_end;
@@ -363,25 +369,6 @@ int dmp_spanset_remove_range(struct dmp_spanset *set, u64 start, u64 end)
 		}
 	}
 	return 0;
-}
-
-/**
- * dmp_spanset_cut() - take a range out of a span
- * @set: the set
- * @span: a span of @set that contains the range
- * @start: the range's first address
- * @len: its length
- *
- * Return: the range, in no set; or NULL, with nothing changed, if there is no
- * memory. Cutting a whole span needs none, and returns @span itself.
- */
-struct dmp_span *dmp_spanset_cut(struct dmp_spanset *set, struct dmp_span *span, u64 start,
-				 u64 len)
-{
-	if (len != span->len)
-		return split(set, span, start, len);
-	dmp_spanset_remove(set, span);
-	return span;
 }
 
 /* The lowest span that ends after @address, or NULL. */

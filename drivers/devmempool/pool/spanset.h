@@ -233,6 +233,7 @@ static inline struct dmp_span *dmp_spanset_next(const struct dmp_span *span)
 
 void dmp_spanset_init(struct dmp_spanset *set, struct dmp_layers *layers);
 void dmp_spanset_clear(struct dmp_spanset *set);
+struct rb_root dmp_spanset_detach(struct dmp_spanset *set);
 int dmp_spanset_add_spares(struct dmp_spanset *set, unsigned int nodes);
 
 struct dmp_span *dmp_spanset_add(struct dmp_spanset *set, struct dmp_span *span);
@@ -240,14 +241,33 @@ int dmp_spanset_add_range(struct dmp_spanset *set, u64 start, u64 end);
 int dmp_spanset_remove_range(struct dmp_spanset *set, u64 start, u64 end);
 void dmp_spanset_insert(struct dmp_spanset *set, struct dmp_span *span);
 void dmp_spanset_remove(struct dmp_spanset *set, struct dmp_span *span);
-struct dmp_span *dmp_spanset_cut(struct dmp_spanset *set, struct dmp_span *span, u64 start,
-				 u64 len);
+struct dmp_span *dmp_spanset_split(struct dmp_spanset *set, struct dmp_span *span, u64 start,
+				   u64 len);
 
 struct dmp_span *dmp_spanset_from(const struct dmp_spanset *set, u64 address);
 struct dmp_span *dmp_spanset_at(const struct dmp_spanset *set, u64 address);
 bool dmp_spanset_extend(const struct dmp_spanset *set, struct dmp_range *range);
 struct dmp_span *dmp_spanset_fit(const struct dmp_spanset *set, u64 len, u64 align);
 u64 dmp_spanset_largest(const struct dmp_spanset *set);
+
+/**
+ * dmp_spanset_cut() - take a range out of a span
+ * @set: the set
+ * @span: a span of @set that contains the range
+ * @start: the range's first address
+ * @len: its length
+ *
+ * Return: the range, in no set; or NULL, with nothing changed, if there is no
+ * memory. Cutting a whole span needs none, and returns @span itself.
+ */
+static inline struct dmp_span *dmp_spanset_cut(struct dmp_spanset *set, struct dmp_span *span,
+					       u64 start, u64 len)
+{
+	if (len != span->len)
+		return dmp_spanset_split(set, span, start, len);
+	dmp_spanset_remove(set, span);
+	return span;
+}
 
 static inline void dmp_spanset_push_spare(struct dmp_spanset *set, struct dmp_span *span)
 {
