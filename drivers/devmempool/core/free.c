@@ -168,7 +168,8 @@ static bool shared_less(struct rb_node *a, const struct rb_node *b)
 }
 
 /* Queues a block behind a keeper or another stream, if there is one to wait for. */
-static noinline bool wait_for_others(struct dmp_pending *pending, struct dmp_block *block, u64 stamp)
+static noinline bool wait_for_others(struct dmp_pending *pending, struct dmp_block *block,
+				     u64 stamp)
 {
 	struct dmp_block_ext *ext = block->ext;
 
