@@ -191,6 +191,26 @@ TEST(a_client_back_under_its_limit_is_served_from_its_cache_again)
 	}
 }
 
+/* Zeroing takes the slow path, as every request does where the device is not coherent. */
+TEST(a_client_at_its_limit_keeps_its_cache_on_the_slow_path)
+{
+	static const uint64_t sizes[] = { SIZE / 16, SIZE / 16 };
+
+	for (enum bound bound = 0; bound < BOUNDS; bound++) {
+		struct client a = client_bound(bound, system_region(SIZE), SIZE / 8);
+		struct dmp_block blocks[2];
+		uint64_t misses;
+
+		drop(TAKE(a.stream, SIZE / 8, DMP_ZERO));
+		misses = stream_figures(a.stream).l2_misses;
+		drop(TAKE(a.stream, SIZE / 8, DMP_ZERO));
+		CHECK_EQ(stream_figures(a.stream).l2_misses, misses);
+		CHECK_OK(dmp_alloc_batch(a.stream, sizes, 2, DMP_ZERO, NULL, blocks));
+		CHECK_EQ(stream_figures(a.stream).l2_misses, misses);
+		CHECK_ERR(TRY_TAKE(a.stream, 1, DMP_ZERO), EDQUOT);
+	}
+}
+
 TEST(a_new_guarantee_binds_what_others_have_cached)
 {
 	const char *node = system_region(SIZE);

@@ -398,6 +398,24 @@ static bool is_near_limit(const struct dmp_alloc_ctx *ctx)
 		pages > accounts_allow(ctx->client, true));
 }
 
+/* Whether one span of the stream's cache serves it all, so that it needs no room under a limit. */
+static bool is_cached(const struct dmp_alloc_ctx *ctx)
+{
+	const struct dmp_pool *pool = &ctx->stream->pool;
+	struct dmp_fit fit = ctx->fit;
+	const struct dmp_span *span;
+	struct dmp_range hole;
+
+	if (ctx->at || !ctx->max_extents || !pool->idle.count.spans ||
+	    (ctx->args.count > 1 && dmp_fit_is_confined(&fit)) ||
+	    pool->occupied.now + ctx->total > pool->settings.limit ||
+	    dmp_stream_over_limit(ctx->stream))
+		return false;
+	fit.len = ctx->total;
+	span = dmp_place_find(&pool->idle, &fit, &hole);
+	return span && dmp_place_is_tight(span, &fit);
+}
+
 /* Starts an attempt. Returns 0, -ENOSPC if the request cannot be served now, -ENOMEM or -EINTR. */
 static int check_limits(struct dmp_alloc_ctx *ctx, bool never)
 {
@@ -418,7 +436,7 @@ static int check_limits(struct dmp_alloc_ctx *ctx, bool never)
 		return -ENOSPC;
 	dmp_stream_enlist(stream);
 	ctx->near_limit = ctx->total && is_near_limit(ctx);
-	if (likely(!ctx->near_limit))
+	if (likely(!ctx->near_limit) || is_cached(ctx))
 		return 0;
 	dmp_stream_unlock(stream);
 	err = dmp_reclaim_check_limits(ctx);
