@@ -345,6 +345,7 @@ TEST(host_survives_several_who_grow_at_once)
 	step_reach(steps, 1);
 	step_await(steps, 1 + ARRAY_SIZE(pids));
 	note("it grew to %llu MiB", present(fd) / MIB);
+	CHECK_GT(present(fd), 400 * MIB);
 	use_ordinary_memory(8 * MIB);
 	step_reach(steps, 2 + ARRAY_SIZE(pids));
 	for (size_t i = 0; i < ARRAY_SIZE(pids); i++)

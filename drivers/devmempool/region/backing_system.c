@@ -15,6 +15,7 @@
 
 #include "compat.h"
 #include "limits.h"
+#include "pool/pool.h"
 #include "region/memory.h"
 
 #define STRIDE		MAX_ORDER_NR_PAGES
@@ -38,7 +39,20 @@ struct search {
 	unsigned long end_pfn;
 	struct run refused[MAX_SEARCHES];
 	unsigned int nr_refused;
+	unsigned long promised;
 };
+
+/* The pages that searches are yet to take. Several at once must not count on the same memory. */
+static atomic_long_t promised;
+
+/* Sets this search's part of that. Returns the others'. */
+static unsigned long promise(struct search *search, unsigned long pages)
+{
+	long change = pages - search->promised;
+
+	search->promised = pages;
+	return atomic_long_add_return(change, &promised) - pages;
+}
 
 static void put_pages(unsigned long pfn, unsigned long pages)
 {
@@ -111,7 +125,7 @@ static struct run find_run(const struct search *search, unsigned long want)
 }
 
 /* Takes all of a run, or none. */
-static bool take_run(struct run run)
+static bool take_run(struct search *search, struct run run)
 {
 	unsigned long done, pages;
 
@@ -119,9 +133,11 @@ static bool take_run(struct run run)
 		pages = min_t(unsigned long, run.pages - done, PIECE);
 		if (fatal_signal_pending(current) ||
 		    dmp_alloc_contig_range(run.pfn + done, pages)) {
+			promise(search, search->promised + done);
 			put_pages(run.pfn, done);
 			return false;
 		}
+		promise(search, search->promised - pages);
 		cond_resched();
 	}
 	return true;
@@ -142,7 +158,7 @@ static int take_runs(struct dmp_chunk *chunk, struct search *search, unsigned lo
 
 		if (run.pages <= least || fatal_signal_pending(current))
 			break;
-		if (!take_run(run)) {
+		if (!take_run(search, run)) {
 			/* What stood in the way is unknown: rule out the upper half. */
 			unsigned long half = round_down(run.pages / 2, STRIDE);
 
@@ -158,7 +174,7 @@ static int take_runs(struct dmp_chunk *chunk, struct search *search, unsigned lo
 	return 0;
 }
 
-static int take_buddies(struct dmp_chunk *chunk, const struct search *search, gfp_t gfp,
+static int take_buddies(struct dmp_chunk *chunk, struct search *search, gfp_t gfp,
 			unsigned long *missing)
 {
 	int order = ilog2(STRIDE), err;
@@ -186,6 +202,7 @@ static int take_buddies(struct dmp_chunk *chunk, const struct search *search, gf
 		if (err)
 			return err;
 		*missing -= pages;
+		promise(search, *missing);
 		cond_resched();
 	}
 	return 0;
@@ -229,28 +246,34 @@ static int take_pages(struct dmp_chunk *chunk, struct search *search, gfp_t gfp,
 	       take_buddies(chunk, search, gfp | GFP_KERNEL | GFP_DMA, missing);
 }
 
-static int system_take(struct dmp_chunk *chunk, struct dmp_config *config, u64 end)
+static u64 available_bytes(void)
+{
+	return dmp_room((u64)si_mem_available() << PAGE_SHIFT, HEADROOM);
+}
+
+/* Takes all of the chunk if the host can spare that, beside what other searches are yet to take. */
+static int take_spare(struct dmp_chunk *chunk, struct search *search, struct dmp_config *config,
+		      u64 end)
 {
 	bool strict = config->args.flags & DEVMEMPOOL_REGION_NUMA_NODE;
-	struct search search = {
-		.node = chunk->memory->numa_node,
-		.end_pfn = min_t(u64, end >> PAGE_SHIFT, ULONG_MAX),
-	};
-	u64 available = (u64)si_mem_available() << PAGE_SHIFT;
-	unsigned long missing = chunk->size >> PAGE_SHIFT;
+	unsigned long missing = chunk->size >> PAGE_SHIFT, others;
+	u64 available;
 	int err;
 
-	available -= min_t(u64, available, HEADROOM);
+	/* What could not be had even alone is not promised, so it refuses nobody else. */
+	others = promise(search, chunk->size <= available_bytes() ? missing : 0);
+	/* Read afterwards, so that a page which another takes meanwhile is not missed. */
+	available = dmp_room(available_bytes(), (u64)others << PAGE_SHIFT);
 	if (chunk->size > available)
 		return dmp_config_fail(config, -ENOMEM,
 				       "only %lluM of the %lluM asked for can be had: lower size or free some memory",
 				       available >> 20, chunk->size >> 20);
 	/* The device's node is only a preference. */
-	if (!strict && spare_bytes(search.node, search.end_pfn) < chunk->size)
-		search.node = NUMA_NO_NODE;
-	available = spare_bytes(search.node, search.end_pfn);
+	if (!strict && spare_bytes(search->node, search->end_pfn) < chunk->size)
+		search->node = NUMA_NO_NODE;
+	available = spare_bytes(search->node, search->end_pfn);
 	if (chunk->size <= available) {
-		err = take_pages(chunk, &search, strict ? __GFP_THISNODE : 0, &missing);
+		err = take_pages(chunk, search, strict ? __GFP_THISNODE : 0, &missing);
 		if (err || !missing)
 			return err;
 		available = chunk->size - PFN_PHYS(missing);
@@ -264,6 +287,18 @@ static int system_take(struct dmp_chunk *chunk, struct dmp_config *config, u64 e
 			       "only %lluM of the %lluM asked for can be had within the DMA mask of %u bits%s: lower size, raise dma_bits or use an IOMMU",
 			       available >> 20, chunk->size >> 20, chunk->memory->dma.bits,
 			       strict ? " on that NUMA node" : "");
+}
+
+static int system_take(struct dmp_chunk *chunk, struct dmp_config *config, u64 end)
+{
+	struct search search = {
+		.node = chunk->memory->numa_node,
+		.end_pfn = min_t(u64, end >> PAGE_SHIFT, ULONG_MAX),
+	};
+	int err = take_spare(chunk, &search, config, end);
+
+	promise(&search, 0);
+	return err;
 }
 
 static void system_give_back(struct dmp_chunk *chunk)
