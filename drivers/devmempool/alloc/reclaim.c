@@ -102,7 +102,7 @@ static int make_clean(const struct dmp_client *self, struct dmp_client *owner, u
 	u64 bytes = 0;
 	int err = owner == self ? 0 : dmp_l1_revoke_range(&owner->l1, true, start, end, &bytes);
 
-	return err ?: dmp_l1_scrub(&owner->l1, owner != self, start, end);
+	return err ?: dmp_l1_scrub(&owner->l1, start, end);
 }
 
 /**
@@ -155,7 +155,7 @@ int dmp_reclaim_pins(struct dmp_alloc_ctx *ctx)
 	if (!pinned || ctx->scope || ctx->reclaim->holes.bytes + pinned < ctx->fit.batch)
 		return -ENOSPC;
 	dmp_for_each_client(client, region)
-		err = err ?: dmp_l1_scrub_pinned(&client->l1, client != ctx->client);
+		err = err ?: dmp_l1_scrub_pinned(&client->l1);
 	return err ?: (dmp_peek(region->bytes[DEVMEMPOOL_STATE_PINNED]) < pinned ? 0 : -ENOSPC);
 }
 

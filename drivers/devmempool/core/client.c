@@ -242,7 +242,7 @@ int dmp_client_recycle(struct dmp_client *client, bool visitor, u64 keep, u64 *b
 		*bytes -= l1->owned.count.bytes;
 		dmp_l1_unlock(l1);
 	}
-	return err ?: dmp_l1_scrub_all(l1, visitor);
+	return err ?: dmp_l1_scrub_all(l1);
 }
 
 /* Lets go of memory that has long been idle, so that it stops counting against the process. */
@@ -462,8 +462,8 @@ static void client_work(struct work_struct *work)
 	dmp_l1_lock(l1);
 	dmp_l1_trim_unlock(l1);
 	if (dmp_waiters_any(&client->region->waiters))
-		dmp_l1_sync(l1, false, 0);
-	dmp_l1_scrub_all(l1, false);
+		dmp_l1_sync(l1, true, 0);
+	dmp_l1_scrub_all(l1);
 	wait = advance_teardown(client);
 	dmp_l1_lock(l1);
 	if (l1->revoked.count.spans || l1->pinned.count.spans || l1->scrubbing)
@@ -524,7 +524,7 @@ int dmp_client_flush(struct dmp_client *client)
 	int err;
 
 	advance_teardown(client);
-	err = dmp_l1_scrub_all(&client->l1, false);
+	err = dmp_l1_scrub_all(&client->l1);
 	if (advance_teardown(client) != MAX_JIFFY_OFFSET)
 		dmp_l1_kick(&client->l1);
 	return err;

@@ -356,7 +356,7 @@ static void revoke_offsets(struct dmp_l1 *l1, u64 start, u64 end, u64 *bytes)
 
 	while (dmp_peek(l1->idle_pages) && dmp_memory_segment(&l1->region->memory, start, &segment) &&
 	       max(start, segment.offset) < end) {
-		dmp_l1_revoke_range(l1, false, segment.address + dmp_room(start, segment.offset),
+		dmp_l1_revoke_range(l1, true, segment.address + dmp_room(start, segment.offset),
 				    segment.address + min(segment.length, end - segment.offset), bytes);
 		start = segment.offset + segment.length;
 	}
@@ -657,8 +657,8 @@ static int pick_run(struct dmp_l1 *l1, struct dmp_spanset *set, struct dmp_range
 	return 0;
 }
 
-static int scrub_step(struct dmp_l1 *l1, bool visitor, struct dmp_spanset *set,
-		      struct dmp_range *range)
+/* Even the owner locks as a visitor: a host that is out of memory may be waiting for this step. */
+static int scrub_step(struct dmp_l1 *l1, struct dmp_spanset *set, struct dmp_range *range)
 {
 	struct dmp_spanset nodes;
 	struct dmp_span *span;
@@ -667,7 +667,7 @@ static int scrub_step(struct dmp_l1 *l1, bool visitor, struct dmp_spanset *set,
 
 	lockdep_assert_held(&l1->scrub_lock);
 	dmp_spanset_init(&nodes, NULL);
-	dmp_l1_lock_as(l1, visitor);
+	dmp_l1_lock_as(l1, true);
 	err = pick_run(l1, set, range, &nodes);
 	span = l1->scrubbing;
 	dmp_l1_unlock(l1);
@@ -678,7 +678,7 @@ static int scrub_step(struct dmp_l1 *l1, bool visitor, struct dmp_spanset *set,
 	if (!READ_ONCE(l1->region->unloading))
 		err = dmp_memory_zero(&l1->region->memory, span->start, span->len);
 
-	dmp_l1_lock_as(l1, visitor);
+	dmp_l1_lock_as(l1, true);
 	dmp_spanset_move_spares(&l1->spares, &nodes, l1->spares.nr_spares + nodes.nr_spares);
 	l1->scrubbing = NULL;
 	if (err) {
@@ -693,7 +693,7 @@ static int scrub_step(struct dmp_l1 *l1, bool visitor, struct dmp_spanset *set,
 	return err;
 }
 
-static int scrub_set(struct dmp_l1 *l1, bool visitor, struct dmp_spanset *set, u64 start, u64 end)
+static int scrub_set(struct dmp_l1 *l1, struct dmp_spanset *set, u64 start, u64 end)
 {
 	struct dmp_range range = { start, end };
 	int err = 0;
@@ -701,9 +701,9 @@ static int scrub_set(struct dmp_l1 *l1, bool visitor, struct dmp_spanset *set, u
 	while (!err && range.start < range.end) {
 		if (fatal_signal_pending(current) || rt_mutex_lock_killable(&l1->scrub_lock))
 			return -EINTR;
-		err = scrub_step(l1, visitor, set, &range);
+		err = scrub_step(l1, set, &range);
 		rt_mutex_unlock(&l1->scrub_lock);
-		if (err == -ENOMEM && visitor)
+		if (err == -ENOMEM)
 			err = dmp_l1_restock(l1);
 		cond_resched();
 	}
@@ -713,7 +713,6 @@ static int scrub_set(struct dmp_l1 *l1, bool visitor, struct dmp_spanset *set, u
 /**
  * dmp_l1_scrub() - scrub the revoked pages of a range; call with no lock held
  * @l1: their owner
- * @visitor: the caller is another client
  * @start: the range's first address, page-aligned
  * @end: its end, page-aligned or U64_MAX
  *
@@ -721,26 +720,26 @@ static int scrub_set(struct dmp_l1 *l1, bool visitor, struct dmp_spanset *set, u
  *
  * Return: 0, -ENOMEM, or -EINTR after a fatal signal.
  */
-int dmp_l1_scrub(struct dmp_l1 *l1, bool visitor, u64 start, u64 end)
+int dmp_l1_scrub(struct dmp_l1 *l1, u64 start, u64 end)
 {
 	if (!dmp_memory_can(&l1->region->memory, DEVMEMPOOL_CAP_CPU))
 		return 0;
-	return scrub_set(l1, visitor, &l1->revoked, start, end);
+	return scrub_set(l1, &l1->revoked, start, end);
 }
 
 /* Likewise for the pages whose pins have ended. Nothing tells of that, so we look. */
-int dmp_l1_scrub_pinned(struct dmp_l1 *l1, bool visitor)
+int dmp_l1_scrub_pinned(struct dmp_l1 *l1)
 {
 	u64 before = dmp_peek(l1->pinned.count.bytes), gain;
 	int err;
 
 	if (!before)
 		return 0;
-	err = scrub_set(l1, visitor, &l1->pinned, 0, U64_MAX);
+	err = scrub_set(l1, &l1->pinned, 0, U64_MAX);
 	gain = dmp_room(before, dmp_peek(l1->pinned.count.bytes));
 	if (gain) {
 		dmp_waiters_wake_own(&l1->region->waiters, l1->client, &l1->payer);
-		dmp_l1_sync(l1, visitor, gain);
+		dmp_l1_sync(l1, true, gain);
 	}
 	return err;
 }

@@ -179,15 +179,15 @@ void dmp_l1_add_states(const struct dmp_l1 *l1, u64 *bytes);
 struct dmp_range dmp_l1_widen(struct dmp_l1 *l1, struct dmp_range range, u64 step);
 int dmp_l1_restock(struct dmp_l1 *l1);
 int dmp_l1_revoke_range(struct dmp_l1 *l1, bool visitor, u64 start, u64 end, u64 *bytes);
-int dmp_l1_scrub(struct dmp_l1 *l1, bool visitor, u64 start, u64 end);
-int dmp_l1_scrub_pinned(struct dmp_l1 *l1, bool visitor);
+int dmp_l1_scrub(struct dmp_l1 *l1, u64 start, u64 end);
+int dmp_l1_scrub_pinned(struct dmp_l1 *l1);
 u64 dmp_l1_expire(struct dmp_l1 *l1);
 void dmp_l1_set_quarantine(struct dmp_l1 *l1, enum devmempool_state state);
 enum devmempool_bound dmp_l1_over_limit(struct dmp_l1 *l1, bool *flag);
 
-static inline int dmp_l1_scrub_all(struct dmp_l1 *l1, bool visitor)
+static inline int dmp_l1_scrub_all(struct dmp_l1 *l1)
 {
-	return dmp_l1_scrub_pinned(l1, visitor) ?: dmp_l1_scrub(l1, visitor, 0, U64_MAX);
+	return dmp_l1_scrub_pinned(l1) ?: dmp_l1_scrub(l1, 0, U64_MAX);
 }
 
 /* index.c; the first three need the lock */
