@@ -16,7 +16,7 @@ static int create(u64 region_size)
 	dmp_pool_init(&pool, UNIT);
 	dmp_pool_grow(&pool, all);
 	dmp_hints_init(&hints, 0, region_size, region_size);
-	dmp_hints_update(&hints, &pool.idle, 0, 0);
+	dmp_hints_update(&hints, &pool, 0, 0);
 	return 0;
 }
 
