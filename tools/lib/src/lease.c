@@ -613,17 +613,22 @@ static inline FORCED bool change_state(struct lease_slot *slot, uint32_t step)
 }
 
 /* A negative @bytes wraps to the right result. */
-static inline FORCED uint64_t add_to_sum(__u64 *sum, uint64_t bytes)
+static inline FORCED void add_to_sum(__u64 *sum, uint64_t bytes)
 {
-	bytes += load_relaxed(sum);
-	store_relaxed(sum, bytes);
-	return bytes;
+	store_relaxed(sum, load_relaxed(sum) + bytes);
 }
 
 static inline FORCED void raise_peak(__u64 *peak, uint64_t now)
 {
 	if (now > load_relaxed(peak))
 		store_relaxed(peak, now);
+}
+
+/* Follows place(); once is enough for a batch. */
+static inline FORCED void raise_peaks(struct devmempool_stream_page *page)
+{
+	raise_peak(&page->leased_peak_requested, load_relaxed(&page->leased_requested));
+	raise_peak(&page->leased_peak_occupied, load_relaxed(&page->leased_occupied));
 }
 
 /* Follows the change of a slot to vacant. */
@@ -688,8 +693,8 @@ static inline FORCED struct lease_slot *place(struct dmp_stream *stream, struct 
 	slot->span = span;
 	slot->handle = handle;
 	slot->size = size;
-	raise_peak(&page->leased_peak_requested, add_to_sum(&page->leased_requested, size));
-	raise_peak(&page->leased_peak_occupied, add_to_sum(&page->leased_occupied, length));
+	add_to_sum(&page->leased_requested, size);
+	add_to_sum(&page->leased_occupied, length);
 
 	block->handle = handle;
 	block->offset = span->start + span->to_offset;
@@ -810,10 +815,13 @@ bool dmpi_lease_alloc(struct dmp_stream *stream, uint64_t size, unsigned int fla
 		if (likely(hole && alignment <= lease->unit))
 			slot = place(stream, lease, hole, size, round_up(size, lease->unit), block);
 	}
-	entry = likely(slot) ? slot->entry : NULL;
-	unlock(stream);
-	if (unlikely(!entry))
+	if (unlikely(!slot)) {
+		unlock(stream);
 		return false;
+	}
+	entry = slot->entry;
+	raise_peaks(stream->page);
+	unlock(stream);
 	if (unlikely(lease->needs_sync))
 		write_back(stream->pool, block);
 	publish_untracked(entry, stream, block, slot);
@@ -839,17 +847,27 @@ size_t dmpi_lease_alloc_batch(struct dmp_stream *stream, const uint64_t *sizes, 
 	/* The module syncs a whole batch in one call, and the index has a lock of its own. */
 	if (bits < LONGEST / count && !lease->needs_sync && !load_relaxed(&stream->pool->indexing) &&
 	    find_room(stream, lease, total, count, flags) && lease->unit == unit) {
+		uint64_t last = 0, left = 0;
+		struct span *hole = NULL;
+
 		for (; made < count; made++) {
 			uint64_t length = round_up(sizes[made], unit);
-			struct span *hole = find_any(lease, length);
-			struct lease_slot *slot = NULL;
+			struct lease_slot *slot;
 
-			if (likely(hole && has_spare(lease)))
-				slot = place(stream, lease, hole, sizes[made], length, &blocks[made]);
+			/* What is left of the best fit is the best for a block that is no shorter. */
+			if (length < last || length > left)
+				hole = find_any(lease, length);
+			if (unlikely(!hole || !has_spare(lease)))
+				break;
+			last = length;
+			left = hole->length - length;
+			slot = place(stream, lease, hole, sizes[made], length, &blocks[made]);
 			if (unlikely(!slot))
 				break;
 			publish_untracked(slot->entry, stream, &blocks[made], slot);
 		}
+		if (made)
+			raise_peaks(stream->page);
 	}
 	unlock(stream);
 	return made;
