@@ -112,7 +112,7 @@ static NORETURN void shrink(const char *node)
 			MUST(fd, RECLAIM);
 		else
 			CHECK_OK(write_text("/proc/sys/vm/drop_caches", "2"));
-		LIST(fd, SEGMENTS, segments);
+		LIST(fd, SEGMENTS, segments, OF_REGION);
 		region_figures(fd);
 		sleep_ms(below(20));
 		if (MUST(fd, INFO).out_present_size < before)
