@@ -21,8 +21,8 @@ TEST_TIMEOUT(arguments_in_the_clients_own_mapping, 600)
 		struct sample_memory *memory;
 
 		context("%s", sample->name);
-		/* That needs a client with no blocks. */
-		if (!strcmp(sample->name, "fix_client"))
+		/* These need a client with no blocks. */
+		if (!strcmp(sample->name, "fix_client") || !strcmp(sample->name, "name_addresses"))
 			owner = client_open(node);
 		block = ALLOC(owner, .length = sizeof(*memory), .alignment = PAGE,
 			      .flags = DEVMEMPOOL_ALLOC_ZERO);
