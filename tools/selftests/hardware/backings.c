@@ -67,13 +67,17 @@ TEST(cma_region_is_one_run_of_the_area)
 	uint64_t before = memory_figure("CmaFree");
 	const char *node = region_create(BOUND(.backing = BACKING(CMA), .length = 24 * MIB,
 					       .name = "run"));
+	struct devmempool_region_create most = BOUND(.backing = BACKING(CMA), .name = "most",
+						     .length = memory_figure("CmaTotal") - 16 * MIB);
 
 	CHECK_EQ(region_info(node).out_backing, BACKING(CMA));
 	CHECK_EQ(region_info(node).out_segments, 1);
 	CHECK(!region_can(node, CAP(PINNABLE)));
 	CHECK_LT(memory_figure("CmaFree"), before - 16 * MIB);
+	CHECK_ERR(region_try_create(&most, &node), ENOMEM);
 	destroy("run");
-	EVENTUALLY(memory_figure("CmaFree") > before - 8 * MIB);
+	/* Not by CmaFree, which leaves out the free pages that each CPU keeps. */
+	EVENTUALLY(!region_try_create(&most, &node));
 }
 
 TEST(cma_region_larger_than_the_area_is_refused)
