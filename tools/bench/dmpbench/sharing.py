@@ -17,18 +17,20 @@ def measure(traces: Sequence[Trace]) -> Figures:
     # By the host's clock, the watched guest is so slow that timer interrupts come at every step.
     in_guest(["--kernel", "6.12", "--smp", "2", "--icount", "--qemu", plugin],
              [["sharing_threads"]])
-    separate, common = map(json.loads, results.read_text().splitlines())
+    leased, separate, common = map(json.loads, results.read_text().splitlines())
     if not common["shared_by"] or not separate["module_accesses"]:
         raise Failure("the plugin did not see the module, or the sharing on a single stream")
-    return {"separate_streams": separate, "one_stream": common}
+    return {"leased_streams": leased, "separate_streams": separate, "one_stream": common}
 
 
 def report(figures: Figures) -> Report:
-    ways = {"A stream each": figures["separate_streams"], "One stream": figures["one_stream"]}
+    apart = {"A stream each": figures["leased_streams"],
+             "A stream each, no lease": figures["separate_streams"]}
+    ways = {**apart, "One stream, no lease": figures["one_stream"]}
     return Report(
         tables=[Table("sharing", "Cache lines that two threads use to allocate and free",
                       ("The threads have", "Written by a thread", "Also used by the other"),
                       [(way, number(result["lines_written"]), number(len(result["shared_by"])))
                        for way, result in ways.items()])],
         targets=[Target("Threads on separate streams: cache lines shared and written",
-                        len(figures["separate_streams"]["shared_by"]), "at most", 0)])
+                        sum(len(result["shared_by"]) for result in apart.values()), "at most", 0)])

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
  * For the plugin to watch: two threads of one client, each on its own CPU. First
- * they have a stream each; then, to show that the plugin sees sharing, one for both.
+ * they have a stream each, with leases and without; then, to show that the plugin
+ * sees sharing, one for both.
  */
 #include <err.h>
 #include <errno.h>
@@ -57,9 +58,9 @@ static void *work(void *context)
 	return NULL;
 }
 
-static void run(bool separate)
+static void run(bool separate, unsigned int flags)
 {
-	struct dmp_pool *pool = dmp_open(NULL);
+	struct dmp_pool *pool = dmp_open_with(NULL, flags);
 	struct worker workers[THREADS];
 
 	if (!pool)
@@ -88,7 +89,8 @@ int main(void)
 	if (marks == MAP_FAILED)
 		err(1, "cannot map the marks");
 	pthread_barrier_init(&turn, NULL, THREADS);
-	run(true);
-	run(false);
+	run(true, 0);
+	run(true, DMP_OPEN_NO_LEASE);
+	run(false, DMP_OPEN_NO_LEASE);
 	return 0;
 }
