@@ -188,8 +188,8 @@ int dmp_prefault(const struct dmp_block *block, uint64_t offset, uint64_t length
 	/* How an import is faulted in is for its exporter to say. */
 	if (block->kind == DMP_KIND_IMPORTED)
 		return dmpi_fail(EOPNOTSUPP, "cannot prefault an imported block");
-	err = dmpi_fault_in(block->pool, (char *)block->cpu + offset, length);
-	return err ? dmpi_fail_call(err, "cannot prefault %s", SIZE_TEXT(length)) : 0;
+	dmpi_fault_in(block->pool, (char *)block->cpu + offset, length);
+	return 0;
 }
 
 /* Resizing in place. resize_plain() and resize_expandable() start and end under pool->lock. */
@@ -316,7 +316,6 @@ int dmp_resize(struct dmp_block *block, uint64_t size, unsigned int flags, uint6
 	if (err)
 		return fail_resize(err, kind, &arg);
 
-	/* The resize has succeeded, so ignore a failure here: the page faults in when used. */
 	if (flags & DMP_PREFAULT && block->cpu && block->length > old_length)
 		dmpi_fault_in(pool, (char *)block->cpu + old_length, block->length - old_length);
 	return 0;

@@ -213,7 +213,7 @@ int dmpi_map_block(struct tracked *tracked);
 int dmpi_map_import(struct tracked *tracked, int dmabuf, int protection);
 bool dmpi_extend_mapping(struct tracked *tracked, uint64_t length);
 void dmpi_unmap_range(struct cpu_range *range);
-int dmpi_fault_in(struct dmp_pool *pool, char *start, size_t length);
+void dmpi_fault_in(struct dmp_pool *pool, char *start, size_t length);
 
 /* table.c has table.h. */
 

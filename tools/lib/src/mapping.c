@@ -4,10 +4,6 @@
 
 #include "internal.h"
 
-#ifndef MADV_POPULATE_WRITE
-#define MADV_POPULATE_WRITE	23
-#endif
-
 /* One mapping is made of at most this many. A process may have 65,530 in all. */
 #define MAX_PIECES	4096
 
@@ -221,25 +217,20 @@ void dmpi_unmap_range(struct cpu_range *range)
 	munmap(range->mapping, range->mapped);
 }
 
-/* Changes no byte, since the device may be writing them. 0 or a negative errno, with no text. */
-int dmpi_fault_in(struct dmp_pool *pool, char *start, size_t length)
+/*
+ * Changes no byte, since the device may be writing them. A read maps a page for writing too,
+ * and costs less than MADV_POPULATE_WRITE, which looks up each page that a fault has mapped.
+ */
+void dmpi_fault_in(struct dmp_pool *pool, char *start, size_t length)
 {
 	size_t page_size = pool->info.out_page_size;
 	char *end = start + length;
 
 	if (!length)
-		return 0;
+		return;
 	start -= (uintptr_t)start % page_size;
-	if (pool->info.out_capabilities & DMP_CAP_PINNABLE) {
-		if (!madvise(start, end - start, MADV_POPULATE_WRITE))
-			return 0;
-		if (errno == EFAULT || errno == ENOMEM)
-			return -errno;
-	}
-	/* madvise() refuses a mapping by PFN, and a small kernel may lack it. */
 	dmpi_mute_checker(true);
 	for (; start < end; start += page_size)
 		(void)*(volatile char *)start;
 	dmpi_mute_checker(false);
-	return 0;
 }

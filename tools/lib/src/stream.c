@@ -419,7 +419,6 @@ int dmp_fix(struct dmp_stream *stream, uint64_t size, uint64_t deadline)
 	if (err)
 		return dmpi_fail_shortage(err, arg.out_largest, "cannot fix the pool at %s",
 					  SIZE_TEXT(size));
-	/* The fix cannot be undone, so ignore a failure here: the page faults in when used. */
 	if (pool->base)
 		dmpi_fault_in(pool, pool->base + arg.out_offset, arg.out_length);
 	return 0;
