@@ -23,6 +23,8 @@ LARGE = {mib: f"a_wait_for_{mib}_mib_is_served_among_short_lived_blocks" for mib
 ROOM = 1.25
 # Zeroing needs real memory, so for that the eight have their sizes divided by this.
 DIVISOR = 4
+# Two runs of the eight differ by as much as one pass zeroes, so several are averaged.
+CROWD_PASSES = 20
 
 
 def run_tests() -> Figures:
@@ -40,9 +42,9 @@ def run_tests() -> Figures:
     return results
 
 
-def zeroed_share(traces: Sequence[Trace]) -> float:
-    """In the pass after the warming ones, as a percentage of the bytes that it allocates."""
-    costs = settle(traces, ROOM)
+def zeroed_share(traces: Sequence[Trace], passes: int) -> float:
+    """In the passes after the warming ones, as a percentage of the bytes that they allocate."""
+    costs = settle(traces, ROOM, passes)
     allocated = sum(int(line.split()[2]) for trace in traces
                     for line in trace.path.read_text().splitlines() if line.startswith("a"))
     return float(100 * costs["warm"]["zeroed"] * costs["events"] / allocated)
@@ -54,8 +56,9 @@ def measure(traces: Sequence[Trace]) -> Figures:
     return {"tests": run_tests(),
             "fit": {way: fit(options, {way: eight})[way]["tightest_fit"]
                     for way, options in ways.items()},
-            "zeroed": {"two": zeroed_share([t for t in traces if t.name in NEIGHBOURS]),
-                       "eight": zeroed_share([*map(from_plain, crowd.write(OUTPUT, DIVISOR))])}}
+            "zeroed": {"two": zeroed_share([t for t in traces if t.name in NEIGHBOURS], 1),
+                       "eight": zeroed_share([*map(from_plain, crowd.write(OUTPUT, DIVISOR))],
+                                             CROWD_PASSES)}}
 
 
 def ratio(part: float | None, whole: float | None, scale: int = 1) -> float | None:

@@ -24,18 +24,19 @@ def count_calls(traces: Sequence[Trace]) -> Figures:
                          for way in ("singly", "batched")} for trace in traces}
 
 
-def settle(traces: Sequence[Trace], room: float) -> Figures:
-    """The costs of the first pass, and of one more after the warming ones."""
+def settle(traces: Sequence[Trace], room: float, warm: int = 1) -> Figures:
+    """The costs of the first pass, and the mean of `warm` more after the warming ones."""
     mebibytes = int(room * sum(trace.peak for trace in traces)) >> 20
     parameters = f"size={mebibytes}M min_segment={mebibytes}M"
     first, before, after = in_guest(
         ["--kernel", "bench", "--mem", "3G", "--insmod", parameters],
         [[*REPLAY, "--touch", "--repeat", str(passes), *(trace.path for trace in traces)]
-         for passes in (1, WARMING_PASSES, WARMING_PASSES + 1)])
+         for passes in (1, WARMING_PASSES, WARMING_PASSES + warm)])
     events = first["events"]
     return {"room": room, "region_size": mebibytes << 20, "events": events,
             "first": {key: first[key] / events for key in ("zeroed", "faults")},
-            "warm": {key: (after[key] - before[key]) / events for key in ("zeroed", "faults")}}
+            "warm": {key: (after[key] - before[key]) / events / warm
+                     for key in ("zeroed", "faults")}}
 
 
 def measure(traces: Sequence[Trace]) -> Figures:
