@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 // An OrtAllocator for CPU memory. It is C++ because it must throw.
+#include <cstdint>
 #include <stdexcept>
 #include <string>
 
@@ -14,10 +15,14 @@ const OrtApi *api()
 	return OrtGetApiBase()->GetApi(ORT_API_VERSION);
 }
 
+// On arm64 its int8 kernels read past the end of a tensor, so its own allocator pads too.
+constexpr size_t padding = 64;
+
 // ONNX Runtime would write through a NULL. It turns an exception into the call's status.
 void *allocate(OrtAllocator *, size_t size)
 {
-	void *pointer = dmp_adapter_alloc("onnxruntime", size, 0);
+	size_t padded = size < SIZE_MAX - padding ? size + padding : SIZE_MAX;
+	void *pointer = dmp_adapter_alloc("onnxruntime", padded, 0);
 
 	if (!pointer)
 		throw std::runtime_error(std::string("devmempool: ") + dmp_last_error());

@@ -106,6 +106,25 @@ TEST(a_run_that_does_not_fit_fails_and_the_next_works)
 	check(run(session, BATCH, 1, &y));
 }
 
+/* ONNX Runtime's int8 kernels on arm64 read up to 30 bytes past a tensor. */
+TEST(the_bytes_after_a_tensor_are_in_its_block)
+{
+	OrtAllocator *allocator;
+	void *data;
+
+	ort = OrtGetApiBase()->GetApi(ORT_API_VERSION);
+	check(dmp_onnxruntime_allocator(&allocator));
+	for (size_t size = 64; size <= 4 * MIB; size *= 4) {
+		check(ort->AllocatorAlloc(allocator, size, &data));
+		check_in_pool((char *)data + size + 63, "onnxruntime");
+		CHECK_FILLED(memset(data, 1, size + 64), size + 64, 1);
+		check(ort->AllocatorFree(allocator, data));
+	}
+	stderr_collect();
+	check_fails(ort->AllocatorAlloc(allocator, SIZE_MAX - 8, &data), "devmempool");
+	CHECK_EQ(stderr_count("devmempool"), 1);
+}
+
 TEST(with_no_module_there_is_a_status)
 {
 	OrtAllocator *allocator;
