@@ -23,6 +23,9 @@
 
 #include "dmp_adapter.h"
 
+/* The most mappings that replace the region's in a child. A process may have 65,530 in all. */
+#define MAX_RUNS	256
+
 struct block {
 	char *start;
 	size_t size;
@@ -69,13 +72,18 @@ static struct block *find_locked(const void *pointer)
 
 /* Fork */
 
-/* The pages that live blocks touch, in order and with no gaps. */
+/*
+ * The pages that live blocks touch, in order. Each run of adjacent pages becomes one mapping in
+ * the child. Where there are too many runs, the narrowest gaps are part of the copy, and join them.
+ */
 static struct {
 	char *pages;
 	size_t length;
-	/* During a walk: the end of the last block's pages, and the length up to there. */
+	size_t widest_gap;
+	/* During a walk: the end of the last block's pages, and the length and runs up to there. */
 	char *end;
 	size_t done;
+	size_t runs;
 	void (*visit)(struct block *block, size_t added);
 } copy;
 
@@ -88,19 +96,23 @@ static void step(const void *node, VISIT order, int depth)
 	if ((order != postorder && order != leaf) || block->inherited)
 		return;
 	/* Its first page may be the last one of the block before. */
-	if ((uintptr_t)first < (uintptr_t)copy.end)
+	if (copy.end && ((uintptr_t)first < (uintptr_t)copy.end ||
+			 (uintptr_t)first - (uintptr_t)copy.end <= copy.widest_gap))
 		first = copy.end;
+	else
+		copy.runs++;
 	copy.end = end;
 	copy.done += end - first;
 	if (copy.visit)
 		copy.visit(block, end - first);
 }
 
-/* Gives @visit each block, and the length of the pages that it adds. Returns their sum. */
+/* Gives @visit each block, and the length that it adds, with any gap. Returns their sum. */
 static size_t walk(void (*visit)(struct block *block, size_t added))
 {
 	copy.end = NULL;
 	copy.done = 0;
+	copy.runs = 0;
 	copy.visit = visit;
 	twalk(blocks, step);
 	return copy.done;
@@ -112,21 +124,33 @@ static void copy_block(struct block *block, size_t added)
 	memcpy(copy.pages + copy.done - (copy.end - block->start), block->start, block->size);
 }
 
+/* Where the library maps each block by itself, a gap may hold someone else's mapping. */
+static bool claim_gap(char *gap, size_t length)
+{
+	return mmap(gap, length, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE,
+		    -1, 0) == gap;
+}
+
 /* With no copy, the addresses are still taken, so that a stale pointer can only fault. */
 static void replace_block(struct block *block, size_t added)
 {
-	char *place = copy.end - added;
+	size_t own = copy.end - page_down(block->start);
 	void *result;
 
 	block->inherited = true;
 	if (!added)
 		return;
+	if (added > own && !claim_gap(copy.end - added, added - own)) {
+		if (copy.pages != MAP_FAILED)
+			munmap(copy.pages + copy.done - added, added - own);
+		added = own;
+	}
 	if (copy.pages == MAP_FAILED)
-		result = mmap(place, added, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED,
-			      -1, 0);
+		result = mmap(copy.end - added, added, PROT_NONE,
+			      MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
 	else
 		result = mremap(copy.pages + copy.done - added, added, added,
-				MREMAP_MAYMOVE | MREMAP_FIXED, place);
+				MREMAP_MAYMOVE | MREMAP_FIXED, copy.end - added);
 	if (result == MAP_FAILED) {
 		dprintf(STDERR_FILENO, "devmempool: cannot map the tensors of a forked child: %m\n");
 		abort();
@@ -136,13 +160,19 @@ static void replace_block(struct block *block, size_t added)
 static void before_fork(void)
 {
 	pthread_mutex_lock(&lock);
-	copy.length = walk(NULL);
+	copy.widest_gap = 0;
+	while ((copy.length = walk(NULL)) && copy.runs > MAX_RUNS)
+		copy.widest_gap = 2 * copy.widest_gap + page_size;
 	if (!copy.length)
 		return;
 	copy.pages = mmap(NULL, copy.length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
 			  -1, 0);
-	if (copy.pages != MAP_FAILED)
-		walk(copy_block);
+	if (copy.pages == MAP_FAILED)
+		return;
+	/* Huge pages would make the gaps take memory. */
+	if (copy.widest_gap)
+		madvise(copy.pages, copy.length, MADV_NOHUGEPAGE);
+	walk(copy_block);
 }
 
 static void after_fork_in_parent(void)

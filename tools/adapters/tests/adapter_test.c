@@ -6,6 +6,8 @@
 #include "rig.h"
 
 #define BLOCKS	64
+#define MANY	1500
+#define MAX_MAP_COUNT	"/proc/sys/vm/max_map_count"
 
 static char *filled(size_t size, int byte)
 {
@@ -94,6 +96,63 @@ TEST(fork_gives_a_child_its_own_copy)
 	step_reach(steps, 2);
 	child_join(child);
 	CHECK_EQ(adapter_figures().blocks, 0);
+}
+
+TEST(a_child_gets_more_scattered_blocks_than_it_may_have_mappings)
+{
+	size_t page = sysconf(_SC_PAGESIZE);
+	char *blocks[MANY], *gaps[MANY], *allowed = read_text(MAX_MAP_COUNT);
+	pid_t child;
+	int status;
+
+	for (int i = 0; i < MANY; i++) {
+		blocks[i] = filled(page, i % 255 + 1);
+		gaps[i] = filled((1 + i % 3) * page, 0);
+	}
+	for (int i = 0; i < MANY; i++)
+		dmp_adapter_free(gaps[i]);
+	CHECK_OK(write_text(MAX_MAP_COUNT, "600"));
+	IN_CHILD(child) {
+		for (int i = 0; i < MANY; i++) {
+			CHECK_FILLED(blocks[i], page, i % 255 + 1);
+			CHECK(dmp_adapter_free(blocks[i]));
+		}
+	}
+	CHECK_SYS(waitpid(child, &status, 0));
+	CHECK_OK(write_text(MAX_MAP_COUNT, allowed));
+	CHECK_EQ(status, 0);
+}
+
+/* With no room to map the region whole, the library maps each block by itself. */
+TEST(a_child_keeps_what_else_lies_between_the_blocks)
+{
+	size_t page = sysconf(_SC_PAGESIZE);
+	char *blocks[MANY], *others[MANY];
+	struct rlimit usual, little;
+	int between = 0;
+	pid_t child;
+
+	CHECK_SYS(getrlimit(RLIMIT_AS, &usual));
+	little = usual;
+	little.rlim_cur = atol(read_text("/proc/self/statm")) * page + 8 * MIB;
+	CHECK_SYS(setrlimit(RLIMIT_AS, &little));
+	CHECK(dmp_adapter_stream());
+	CHECK_SYS(setrlimit(RLIMIT_AS, &usual));
+	for (int i = 0; i < MANY; i++) {
+		blocks[i] = filled(page, 1);
+		others[i] = mmap(NULL, page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
+				 -1, 0);
+		memset(others[i], 2, page);
+		between += i && (blocks[i] < others[i - 1]) == (others[i - 1] < blocks[i - 1]);
+	}
+	CHECK_GE(between, MANY / 2);
+	IN_CHILD(child) {
+		for (int i = 0; i < MANY; i++) {
+			CHECK_FILLED(blocks[i], page, 1);
+			CHECK_FILLED(others[i], page, 2);
+		}
+	}
+	child_join(child);
 }
 
 TEST(a_child_does_not_keep_its_parents_memory)
