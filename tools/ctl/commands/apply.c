@@ -12,6 +12,8 @@
 #include "region/names.h"
 
 #define PAUSE_SECONDS	0.1
+/* The module logs each refusal. */
+#define RETRY_SECONDS	1.0
 
 static bool only_check;
 static u64 wait_seconds;
@@ -96,7 +98,10 @@ static const char *difference(const struct devmempool_region_create *wanted,
 	if (wanted->flags & DEVMEMPOOL_REGION_NUMA_NODE &&
 	    (int)wanted->numa_node != info->out_numa_node)
 		return "numa-node";
-	if ((wanted->flags ^ is->flags) & DEVMEMPOOL_REGION_WRITE_COMBINED)
+	/* The module write-combines a reserved range unasked, if its device is not coherent. */
+	if ((wanted->flags ^ is->flags) & DEVMEMPOOL_REGION_WRITE_COMBINED &&
+	    (wanted->flags & DEVMEMPOOL_REGION_WRITE_COMBINED ||
+	     is->backing != DEVMEMPOOL_BACKING_RESERVED))
 		return "write-combined";
 	return NULL;
 }
@@ -144,6 +149,46 @@ static void restore_bounds(const char *region, const struct saved_bounds *saved)
 	node_close(&node);
 }
 
+/* True from the start of a probe, which may yet fail. */
+static bool has_driver(const char *device)
+{
+	int bus = strcspn(device, "/");
+	char *link = must_format("/sys/bus/%.*s/devices%s/driver", bus, device, device + bus);
+	bool found = !access(link, F_OK);
+
+	free(link);
+	return found;
+}
+
+/* At boot a device or its driver may be yet to come, and the driver tells the DMA mask. */
+static int create_when_ready(struct devmempool_region_create *wanted)
+{
+	if (!wait_seconds || !*wanted->device)
+		return region_create(wanted);
+	if (wanted->dma_bits && !has_driver(wanted->device) && !region_create(wanted))
+		return 0;
+	while (monotonic_seconds() < deadline) {
+		int error;
+
+		if (!has_driver(wanted->device)) {
+			sleep_seconds(PAUSE_SECONDS);
+			continue;
+		}
+		/* The module waits a while for a probe to end, and then says EBUSY. */
+		error = region_create(wanted);
+		if (error != EBUSY && has_driver(wanted->device))
+			return error;
+		/* The probe failed or was deferred, so the region has no driver's mask. */
+		if (!error && (wanted->dma_bits || region_destroy(wanted->name)))
+			return 0;
+		sleep_seconds(RETRY_SECONDS);
+	}
+	if (!has_driver(wanted->device))
+		warn("%s has no driver after %llu s: if it needs none, give dma-bits",
+		     wanted->device, wait_seconds);
+	return region_create(wanted);
+}
+
 static struct outcome replace(struct devmempool_region_create *wanted,
 			      struct devmempool_region_create *old, const char *key)
 {
@@ -158,38 +203,10 @@ static struct outcome replace(struct devmempool_region_create *wanted,
 			      key);
 	if (error)
 		die_of_call("remove a region", error);
-	if (!region_create(wanted))
+	if (!create_when_ready(wanted))
 		return (struct outcome){ .result = "replaced" };
 	return failed("%s; the old region %s", wanted->out_error,
 		      region_create(old) ? "could not be made again" : "is back");
-}
-
-static bool has_driver(const char *device)
-{
-	int bus = strcspn(device, "/");
-	char *link = must_format("/sys/bus/%.*s/devices%s/driver", bus, device, device + bus);
-	bool found = !access(link, F_OK);
-
-	free(link);
-	return found;
-}
-
-/* At boot a device or its driver may be yet to come, and the driver tells the DMA mask. */
-static int create_when_ready(struct devmempool_region_create *wanted)
-{
-	if (!wait_seconds || !*wanted->device || has_driver(wanted->device))
-		return region_create(wanted);
-	if (wanted->dma_bits && !region_create(wanted))
-		return 0;
-	while (!has_driver(wanted->device)) {
-		if (monotonic_seconds() >= deadline) {
-			warn("%s has no driver after %llu s: if it needs none, give dma-bits",
-			     wanted->device, wait_seconds);
-			break;
-		}
-		sleep_seconds(PAUSE_SECONDS);
-	}
-	return region_create(wanted);
 }
 
 static struct outcome apply_region(struct devmempool_region_create *wanted)
