@@ -5,6 +5,7 @@
 #include <ftw.h>
 #include <linux/magic.h>
 #include <mntent.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/vfs.h>
@@ -70,6 +71,55 @@ const char *cgroup_open(const char *path, struct cgroup *cgroup)
 			problem = NULL;
 		free(whole);
 	}
+	return problem;
+}
+
+/* The rest of the first line that starts with @prefix, for the caller to free; or NULL. */
+static char *find_line(const char *path, const char *prefix)
+{
+	FILE *file = fopen(path, "re");
+	char *line = NULL, *rest = NULL;
+	size_t size;
+
+	while (file && !rest && getline(&line, &size, file) > 0)
+		if (!strncmp(line, prefix, strlen(prefix)))
+			rest = must_format("%.*s", (int)strcspn(line + strlen(prefix), "\n"),
+					   line + strlen(prefix));
+	if (file)
+		fclose(file);
+	free(line);
+	return rest;
+}
+
+static bool has_caller(const char *directory)
+{
+	char *path = must_format("%s/cgroup.procs", directory);
+	char *pid = must_format("%d\n", getpid()), *rest = find_line(path, pid);
+	bool found = rest;
+
+	free(rest);
+	free(pid);
+	free(path);
+	return found;
+}
+
+const char *cgroup_open_self(struct cgroup *cgroup)
+{
+	const char *problem = "is not at its path: run this outside the cgroup namespace";
+	char *name = mount_point() ? find_line("/proc/self/cgroup", "0::") : NULL, *path, *last;
+
+	if (!name)
+		return "is no cgroup: the cgroup2 file system is not mounted";
+	path = must_format("%s%s", mount_point(), name);
+	if (has_caller(path)) {
+		/* systemd may run a delegated unit's Exec...= commands beside its main process. */
+		last = strrchr(path, '/');
+		if (!strcmp(last, "/.control"))
+			*last = '\0';
+		problem = open_directory(path, cgroup);
+	}
+	free(path);
+	free(name);
 	return problem;
 }
 

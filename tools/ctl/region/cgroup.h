@@ -17,6 +17,8 @@ struct cgroup {
  * is wrong, as parse_size() does.
  */
 const char *cgroup_open(const char *path, struct cgroup *cgroup);
+/* The same for the caller's own cgroup. */
+const char *cgroup_open_self(struct cgroup *cgroup);
 /* Its path within the file system; or "#INODE" if it has been removed, or is out of sight. */
 const char *cgroup_name(u64 inode);
 bool cgroup_is_within(u64 inode, u64 ancestor);

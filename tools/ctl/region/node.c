@@ -11,7 +11,8 @@
 #include "cli/message.h"
 #include "region/node.h"
 
-#define LIST_STEP_BYTES	65536
+#define LIST_STEP_BYTES		65536
+#define OLDEST_ABI_VERSION	2
 
 static const char *chosen_region;
 
@@ -60,11 +61,15 @@ void die_of_open(const char *path, int error)
 		die(EXIT_REFUSED, "the module is not loaded: run 'sudo modprobe devmempool'");
 	if (missing && access(CONTROL_NODE, F_OK))
 		die(EXIT_REFUSED, "the module is loaded, but there is no %s: %s", path,
-		    "in a container, pass the node in");
+		    "in a container, pass the node in; under PrivateDevices=, add BindPaths=");
 	if (missing)
 		die(EXIT_REFUSED, "there is no region at %s: %s", path,
 		    "'devmempoolctl status' lists them, and 'devmempoolctl create' makes one");
-	if (error == EACCES || error == EPERM)
+	/* A cgroup's device filter binds root too. */
+	if (error == EPERM)
+		die(EXIT_REFUSED, "a device filter forbids %s: %s 'DeviceAllow=%s rw', %s '--device %s'",
+		    path, "give a service", path, "or a container", path);
+	if (error == EACCES)
 		die(EXIT_REFUSED, "no permission to open %s: use sudo%s", path,
 		    strcmp(path, CONTROL_NODE) ? ", or join the group that owns it" : "");
 	die(EXIT_REFUSED, "cannot open %s: %s", path, strerror(error));
@@ -98,9 +103,8 @@ static int attach(struct region_node *node, const char *path)
 		close(node->fd);
 		return error;
 	}
-	/* An older module leaves these 0. */
-	node->info.out_least_size = node->info.out_least_size ?: node->info.out_region_size;
-	node->info.out_present_size = node->info.out_present_size ?: node->info.out_region_size;
+	if (node->info.out_abi_version < OLDEST_ABI_VERSION)
+		die_of_call("read the region", EOPNOTSUPP);
 	node->path = must_format("%s", path);
 	return 0;
 }
@@ -121,17 +125,14 @@ void node_close(struct region_node *node)
 	free(node->path);
 }
 
-size_t nodes_open(struct region_node **nodes)
+size_t nodes_open_all(struct region_node **nodes, bool skip_forbidden)
 {
 	const char *refused = NULL;
 	size_t count = 0;
 	glob_t paths = { 0 };
+	int refusal = 0;
 
 	*nodes = NULL;
-	if (region_choice()) {
-		node_open(APPEND(*nodes, count), region_choice());
-		return count;
-	}
 	glob(DEFAULT_NODE, 0, NULL, &paths);
 	glob(DEFAULT_NODE "-*", GLOB_APPEND, NULL, &paths);
 	if (!paths.gl_pathc)
@@ -141,16 +142,29 @@ size_t nodes_open(struct region_node **nodes)
 		struct region_node node;
 		int error = strcmp(path, CONTROL_NODE) ? attach(&node, path) : ENOENT;
 
-		if (!error)
+		if (!error) {
 			*APPEND(*nodes, count) = node;
-		else if (error == EACCES || error == EPERM)
+		} else if (skip_forbidden && (error == EACCES || error == EPERM)) {
 			refused = refused ?: path;
-		else if (error != ENOENT && error != ENODEV)
+			refusal = refusal ?: error;
+		} else if (error != ENOENT && error != ENODEV) {
 			die_of_open(path, error);
+		}
 	}
 	if (refused && !count)
-		die_of_open(refused, EACCES);
+		die_of_open(refused, refusal);
 	globfree(&paths);
+	return count;
+}
+
+size_t nodes_open(struct region_node **nodes)
+{
+	size_t count = 0;
+
+	if (!region_choice())
+		return nodes_open_all(nodes, true);
+	*nodes = NULL;
+	node_open(APPEND(*nodes, count), region_choice());
 	return count;
 }
 
@@ -197,9 +211,6 @@ void *node_read(const struct region_node *node, enum devmempool_table table, u64
 		list.entries = (uintptr_t)(entries + *count * entry_size);
 		error = module_call(node->fd, DEVMEMPOOL_IOC_LIST, &list);
 		if (error == ENOENT)
-			break;
-		/* Reports go on working between an upgrade and the module's next load. */
-		if (table >= DEVMEMPOOL_LIST_LABELS && (error == EINVAL || error == EOPNOTSUPP))
 			break;
 		if (error)
 			die_of_call("list what the region has", error);

@@ -25,6 +25,8 @@ bool region_exists(const char *region);
 /* Unless it says otherwise, a function here ends the program if it fails, and says what to do. */
 void node_open(struct region_node *node, const char *region);
 void node_close(struct region_node *node);
+/* Opens every region, the default one first. Returns how many. */
+size_t nodes_open_all(struct region_node **nodes, bool skip_forbidden);
 /* Opens the chosen region, or else all that the caller may open. Returns how many. */
 size_t nodes_open(struct region_node **nodes);
 void nodes_close(struct region_node *nodes, size_t count);

@@ -3,6 +3,7 @@
 
 import errno
 import json
+import os
 import signal
 import subprocess
 
@@ -39,6 +40,48 @@ def test_cgroup_limit_refuses_one_container_and_not_the_other():
     limited.take(8 * M)
     limit(small, "--max", "none")
     same(accounts("limit"), {})
+
+
+def test_cgroup_self_is_the_callers_own():
+    stage()
+    service, control = cgroup("service"), cgroup("service/.control")
+    os.mkdir("self")
+    run("limit", "--cgroup", "self", "--max", "8M", **inside(service, 0))
+    same(accounts("limit"), {service: 8 * M})
+    run("limit", "--cgroup", "self", "--max", "4M", **inside(control, 0))
+    same(accounts("limit"), {service: 4 * M})
+    # In a cgroup namespace with the host's mount, the caller's path names the host's root.
+    done = subprocess.run("unshare --cgroup devmempoolctl limit --cgroup self --max 1M", shell=True,
+                          check=False, capture_output=True, text=True, **inside(service, 0))
+    same(done.returncode, 2)
+    has(done.stderr, "cgroup namespace")
+    same(accounts("limit"), {service: 4 * M})
+
+
+def test_a_max_holds_in_every_region_unless_one_is_named():
+    def bounds(table):
+        return [[(entry["limit"], entry["guarantee"])
+                 for entry in report("limit", "-r", region, *subject)[table]
+                 if entry["limit"] or entry["guarantee"]] for region in ("default", "stage")]
+
+    stage()
+    del os.environ["DEVMEMPOOL_REGION"]
+    group = cgroup("everywhere")
+    for table, subject in ("cgroups", ["--cgroup", group]), ("accounts", [ALICE]):
+        has(text("limit", *subject, "--max", "8M", "--guarantee", "1M"), "default", "stage")
+        same(bounds(table), [[(8 * M, M)], [(8 * M, 0)]])
+        same([region["name"] for region in report("limit", *subject)["regions"]],
+             ["default", "stage"])
+        actor = Actor("limited", ALICE, group)
+        actor.fail(9 * M, errno.EDQUOT)
+        actor.end()
+        run("limit", *subject, "-r", "stage", "--max", "6M", "--guarantee", "4M")
+        refused(["limit", *subject, "--max", "2M"], 2, "region stage", "guarantee (4 MiB)")
+        refused(["limit", *subject, "--max", "1T", "--guarantee", "1T"], 3, "more than the region")
+        same(bounds(table), [[(8 * M, M)], [(6 * M, 4 * M)]])
+        run("limit", *subject, "--max", "none", "--guarantee", "none")
+        same(bounds(table), [[], [(None, 4 * M)]])
+        run("limit", *subject, "-r", "stage", "--guarantee", "none")
 
 
 def test_cgroup_tenants_cannot_see_record_or_release_each_other():
