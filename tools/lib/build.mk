@@ -8,6 +8,11 @@ LIBRARY_SONAME := libdevmempool.so.0
 LIBRARY_SHARED := $(O)/lib/libdevmempool.so.$(file <tools/packaging/VERSION)
 LIBRARY_SOURCES := $(wildcard tools/lib/src/*.c)
 
+# Where the CPU has no 64-bit atomic instructions, as on RV32 and plain ARMv6, libatomic has calls.
+LIBRARY_LIBS := $(shell $(CC) $(TARGET_FLAGS) $(CPPFLAGS) $(CFLAGS) -dM -E -x c /dev/null 2>&1 | \
+	grep -q 'ATOMIC_LLONG_LOCK_FREE [01]' && echo -latomic)
+DMP_LDLIBS += $(LIBRARY_LIBS)
+
 TOOLS += $(LIBRARY) $(O)/lib/libdevmempool.so
 
 $(O)/obj/tools/lib/src/%.o: DMP_CFLAGS += -fPIC -fno-semantic-interposition -fno-plt
@@ -18,7 +23,7 @@ $(LIBRARY): $(call objects,$(LIBRARY_SOURCES))
 
 $(LIBRARY_SHARED): private DMP_LDFLAGS += -shared -Wl,-soname,$(LIBRARY_SONAME) \
 	-Wl,--version-script=tools/lib/libdevmempool.map -Wl,-Bsymbolic-functions
-$(LIBRARY_SHARED): private DMP_LDLIBS :=
+$(LIBRARY_SHARED): private DMP_LDLIBS := $(LIBRARY_LIBS)
 $(LIBRARY_SHARED): $(call objects,$(LIBRARY_SOURCES)) tools/lib/libdevmempool.map
 	$(LINK)
 
