@@ -127,7 +127,7 @@ TEST(tree_nodes_become_regions)
 		  CAP(BOUND) | CAP(COHERENT) | CAP(WRITE_COMBINED) },
 		{ DEFAULT_NODE "-combined", BACKING(RESERVED), 0x63000000,
 		  CAP(BOUND) | CAP(COHERENT) | CAP(WRITE_COMBINED) },
-		{ DEFAULT_NODE "-reusable", BACKING(CMA), 0x64000000, CAP(BOUND) },
+		{ DEFAULT_NODE "-reusable", BACKING(CMA), 0x68000000, CAP(BOUND) },
 		{ DEFAULT_NODE "-offset", BACKING(RESERVED), 0x05000000, CAP(BOUND) },
 	};
 
@@ -136,7 +136,8 @@ TEST(tree_nodes_become_regions)
 
 		context("%s", expected[i].node);
 		CHECK_EQ(info.out_backing, expected[i].backing);
-		CHECK_EQ(info.out_region_size, SETUP_SIZE);
+		CHECK_EQ(info.out_region_size,
+			 expected[i].backing == BACKING(CMA) ? 32 * MIB : SETUP_SIZE);
 		CHECK_EQ(info.out_capabilities & kinds, expected[i].capabilities);
 		CHECK_EQ(first_address(expected[i].node), expected[i].address);
 		CHECK_CONTAINS(info.out_device, "platform/");

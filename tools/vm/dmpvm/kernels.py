@@ -87,7 +87,7 @@ class Stock(Kernel):
         makefile.write_text(makefile.read_text().replace("/usr/src/", f"{self.folder}/usr/src/"))
 
         images = [*self.folder.glob("boot/vmlinuz-*"), *self.folder.glob("lib/modules/*/vmlinuz*")]
-        if self.flavour == "amd64":
+        if self.flavour in ("amd64", "rt-amd64"):
             extract_vmlinux(images[0], self.image)
         else:
             shutil.copy(images[0], self.image)
@@ -115,7 +115,7 @@ class Stock(Kernel):
         else:
             image = archive.names(f"linux-image-{version}-unsigned") or [
                 f"linux-{part}-{version}" for part in ("base", "binary-unsigned", "modules")]
-        common = [name for name in depends if name.endswith("-common")]
+        common = [name for name in depends if name.endswith(("-common", "-common-rt"))]
         archive.unpack([headers, *common, *image], self.folder)
         # Debian's modpost reads device tables with the word size that it was itself built for.
         tools = "i386" if arch == "armhf" else "amd64"
@@ -224,7 +224,9 @@ KERNELS: dict[str, Kernel] = {kernel.name: kernel for kernel in (
     Stock("6.1", "x86_64", "6.1", "bookworm"),
     Stock("6.12", "x86_64", "6.12", debian.host_release()),
     Stock("7.3", "x86_64", "7.3", "trixie"),
+    Stock("rt", "x86_64", "6.12", debian.host_release(), "rt-amd64"),
     Stock("arm64", "arm64", "6.1", "bookworm", "arm64"),
+    Stock("arm64-16k", "arm64", "6.12", debian.host_release(), "arm64-16k"),
     # Up to 6.1.192, unmap_mapping_range() cuts its offset to 32 bits, which the tests should meet.
     Stock("armhf", "arm", "6.1", "bookworm", "armmp", oldest=True),
     Stock("cloud-6.1", "x86_64", "6.1", "bookworm", "cloud-amd64"),

@@ -82,8 +82,9 @@ class Machine:
             # QEMU's highmem is what lies above 4 GiB, where this kernel could not reach PCI.
             board = ["qemu-system-arm", "-M", "virt,highmem=off", "-cpu", "cortex-a15"]
         else:
+            # A Cortex-A57 has no pages of 16 KiB.
             board = ["qemu-system-aarch64", "-M", "virt" + ",iommu=smmuv3" * self.iommu,
-                     "-cpu", "cortex-a57"]
+                     "-cpu", "cortex-a76" if self.kernel.name == "arm64-16k" else "cortex-a57"]
         return board, ["console=ttyAMA0"]
 
 

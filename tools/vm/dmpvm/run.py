@@ -96,7 +96,7 @@ def parse(words: list[str]) -> argparse.Namespace:
         (not KERNELS[args.kernel].sees_host, f"{args.kernel} has no 9p: use tools/vm/bare"),
         (args.dma_bits > 64, "--dma-bits is at most 64"),
         (args.dt_overlay and not KERNELS[args.kernel].foreign,
-         "--dt-overlay needs --kernel arm64 or armhf"),
+         "--dt-overlay needs --kernel arm64, arm64-16k or armhf"),
         (args.iommu and arch == "arm", "armhf has no driver for QEMU's IOMMUs"),
         (args.m32 and arch != "x86_64", "--m32 needs an x86-64 kernel under QEMU"),
         (args.coverage and args.kernel not in ("debug", "uml"), "--coverage needs debug or uml"),
