@@ -4,6 +4,7 @@
 #include <linux/file.h>
 #include <linux/module.h>
 #include <linux/slab.h>
+#include <linux/workqueue.h>
 
 #include "alloc/alloc.h"
 #include "dev/dev.h"
@@ -25,6 +26,9 @@ struct devmempool_ref {
 struct devmempool_job {
 	struct dma_fence fence;
 	spinlock_t lock; /* the fence's */
+	/* Set by a completion that had to leave the fence to this work. */
+	bool done;
+	struct work_struct signal;
 };
 
 struct devmempool_region *devmempool_region_get(struct device *dev, const char *name)
@@ -247,6 +251,7 @@ EXPORT_SYMBOL_GPL(devmempool_sync);
 
 void devmempool_put(struct devmempool_ref *ref)
 {
+	/* This takes raw locks only, as a hard interrupt on PREEMPT_RT requires. */
 	if (ref)
 		dmp_keeper_end_later(&ref->keeper);
 }
@@ -257,10 +262,26 @@ static const char *job_name(struct dma_fence *fence)
 	return KBUILD_MODNAME;
 }
 
+/* A client that asks need not wait for the worker, which a real-time task can starve. */
+static bool job_is_done(struct dma_fence *fence)
+{
+	/* Pairs with devmempool_complete(): the references that the driver dropped are seen too. */
+	return smp_load_acquire(&container_of(fence, struct devmempool_job, fence)->done);
+}
+
 static const struct dma_fence_ops job_ops = {
 	.get_driver_name = job_name,
 	.get_timeline_name = job_name,
+	.signaled = job_is_done,
 };
+
+static void end_job(struct work_struct *work)
+{
+	struct devmempool_job *job = container_of(work, struct devmempool_job, signal);
+
+	dma_fence_signal(&job->fence);
+	dma_fence_put(&job->fence);
+}
 
 struct devmempool_job *devmempool_submit(struct devmempool_region *region, int fd, u64 stream,
 					 u64 *point)
@@ -273,7 +294,7 @@ struct devmempool_job *devmempool_submit(struct devmempool_region *region, int f
 	client = get_client(region, fd, &filp);
 	if (IS_ERR(client))
 		return ERR_CAST(client);
-	job = kmalloc(sizeof(*job), GFP_KERNEL);
+	job = kzalloc(sizeof(*job), GFP_KERNEL);
 	if (job) {
 		spin_lock_init(&job->lock);
 		dma_fence_init(&job->fence, &job_ops, &job->lock, dma_fence_context_alloc(1), 1);
@@ -288,7 +309,14 @@ EXPORT_SYMBOL_GPL(devmempool_submit);
 
 void devmempool_complete(struct devmempool_job *job)
 {
-	dma_fence_signal(&job->fence);
-	dma_fence_put(&job->fence);
+	/* On PREEMPT_RT the fence's lock sleeps, whereas a workqueue's locks are raw. */
+	if (IS_ENABLED(CONFIG_PREEMPT_RT) && !preemptible()) {
+		/* Pairs with job_is_done(). */
+		smp_store_release(&job->done, true);
+		INIT_WORK(&job->signal, end_job);
+		queue_work(dmp_workqueue, &job->signal);
+	} else {
+		end_job(&job->signal);
+	}
 }
 EXPORT_SYMBOL_GPL(devmempool_complete);
