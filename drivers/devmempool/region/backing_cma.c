@@ -21,30 +21,52 @@ static bool takes_unmapped(struct device *own)
 	return IS_ENABLED(CONFIG_HIGHMEM) && !get_dma_ops(own);
 }
 
-static struct page *alloc_run(struct device *own, size_t size, dma_addr_t *handle)
+/* For a single page, the DMA API would not try the default area. */
+static size_t run_size(const struct dmp_chunk *chunk)
 {
-	gfp_t gfp = GFP_KERNEL | __GFP_NORETRY | __GFP_NOWARN;
-
-	if (takes_unmapped(own))
-		return dma_alloc_attrs(own, size, handle, gfp, DMA_ATTR_NO_KERNEL_MAPPING);
-	return dma_alloc_pages(own, size, handle, DMA_BIDIRECTIONAL, gfp);
+	return max_t(size_t, chunk->size, 2 * PAGE_SIZE);
 }
 
 static void free_run(struct dmp_chunk *chunk, struct page *page)
 {
 	struct device *own = &chunk->memory->dma.own->dev;
+	size_t size = run_size(chunk);
 
 	if (takes_unmapped(own))
-		dma_free_attrs(own, chunk->size, page, chunk->cookie, DMA_ATTR_NO_KERNEL_MAPPING);
+		dma_free_attrs(own, size, page, chunk->cookie, DMA_ATTR_NO_KERNEL_MAPPING);
 	else
-		dma_free_pages(own, chunk->size, page, chunk->cookie, DMA_BIDIRECTIONAL);
+		dma_free_pages(own, size, page, chunk->cookie, DMA_BIDIRECTIONAL);
+}
+
+static struct page *alloc_run(struct dmp_chunk *chunk)
+{
+	struct device *own = &chunk->memory->dma.own->dev;
+	gfp_t gfp = GFP_KERNEL | __GFP_NORETRY | __GFP_NOWARN;
+	size_t size = run_size(chunk);
+	struct page *page;
+	dma_addr_t handle;
+
+	if (takes_unmapped(own))
+		page = dma_alloc_attrs(own, size, &handle, gfp, DMA_ATTR_NO_KERNEL_MAPPING);
+	else
+		page = dma_alloc_pages(own, size, &handle, DMA_BIDIRECTIONAL, gfp);
+	if (!page)
+		return NULL;
+	chunk->cookie = handle;
+	/*
+	 * When the area cannot serve, the DMA API takes the host's memory from the page
+	 * allocator. CMA counts every page of a run, and the page allocator only the first.
+	 */
+	if (page_ref_count(pfn_to_page(page_to_pfn(page) + 1)))
+		return page;
+	free_run(chunk, page);
+	return NULL;
 }
 
 static int cma_take(struct dmp_chunk *chunk, struct dmp_config *config, u64 end)
 {
 	struct device *own = &chunk->memory->dma.own->dev;
 	struct page *page = NULL;
-	dma_addr_t handle;
 	int err;
 
 	if (!IS_ENABLED(CONFIG_DMA_CMA))
@@ -55,12 +77,11 @@ static int cma_take(struct dmp_chunk *chunk, struct dmp_config *config, u64 end)
 		own->coherent_dma_mask = min_t(u64, end - 1, DMA_BIT_MASK(64));
 	}
 	if (chunk->size <= SIZE_MAX)
-		page = alloc_run(own, chunk->size, &handle);
+		page = alloc_run(chunk);
 	if (!page)
 		return dmp_config_fail(config, -ENOMEM,
 				       "CMA has no run of %lluK within the DMA mask of %u bits: lower size, or boot with a larger or lower cma=",
 				       chunk->size >> 10, chunk->memory->dma.bits);
-	chunk->cookie = handle;
 	err = dmp_chunk_add(chunk, PFN_PHYS(page_to_pfn(page)), chunk->size);
 	if (err)
 		free_run(chunk, page);
