@@ -87,6 +87,34 @@ static inline int dmp_alloc_contig_range(unsigned long pfn, unsigned long pages)
 #endif
 }
 
+/*
+ * Whether any pageblock of an aligned range of online pages belongs to CMA. The kernel exports
+ * no call that reads a pageblock's type, nor a pageblock's size where that is chosen at boot.
+ */
+static inline bool dmp_range_has_cma(const struct zone *zone, unsigned long pfn, unsigned long pages)
+{
+#if defined(CONFIG_CMA) && !defined(CONFIG_HUGETLB_PAGE_SIZE_VARIABLE)
+	unsigned long end = pfn + pages;
+
+	for (; pfn < end; pfn += pageblock_nr_pages) {
+#ifdef CONFIG_SPARSEMEM
+		const unsigned long *flags = section_to_usemap(__pfn_to_section(pfn));
+		unsigned long index = pfn % PAGES_PER_SECTION;
+#else
+		const unsigned long *flags = zone->pageblock_flags;
+		unsigned long index = pfn - round_down(zone->zone_start_pfn, pageblock_nr_pages);
+#endif
+		unsigned long bit = (index >> pageblock_order) * NR_PAGEBLOCK_BITS;
+		unsigned long word = READ_ONCE(flags[BIT_WORD(bit)]);
+
+		/* The type is in the lowest three of a pageblock's bits. */
+		if (((word >> (bit % BITS_PER_LONG)) & GENMASK(2, 0)) == MIGRATE_CMA)
+			return true;
+	}
+#endif
+	return false;
+}
+
 static inline void dmp_share_cma_area(struct device *to, const struct device *from)
 {
 #ifdef CONFIG_DMA_CMA

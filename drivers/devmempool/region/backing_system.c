@@ -34,24 +34,46 @@ struct run {
 	unsigned long pages;
 };
 
+/**
+ * struct search - the taking of one chunk
+ * @node: the only NUMA node to take from, or NUMA_NO_NODE
+ * @end_pfn: and the first page that is too high
+ * @refused: runs that are not worth another try
+ * @nr_refused: how many
+ * @promised: the pages that it is yet to take; others read this
+ * @link: in searches, once the host has been found to have enough
+ */
 struct search {
 	int node;
 	unsigned long end_pfn;
 	struct run refused[MAX_SEARCHES];
 	unsigned int nr_refused;
 	unsigned long promised;
+	struct list_head link;
 };
 
-/* The pages that searches are yet to take. Several at once must not count on the same memory. */
-static atomic_long_t promised;
+/* Those under way. Several at once must not count on the same memory. */
+static LIST_HEAD(searches);
+static DEFINE_MUTEX(searches_lock);
 
-/* Sets this search's part of that. Returns the others'. */
-static unsigned long promise(struct search *search, unsigned long pages)
+static void promise(struct search *search, unsigned long pages)
 {
-	long change = pages - search->promised;
+	/* Pairs with promised_within(): a page that is no longer promised is seen to be taken. */
+	smp_store_release(&search->promised, pages);
+}
 
-	search->promised = pages;
-	return atomic_long_add_return(change, &promised) - pages;
+/* The zone's pages that are free or could move out, less those that it must keep free. */
+static unsigned long spare_pages(struct zone *zone, unsigned long end_pfn)
+{
+	unsigned long kept = high_wmark_pages(zone) + zone_page_state(zone, NR_FREE_CMA_PAGES);
+	unsigned long pages = zone_page_state(zone, NR_FREE_PAGES);
+	enum lru_list lru;
+
+	if (zone->zone_start_pfn >= end_pfn)
+		return 0;
+	for_each_evictable_lru(lru)
+		pages += zone_page_state(zone, NR_ZONE_LRU_BASE + lru);
+	return min(pages - min(pages, kept), end_pfn - zone->zone_start_pfn);
 }
 
 static void put_pages(unsigned long pfn, unsigned long pages)
@@ -91,15 +113,18 @@ static bool looks_movable(const struct search *search, const struct zone *zone, 
 		if (PageSlab(page) || (page_count(page) && !PageLRU(page)))
 			return false;
 	}
-	return true;
+	/* CMA's pages are movable, but are refused to all except CMA. */
+	return !dmp_range_has_cma(zone, pfn, STRIDE);
 }
 
-static void search_zone(const struct search *search, const struct zone *zone, unsigned long want,
+static void search_zone(const struct search *search, struct zone *zone, unsigned long want,
 			struct run *best)
 {
 	unsigned long pfn = round_down(min(zone_end_pfn(zone), search->end_pfn), STRIDE);
-	unsigned long pages = 0;
+	unsigned long spare = spare_pages(zone, search->end_pfn), pages = 0;
 
+	if (spare < want)
+		want = round_down(spare, STRIDE);
 	while (best->pages < want && pfn >= zone->zone_start_pfn + STRIDE &&
 	       !fatal_signal_pending(current)) {
 		pfn -= STRIDE;
@@ -127,11 +152,13 @@ static struct run find_run(const struct search *search, unsigned long want)
 /* Takes all of a run, or none. */
 static bool take_run(struct search *search, struct run run)
 {
+	struct zone *zone = page_zone(pfn_to_page(run.pfn));
 	unsigned long done, pages;
 
 	for (done = 0; done < run.pages; done += pages) {
 		pages = min_t(unsigned long, run.pages - done, PIECE);
-		if (fatal_signal_pending(current) ||
+		/* alloc_contig_range() heeds no watermark, and others may be draining the zone. */
+		if (fatal_signal_pending(current) || spare_pages(zone, search->end_pfn) < pages ||
 		    dmp_alloc_contig_range(run.pfn + done, pages)) {
 			promise(search, search->promised + done);
 			put_pages(run.pfn, done);
@@ -208,21 +235,6 @@ static int take_buddies(struct dmp_chunk *chunk, struct search *search, gfp_t gf
 	return 0;
 }
 
-/* The zone's pages that are free or could move out, less those that it must keep free. */
-static unsigned long spare_pages(struct zone *zone, unsigned long end_pfn)
-{
-	unsigned long kept = high_wmark_pages(zone) + zone_page_state(zone, NR_FREE_CMA_PAGES);
-	unsigned long pages = zone_page_state(zone, NR_FREE_PAGES);
-	enum lru_list lru;
-
-	if (zone->zone_start_pfn >= end_pfn)
-		return 0;
-	for_each_evictable_lru(lru)
-		pages += zone_page_state(zone, NR_ZONE_LRU_BASE + lru);
-	return min(pages - min(pages, kept), end_pfn - zone->zone_start_pfn);
-}
-
-/* alloc_contig_range() heeds no watermark, and would leave a zone or a node with nothing. */
 static u64 spare_bytes(int only_node, unsigned long end_pfn)
 {
 	unsigned long pages = 0;
@@ -246,47 +258,81 @@ static int take_pages(struct dmp_chunk *chunk, struct search *search, gfp_t gfp,
 	       take_buddies(chunk, search, gfp | GFP_KERNEL | GFP_DMA, missing);
 }
 
-static u64 available_bytes(void)
+/* The bytes that the searches under way must take from a node's memory below @end_pfn. */
+static u64 promised_within(int node, unsigned long end_pfn)
 {
-	return dmp_room((u64)si_mem_available() << PAGE_SHIFT, HEADROOM);
+	const struct search *other;
+	u64 sum = 0;
+
+	lockdep_assert_held(&searches_lock);
+	list_for_each_entry(other, &searches, link) {
+		/* Pairs with promise(). */
+		u64 bytes = (u64)smp_load_acquire(&other->promised) << PAGE_SHIFT, shared, elsewhere;
+
+		if (node != NUMA_NO_NODE && other->node != NUMA_NO_NODE && node != other->node)
+			continue;
+		shared = spare_bytes(node == NUMA_NO_NODE ? other->node : node,
+				     min(end_pfn, other->end_pfn));
+		elsewhere = dmp_room(spare_bytes(other->node, other->end_pfn), shared);
+		sum += dmp_room(bytes, elsewhere);
+	}
+	return sum;
 }
 
-/* Takes all of the chunk if the host can spare that, beside what other searches are yet to take. */
-static int take_spare(struct dmp_chunk *chunk, struct search *search, struct dmp_config *config,
-		      u64 end)
+/* Here and below, promises are read first, so that a page which is taken meanwhile is not missed. */
+static u64 room_on_host(void)
 {
-	bool strict = config->args.flags & DEVMEMPOOL_REGION_NUMA_NODE;
-	unsigned long missing = chunk->size >> PAGE_SHIFT, others;
-	u64 available;
-	int err;
+	u64 promised = promised_within(NUMA_NO_NODE, ULONG_MAX);
 
-	/* What could not be had even alone is not promised, so it refuses nobody else. */
-	others = promise(search, chunk->size <= available_bytes() ? missing : 0);
-	/* Read afterwards, so that a page which another takes meanwhile is not missed. */
-	available = dmp_room(available_bytes(), (u64)others << PAGE_SHIFT);
+	return dmp_room((u64)si_mem_available() << PAGE_SHIFT, HEADROOM + promised);
+}
+
+static u64 room_within_reach(const struct search *search)
+{
+	u64 promised = promised_within(search->node, search->end_pfn);
+
+	return dmp_room(spare_bytes(search->node, search->end_pfn), promised);
+}
+
+static bool is_strict(const struct dmp_config *config)
+{
+	return config->args.flags & DEVMEMPOOL_REGION_NUMA_NODE;
+}
+
+/* Only @available bytes can be had below the physical address @end. */
+static int explain_shortage(const struct dmp_chunk *chunk, struct dmp_config *config, u64 end,
+			    u64 available)
+{
+	const char *where = is_strict(config) ? " on that NUMA node" : "";
+
+	if (end == DMP_ADDRESS_END)
+		return dmp_config_fail(config, -ENOMEM,
+				       "only %lluM of the %lluM asked for can be had%s: lower size or free some memory",
+				       available >> 20, chunk->size >> 20, where);
+	return dmp_config_fail(config, -ENOMEM,
+			       "only %lluM of the %lluM asked for can be had within the DMA mask of %u bits%s: lower size, raise dma_bits or use an IOMMU",
+			       available >> 20, chunk->size >> 20, chunk->memory->dma.bits, where);
+}
+
+/* Lists the search if the host can spare all of the chunk, beside what others are yet to take. */
+static int start_search(struct search *search, const struct dmp_chunk *chunk,
+			struct dmp_config *config, u64 end)
+{
+	u64 available = room_on_host();
+
 	if (chunk->size > available)
 		return dmp_config_fail(config, -ENOMEM,
 				       "only %lluM of the %lluM asked for can be had: lower size or free some memory",
 				       available >> 20, chunk->size >> 20);
 	/* The device's node is only a preference. */
-	if (!strict && spare_bytes(search->node, search->end_pfn) < chunk->size)
+	if (!is_strict(config) && chunk->size > room_within_reach(search))
 		search->node = NUMA_NO_NODE;
-	available = spare_bytes(search->node, search->end_pfn);
-	if (chunk->size <= available) {
-		err = take_pages(chunk, search, strict ? __GFP_THISNODE : 0, &missing);
-		if (err || !missing)
-			return err;
-		available = chunk->size - PFN_PHYS(missing);
-	}
-	if (end == DMP_ADDRESS_END)
-		return dmp_config_fail(config, -ENOMEM,
-				       "only %lluM of the %lluM asked for can be had%s: lower size or free some memory",
-				       available >> 20, chunk->size >> 20,
-				       strict ? " on that NUMA node" : "");
-	return dmp_config_fail(config, -ENOMEM,
-			       "only %lluM of the %lluM asked for can be had within the DMA mask of %u bits%s: lower size, raise dma_bits or use an IOMMU",
-			       available >> 20, chunk->size >> 20, chunk->memory->dma.bits,
-			       strict ? " on that NUMA node" : "");
+	available = room_within_reach(search);
+	if (chunk->size > available)
+		return explain_shortage(chunk, config, end, available);
+	search->promised = chunk->size >> PAGE_SHIFT;
+	list_add(&search->link, &searches);
+	return 0;
 }
 
 static int system_take(struct dmp_chunk *chunk, struct dmp_config *config, u64 end)
@@ -295,10 +341,21 @@ static int system_take(struct dmp_chunk *chunk, struct dmp_config *config, u64 e
 		.node = chunk->memory->numa_node,
 		.end_pfn = min_t(u64, end >> PAGE_SHIFT, ULONG_MAX),
 	};
-	int err = take_spare(chunk, &search, config, end);
+	unsigned long missing = chunk->size >> PAGE_SHIFT;
+	int err;
 
-	promise(&search, 0);
-	return err;
+	mutex_lock(&searches_lock);
+	err = start_search(&search, chunk, config, end);
+	mutex_unlock(&searches_lock);
+	if (err)
+		return err;
+	err = take_pages(chunk, &search, is_strict(config) ? __GFP_THISNODE : 0, &missing);
+	mutex_lock(&searches_lock);
+	list_del(&search.link);
+	mutex_unlock(&searches_lock);
+	if (err || !missing)
+		return err;
+	return explain_shortage(chunk, config, end, chunk->size - PFN_PHYS(missing));
 }
 
 static void system_give_back(struct dmp_chunk *chunk)
