@@ -1,9 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Taking a chunk of memory from a backing, and giving it back. */
+#include <linux/dma-mapping.h>
+#include <linux/highmem.h>
+#include <linux/sched/signal.h>
 #include <linux/slab.h>
 #include <linux/sort.h>
 
 #include "compat.h"
+#include "limits.h"
 #include "region/memory.h"
 
 /* A long table is no reason to start the OOM killer. */
@@ -60,20 +64,24 @@ static int compare_phys(const void *a, const void *b)
 	return (x->phys > y->phys) - (x->phys < y->phys);
 }
 
-/* Sorts the physical runs, and joins those that touch. */
-static void arrange_runs(struct dmp_chunk *chunk)
+/* Sorts the physical runs, and joins those that touch. Returns the length of the longest. */
+static u64 arrange_runs(struct dmp_chunk *chunk)
 {
 	struct dmp_phys_run *last = chunk->runs;
+	u64 longest;
 	size_t i;
 
 	sort(chunk->runs, chunk->nr_runs, sizeof(*last), compare_phys, NULL);
+	longest = last->extent.length;
 	for (i = 1; i < chunk->nr_runs; i++) {
 		if (chunk->runs[i].phys == last->phys + last->extent.length)
 			last->extent.length += chunk->runs[i].extent.length;
 		else
 			*++last = chunk->runs[i];
+		longest = max(longest, last->extent.length);
 	}
 	chunk->nr_runs = last - chunk->runs + 1;
+	return longest;
 }
 
 /* Joins the runs that touch for the device, and gives them offsets from 0. */
@@ -116,16 +124,72 @@ static int set_memory_type(const struct dmp_chunk *chunk, bool write_combined)
 	return err;
 }
 
+typedef void step_fn(struct dmp_memory *memory, const struct dmp_phys_run *run, u64 skip, size_t len);
+
+/* Covers the physical runs, which also have the pages that no segment has. Returns 0 or -EINTR. */
+static int cover_in_steps(const struct dmp_chunk *chunk, step_fn *step)
+{
+	const struct dmp_phys_run *run;
+	u64 skip;
+
+	for (run = chunk->runs; run < chunk->runs + chunk->nr_runs; run++) {
+		for (skip = 0; skip < run->extent.length; skip += DMP_STEP_BYTES) {
+			if (fatal_signal_pending(current))
+				return -EINTR;
+			step(chunk->memory, run, skip, min(run->extent.length - skip, DMP_STEP_BYTES));
+			cond_resched();
+		}
+	}
+	return 0;
+}
+
+static void zero(struct dmp_memory *memory, const struct dmp_phys_run *run, u64 skip, size_t len)
+{
+	unsigned long pfn = PHYS_PFN(run->phys + skip), end = pfn + PHYS_PFN(len);
+
+	if (memory->has_pages)
+		while (pfn < end)
+			clear_highpage(pfn_to_page(pfn++));
+	else
+		memset(memory->vaddr + skip, 0, len);
+	/* Drains write-combining buffers. */
+	wmb();
+}
+
+static void write_back(struct dmp_memory *memory, const struct dmp_phys_run *run, u64 skip,
+		       size_t len)
+{
+	struct dmp_dma *dma = &memory->dma;
+
+	down_read(&dma->lock);
+	if (!dma->unmapped)
+		dma_sync_single_for_device(dma->dev, run->extent.address + skip, len, DMA_TO_DEVICE);
+	up_read(&dma->lock);
+}
+
+static int check_largest_segment(struct dmp_config *config, u64 largest)
+{
+	if (largest >= config->args.min_segment)
+		return 0;
+	return dmp_config_fail(config, -ENOMEM,
+			       "the largest segment to be had is %lluK: lower min_segment, load earlier after boot, or use backing cma or reserved",
+			       largest >> 10);
+}
+
 /**
- * dmp_chunk_take() - get memory from the backing, and map it for the device
+ * dmp_chunk_take() - get memory from the backing, zero it, and map it for the device
  * @memory: what it is to be part of
  * @chunk: zeroed but for its size
  * @config: the request, checked
+ *
+ * Whoever drives the device can read every page that is mapped, in a segment or not.
+ * So all are zeroed first.
  *
  * Return: 0 or a negative errno. Call dmp_chunk_release() in both cases.
  */
 int dmp_chunk_take(struct dmp_memory *memory, struct dmp_chunk *chunk, struct dmp_config *config)
 {
+	u64 longest;
 	int err;
 
 	chunk->memory = memory;
@@ -135,27 +199,21 @@ int dmp_chunk_take(struct dmp_memory *memory, struct dmp_chunk *chunk, struct dm
 		err = dmp_dma_check(memory, config);
 	if (err)
 		return err;
-	arrange_runs(chunk);
+	longest = arrange_runs(chunk);
+	/* Only an IOMMU joins runs. With none, memory that will not do need not be zeroed. */
+	if (!memory->dma.translated)
+		err = check_largest_segment(config, longest);
+	if (!err && dmp_memory_can(memory, DEVMEMPOOL_CAP_CPU))
+		err = cover_in_steps(chunk, zero);
+	if (err)
+		return err;
 	if (set_memory_type(chunk, true))
 		return dmp_config_fail(config, -EOPNOTSUPP,
 				       "this memory cannot be write-combined: drop write_combined");
-	err = dmp_dma_map(chunk, config) ?: find_segments(chunk);
-	if (!err && chunk->largest_segment < config->args.min_segment)
-		return dmp_config_fail(config, -ENOMEM,
-				       "the largest segment to be had is %lluK: lower min_segment, load earlier after boot, or use backing cma or reserved",
-				       chunk->largest_segment >> 10);
-	return err;
-}
-
-/* Its segments can be looked up in @memory. Fails only on a fatal signal. */
-int dmp_chunk_zero(struct dmp_memory *memory, const struct dmp_chunk *chunk)
-{
-	size_t i;
-	int err = 0;
-
-	for (i = 0; i < chunk->nr_segments && !err; i++)
-		err = dmp_memory_zero(memory, chunk->segments[i].address, chunk->segments[i].length);
-	return err;
+	err = dmp_dma_map(chunk, config);
+	if (!err && memory->dma.needs_sync)
+		err = cover_in_steps(chunk, write_back);
+	return err ?: find_segments(chunk) ?: check_largest_segment(config, chunk->largest_segment);
 }
 
 /* Unmaps it and gives it back, if it has been taken. Its segments are left to the caller. */
@@ -192,9 +250,7 @@ int dmp_backing_take(struct dmp_memory *memory, struct dmp_config *config)
 	memory->base.size = memory->size;
 	err = dmp_chunk_take(memory, &memory->base, config);
 	memory->largest_segment = memory->base.largest_segment;
-	if (err || !dmp_memory_can(memory, DEVMEMPOOL_CAP_CPU))
-		return err;
-	return dmp_chunk_zero(memory, &memory->base);
+	return err;
 }
 
 /* Gives back that chunk and the device. The segments stay, for reports. */

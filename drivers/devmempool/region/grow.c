@@ -187,7 +187,7 @@ int dmp_region_grow(struct dmp_region *region, u64 least, u64 want)
 	err = take(memory, &grown->chunk, least, grown->offsets.len);
 	if (err && grown->offsets.len > want && !fatal_signal_pending(current))
 		err = take(memory, &grown->chunk, least, want);
-	err = err ?: publish(memory, grown) ?: dmp_chunk_zero(memory, &grown->chunk) ?:
+	err = err ?: publish(memory, grown) ?:
 	      dmp_spanset_reserve(&spares, 2 * grown->chunk.nr_segments);
 	if (err)
 		free_grown(memory, grown);

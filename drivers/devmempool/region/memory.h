@@ -273,7 +273,6 @@ extern const struct dmp_backing dmp_backing_reserved;
 
 int dmp_chunk_add(struct dmp_chunk *chunk, u64 phys, u64 len);
 int dmp_chunk_take(struct dmp_memory *memory, struct dmp_chunk *chunk, struct dmp_config *config);
-int dmp_chunk_zero(struct dmp_memory *memory, const struct dmp_chunk *chunk);
 void dmp_chunk_release(struct dmp_memory *memory, struct dmp_chunk *chunk);
 int dmp_backing_take(struct dmp_memory *memory, struct dmp_config *config);
 void dmp_backing_release(struct dmp_memory *memory);
