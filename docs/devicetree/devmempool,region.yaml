@@ -45,6 +45,12 @@ properties:
     default: 32
     description: How many address bits the device drives.
 
+  devmempool,grace-ms:
+    maximum: 600000
+    description:
+      The device's longest job. The blocks of a client that ends with work in flight are reused
+      after this time, instead of being held until they are released.
+
   dma-coherent: true
 
   dma-noncoherent: true

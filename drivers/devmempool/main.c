@@ -5,6 +5,7 @@
  * The locks, outermost first:
  *
  *	chardevs_lock > a client's end_lock > a region's shrinking > a client's scrub_lock
+ *	a client's end_lock > its imports' lock > stream
  *	mmap_lock > stream > stream 0 > client (that of L1) > region
  *
  * A client's handles, sessions and labels, and a region's device, chunks, waiters and

@@ -22,9 +22,9 @@ struct command {
 };
 
 extern const struct command apply_command, check_command, convert_command, create_command,
-	destroy_command, fit_command, info_command, limit_command, map_command, metrics_command,
-	record_command, recycle_command, release_command, replay_command, status_command,
-	top_command, whois_command, why_command;
+	destroy_command, fit_command, grace_command, info_command, limit_command, map_command,
+	metrics_command, record_command, recycle_command, release_command, replay_command,
+	status_command, top_command, whois_command, why_command;
 /* tools/bench/ctl has this one. */
 extern const struct command bench_command;
 

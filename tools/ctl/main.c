@@ -31,6 +31,7 @@ static const struct command * const commands[] = {
 	&limit_command,
 	&recycle_command,
 	&release_command,
+	&grace_command,
 	&apply_command,
 };
 

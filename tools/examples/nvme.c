@@ -97,7 +97,6 @@ static void work(void)
 	int id;
 
 	/* Should this process die, its memory goes to nobody until main() has reset the device. */
-	must(dmp_hold(pool, true));
 	stream = must_have(dmp_stream_create_with(pool, DMP_STREAM_UNORDERED));
 	srand(process + 1);
 	for (;;) {

@@ -205,8 +205,8 @@ struct dmp_pool *dmp_open_with(const char *region, unsigned int flags);
  * @pool: the pool, or NULL
  *
  * Unmaps everything, and ends every stream and block. Blocks that are still live
- * are counted as leaked. If a point is incomplete, the blocks stay aside until
- * its fence signals or the grace period ends; see also dmp_hold().
+ * are counted as leaked. If a point is incomplete, the blocks are held until its
+ * fence signals, the device stops or they are released; see also dmp_set_grace_ms().
  */
 void dmp_close(struct dmp_pool *pool);
 
@@ -238,7 +238,7 @@ enum dmp_backing {
 /**
  * enum dmp_capability - what a region can do
  * @DMP_CAP_CPU: the CPU can reach it, so blocks have pointers and can be zeroed and exported
- * @DMP_CAP_COHERENT: a sync is only a memory barrier
+ * @DMP_CAP_COHERENT: a sync is only a memory barrier, unless the block is exported or imported
  * @DMP_CAP_PINNABLE: O_DIRECT, io_uring, RDMA and VFIO can pin its pages
  * @DMP_CAP_WRITE_COMBINED: mappings are write-combined, not cached
  * @DMP_CAP_BOUND: addresses are those of the bound device; otherwise they are physical
@@ -246,6 +246,7 @@ enum dmp_backing {
  * @DMP_CAP_GONE: the device has gone away, and new work gets ENODEV
  * @DMP_CAP_STITCH: the IOMMU can show the pieces of a block side by side; see DMP_SCATTER
  * @DMP_CAP_GROWS: it takes memory from the host as needed, so its segments come and go
+ * @DMP_CAP_MULTI_TENANT: it cannot be zeroed, and serves any uid or tenant all the same
  */
 enum dmp_capability {
 	DMP_CAP_CPU = 1 << 0,
@@ -257,7 +258,11 @@ enum dmp_capability {
 	DMP_CAP_GONE = 1 << 6,
 	DMP_CAP_STITCH = 1 << 7,
 	DMP_CAP_GROWS = 1 << 8,
+	DMP_CAP_MULTI_TENANT = 1 << 9,
 };
+
+/* In place of a device's longest job, where nobody has stated one. */
+#define DMP_NO_GRACE	UINT32_MAX
 
 /**
  * struct dmp_info - a region, and the module's limits
@@ -272,7 +277,7 @@ enum dmp_capability {
  * @min_unit: the least value of DMP_SETTING_UNIT
  * @dma_bits: every device address fits in this many bits
  * @numa_node: the node that the memory was asked from, or -1
- * @grace_ms: how long a dead client's memory stays aside for work with no fence
+ * @grace_ms: the device's longest job, as the administrator has stated it; or DMP_NO_GRACE
  * @max_clients: most clients of a region
  * @max_streams: most streams of a client
  * @max_blocks: most blocks of a client, pending frees included
@@ -353,9 +358,22 @@ struct dmp_extent {
 int dmp_get_segments(struct dmp_pool *pool, struct dmp_extent *segments, size_t capacity);
 
 /**
- * dmp_hold() - choose what becomes of the client's memory if it ends with work in flight
+ * dmp_set_grace_ms() - state the longest job that this client gives its device
  * @pool: the pool
- * @hold: true to keep it aside until dmp_release(); false for its fences or the grace period
+ * @grace_ms: 0 to 600000 milliseconds; or DMP_NO_GRACE, to leave it to the administrator again
+ *
+ * If the client ends with a point incomplete, its blocks are reused after this time instead of
+ * being held. State none if the device is given buffers to fill whenever its data comes.
+ *
+ * Return: 0, or a negative errno: -EINVAL for any other time.
+ */
+int dmp_set_grace_ms(struct dmp_pool *pool, int64_t grace_ms);
+
+/**
+ * dmp_hold() - have the client's blocks wait for a reset, if it ends with work in flight
+ * @pool: the pool
+ * @hold: true to hold them until dmp_release(), or until the bound device has gone; false for
+ *	fences, a stated longest job, VFIO's unpinning and the end of bus mastering to count too
  *
  * Return: 0, or a negative errno.
  */
@@ -1082,7 +1100,8 @@ enum dmp_direction {
  * @length: how many
  * @direction: enum dmp_direction
  *
- * Where the region is coherent, this is a memory barrier and no system call.
+ * An exported block is synced for every device that has mapped one of its dma-bufs.
+ * For any other in a coherent region, this is a memory barrier and no system call.
  *
  * Return: 0, or a negative errno: -ERANGE past the block's length.
  */
@@ -1143,9 +1162,11 @@ enum dmp_dmabuf_flags {
  * @flags: enum dmp_dmabuf_flags
  *
  * The block may be freed, and the pool closed: nobody gets the memory again
- * until the last importer lets go.
+ * until the last importer lets go. The bytes beyond its size are zeroed for the
+ * importers: with DMP_EXPORTABLE at its allocation, and otherwise, or after a resize, now.
  *
- * Return: a close-on-exec descriptor for the caller to close, or a negative errno.
+ * Return: a close-on-exec descriptor for the caller to close, or a negative errno: -EMFILE if
+ * the process has none left; -EBUSY if earlier work may still use the bytes to be zeroed.
  */
 int dmp_export(const struct dmp_block *block, unsigned int flags);
 
@@ -1157,7 +1178,11 @@ int dmp_export(const struct dmp_block *block, unsigned int flags);
  * @options: a label and a session; or NULL
  * @block: the result, with extents, for dmp_free()
  *
- * Return: 0, or a negative errno: -EBADF if it is no dma-buf; -EOPNOTSUPP if it cannot be mapped.
+ * The call that frees the block, or that completes the last point that it waits
+ * for, has let go of the dma-buf by the time it returns.
+ *
+ * Return: 0, or a negative errno: -EBADF if it is no dma-buf; -EADDRNOTAVAIL if the IOMMU has no
+ * room for it; -EOPNOTSUPP if it cannot be mapped.
  */
 int dmp_import(struct dmp_stream *stream, int dmabuf, unsigned int flags,
 	       const struct dmp_options *options, struct dmp_block *block);
@@ -1268,8 +1293,8 @@ int dmp_free_pointer(struct dmp_stream *stream, void *pointer);
  * @DMP_STATE_FIXED: idle in a fixed pool
  * @DMP_STATE_SCRUBBING: revoked, and about to be zeroed
  * @DMP_STATE_PINNED: revoked, but pinned
- * @DMP_STATE_ASIDE: of an ended client, until its fences signal or the grace period ends
- * @DMP_STATE_HELD: of an ended client, until dmp_release()
+ * @DMP_STATE_ASIDE: of an ended client, until its fences signal or a stated time passes
+ * @DMP_STATE_HELD: of an ended client, until dmp_release() or until its device stops
  * @DMP_STATE_ABSENT: the host has it; the region can grow by this much
  */
 enum dmp_state {

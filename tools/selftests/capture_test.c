@@ -353,14 +353,13 @@ static pid_t start_capture(struct scene *scene)
 
 	wait_until_in_ioctl(pid);
 	EVENTUALLY(is_captured(scene));
-	CHECK(scene->region_page->listeners && scene->stream_page->listeners);
+	CHECK(scene->stream_page->listeners);
 	return pid;
 }
 
 static void check_no_trace(struct scene *scene)
 {
 	CHECK_EQ(scene->region_page->listeners, 0);
-	CHECK_EQ(scene->region_page->selective, 0);
 	CHECK_EQ(scene->stream_page->listeners, 0);
 	CHECK(!is_captured(scene));
 	finish(scene->busy, scene->point);

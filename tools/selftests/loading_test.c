@@ -60,6 +60,8 @@ TEST(a_bad_parameter_gets_a_sentence_and_leaves_nothing)
 		{ "backing=device size=1M base=1", "base", EINVAL },
 		{ "grace_ms=soon", "grace_ms", EINVAL },
 		{ "grace_ms=600001", "grace_ms", EINVAL },
+		{ "grace_ms=-1", "grace_ms", EINVAL },
+		{ "size=1M multi_tenant=1", "multi_tenant", EINVAL },
 	};
 	int log = kernel_log_open();
 
@@ -97,6 +99,8 @@ TEST(the_grace_period_is_set_at_load_and_afterwards)
 	CHECK_OK(write_text(GRACE_PARAMETER, "99"));
 	CHECK_ERR(write_text(GRACE_PARAMETER, "-1"), EINVAL);
 	CHECK_EQ(MUST(observer_open(DEFAULT_NODE), INFO).out_grace_ms, 99);
+	CHECK_OK(write_text(GRACE_PARAMETER, "none"));
+	CHECK_CONTAINS(read_text(GRACE_PARAMETER), "none");
 }
 
 TEST(backing_none_gives_only_the_control_node)
@@ -121,24 +125,23 @@ TEST(a_descriptor_or_a_mapping_keeps_the_module_loaded)
 	EVENTUALLY(!try_unload());
 }
 
-static void end_with_work(uint32_t hold)
+static void end_with_work(void)
 {
 	int fd = client_open(DEFAULT_NODE);
 
-	MUST(fd, HOLD, .flags = hold);
 	ALLOC(fd, .length = MIB);
 	submit(fd, 0);
 	close(fd);
 }
 
 /* Unloading would give the kernel pages that a device may still be writing. */
-TEST(unloading_waits_out_the_grace_period)
+TEST(the_module_stays_loaded_for_a_stated_longest_job)
 {
 	uint64_t start;
 
 	load("size=1M min_segment=1M grace_ms=500");
 	start = now();
-	end_with_work(0);
+	end_with_work();
 	EVENTUALLY(!try_unload());
 	CHECK_GE(now() - start, 500 * MS);
 }
@@ -147,8 +150,8 @@ TEST(held_memory_keeps_the_module_loaded)
 {
 	int fd;
 
-	load("size=1M min_segment=1M grace_ms=0");
-	end_with_work(DEVMEMPOOL_HOLD_ON);
+	load("size=1M min_segment=1M");
+	end_with_work();
 	CHECK_ERR(try_unload(), EAGAIN);
 	fd = observer_open(DEFAULT_NODE);
 	MUST(fd, RELEASE);
@@ -165,7 +168,7 @@ TEST(no_parameters_give_a_working_region_for_root_alone)
 
 	CHECK_EQ(info.out_backing, DEVMEMPOOL_BACKING_SYSTEM);
 	CHECK(info.out_region_size >= 16 * MIB && info.out_region_size <= 256 * MIB);
-	CHECK_EQ(info.out_grace_ms, 5000);
+	CHECK_EQ(info.out_grace_ms, DEVMEMPOOL_NO_GRACE);
 	CHECK(!strcmp(info.out_name, DEVMEMPOOL_DEFAULT_REGION));
 	CHECK_FILLED(map_region(fd) + ALLOC(fd, .length = MIB).offset, MIB, 0);
 	CHECK_SYS(stat(DEFAULT_NODE, &node));

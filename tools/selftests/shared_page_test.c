@@ -209,7 +209,7 @@ TEST(the_streams_page_says_while_someone_waits_for_a_point)
 	CHECK_EQ(a.page->listeners, 0);
 }
 
-TEST(the_regions_page_says_while_someone_waits_for_memory)
+TEST(a_streams_page_says_while_someone_waits_for_its_memory)
 {
 	const char *node = device_region(SIZE);
 	struct sharer a = sharer_start(node), b = sharer_start(node);
@@ -221,11 +221,12 @@ TEST(the_regions_page_says_while_someone_waits_for_memory)
 	CHECK(region != MAP_FAILED);
 	CHECK_EQ(region->listeners, 0);
 	CHECK_OK(-pthread_create(&waiter, NULL, wait_for_region, &b));
-	EVENTUALLY(region->listeners);
+	EVENTUALLY(a.page->listeners);
+	CHECK_EQ(region->listeners, 0);
 	post(&a, handle, 0);
 	timeline(&a);
 	CHECK_OK(-pthread_join(waiter, NULL));
-	CHECK_EQ(region->listeners, 0);
+	CHECK_EQ(a.page->listeners, 0);
 }
 
 TEST(nobody_can_write_the_regions_page)

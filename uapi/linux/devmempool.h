@@ -10,7 +10,7 @@
  *
  * A region's node opened for reading and writing is a client. Opened read-only
  * it is an observer, which owns no memory and may use only INFO, STATS, LIST,
- * RECORD, LIMIT, RELEASE and RECLAIM. Opening it write-only is EINVAL.
+ * RECORD, LIMIT, GRACE, RELEASE and RECLAIM. Opening it write-only is EINVAL.
  *
  * Every argument starts with its own size in bytes. The module reads an earlier
  * release's shorter struct as if it ended in zeroes (any shorter is EINVAL),
@@ -33,14 +33,16 @@
  * - EDQUOT: over the limit of a stream, a client, a uid or a cgroup
  * - ENOSPC: full; or what is idle is guaranteed to others; or the host has no more to grow by
  * - ENOMEM: the kernel has no memory for metadata, or for a new region
- * - EMFILE: a limit on the number of objects, or on the entries of a batch, has been reached
+ * - EMFILE: a limit on the number of objects, or on the entries of a batch, has been reached;
+ *   from EXPORT, the process has no descriptor left, and ENFILE says that the system has none
  * - EINVAL: a field has a value that is never right here
  * - EOVERFLOW: a size overflows when rounded or multiplied
  * - ERANGE: a point or byte range lies outside its timeline, block or reservation
  * - ENOENT: no such handle, stream, session, client, region or device
  * - EEXIST: the name or address range belongs to another region
  * - EALREADY: that point of an unordered stream is complete already
- * - EADDRNOTAVAIL: the IOMMU has no addresses left for the pieces of a block
+ * - EADDRNOTAVAIL: the IOMMU has no addresses left for an import, or for the pieces of a block
+ * - EUSERS: from open(), the region cannot be zeroed, and has served another uid or tenant
  * - EBUSY: the object is in a use that rules this out
  * - EBADF: a descriptor is of the wrong kind, or not open for writing
  * - EMSGSIZE: the caller's array is too small
@@ -56,9 +58,12 @@
  */
 
 /* Rises by one with each release that adds to this header. Nothing is ever taken away. */
-#define DEVMEMPOOL_ABI_VERSION		2
+#define DEVMEMPOOL_ABI_VERSION		3
 
 #define DEVMEMPOOL_NO_LIMIT		(~(__u64)0)
+/* The longest job that may be stated, in milliseconds; and what INFO gives if none has been. */
+#define DEVMEMPOOL_MAX_GRACE_MS		600000
+#define DEVMEMPOOL_NO_GRACE		(~(__u32)0)
 /* Text fields end in a NUL within their size. */
 #define DEVMEMPOOL_LABEL_SIZE		32
 #define DEVMEMPOOL_NAME_SIZE		32
@@ -92,6 +97,7 @@
  * offset of its own beyond that, and so do a stream's shared page and lease table.
  * DEVMEMPOOL_REGION_PAGE_OFFSET maps struct devmempool_region_page, read-only
  * (EACCES otherwise). Without DEVMEMPOOL_CAP_CPU, mapping memory is EOPNOTSUPP.
+ * So is mapping a page or a table where the kernel has no 64-bit atomic instructions.
  */
 #define DEVMEMPOOL_REGION_PAGE_OFFSET	((__u64)1 << 42)
 
@@ -127,6 +133,7 @@
 #define DEVMEMPOOL_IOC_RELEASE		_IO(DEVMEMPOOL_IOC_TYPE, 0x1b)
 #define DEVMEMPOOL_IOC_RECLAIM		_IO(DEVMEMPOOL_IOC_TYPE, 0x1c)
 #define DEVMEMPOOL_IOC_LEASE		_IO(DEVMEMPOOL_IOC_TYPE, 0x1d)
+#define DEVMEMPOOL_IOC_GRACE		_IO(DEVMEMPOOL_IOC_TYPE, 0x1e)
 /* On /dev/devmempool-control, with CAP_SYS_ADMIN. */
 #define DEVMEMPOOL_IOC_REGION_CREATE	_IO(DEVMEMPOOL_IOC_TYPE, 0x80)
 #define DEVMEMPOOL_IOC_REGION_DESTROY	_IO(DEVMEMPOOL_IOC_TYPE, 0x81)
@@ -148,7 +155,8 @@ enum devmempool_backing {
 /**
  * enum devmempool_capability - what a region can do
  * @DEVMEMPOOL_CAP_CPU: the CPU can map it; it is zeroed between clients; blocks can be exported
- * @DEVMEMPOOL_CAP_COHERENT: SYNC has nothing to do, and a memory barrier is enough
+ * @DEVMEMPOOL_CAP_COHERENT: a memory barrier is enough, and SYNC has nothing to do unless the
+ *	block is exported or imported
  * @DEVMEMPOOL_CAP_PINNABLE: O_DIRECT, io_uring and RDMA can pin its pages
  * @DEVMEMPOOL_CAP_WRITE_COMBINED: mappings are write-combined, not cached
  * @DEVMEMPOOL_CAP_BOUND: addresses are those of the bound device; otherwise they are physical
@@ -157,6 +165,7 @@ enum devmempool_backing {
  *	EXPORT, IMPORT, STREAM_CREATE, FIX and LIMIT get ENODEV
  * @DEVMEMPOOL_CAP_STITCH: the IOMMU can show the pieces of a scattered block side by side
  * @DEVMEMPOOL_CAP_GROWS: it takes memory from the host as needed, so its segments come and go
+ * @DEVMEMPOOL_CAP_MULTI_TENANT: it cannot be zeroed, and serves any uid or tenant all the same
  */
 enum devmempool_capability {
 	DEVMEMPOOL_CAP_CPU = 1 << 0,
@@ -168,6 +177,7 @@ enum devmempool_capability {
 	DEVMEMPOOL_CAP_GONE = 1 << 6,
 	DEVMEMPOOL_CAP_STITCH = 1 << 7,
 	DEVMEMPOOL_CAP_GROWS = 1 << 8,
+	DEVMEMPOOL_CAP_MULTI_TENANT = 1 << 9,
 };
 
 /**
@@ -185,7 +195,8 @@ enum devmempool_capability {
  * @out_min_unit: the least unit that a pool may be given
  * @out_dma_bits: every device address fits in this many bits
  * @out_numa_node: the node that the memory was asked from, or -1
- * @out_grace_ms: how long a dead client's memory stays aside for work with no fence
+ * @out_grace_ms: the device's longest job, as stated for the region or else for the module; or
+ *	DEVMEMPOOL_NO_GRACE
  * @out_max_clients: most clients of a region. Root, and those with a guarantee, can open some more
  * @out_max_streams: most streams of a client, beside stream 0
  * @out_max_blocks: most blocks of a client, arenas and pending frees included
@@ -200,6 +211,12 @@ enum devmempool_capability {
  * @out_device: the bound device as BUS/NAME, or empty
  * @out_least_size: the bytes that the region started with, and never gives back
  * @out_present_size: the bytes that it has now
+ * @out_held: the bytes that are in DEVMEMPOOL_STATE_HELD
+ * @out_held_client: the client that has most of those, among the 64 that have been held longest;
+ *	0 if the caller may see none of them
+ * @out_held_pid: its process, as in struct devmempool_owner
+ * @out_held_uid: its effective uid
+ * @out_held_comm: its process name
  */
 struct devmempool_info {
 	__u32 size;
@@ -230,6 +247,11 @@ struct devmempool_info {
 	char out_device[DEVMEMPOOL_DEVICE_SIZE];
 	__aligned_u64 out_least_size;
 	__aligned_u64 out_present_size;
+	__aligned_u64 out_held;
+	__aligned_u64 out_held_client;
+	__u32 out_held_pid;
+	__u32 out_held_uid;
+	char out_held_comm[DEVMEMPOOL_COMM_SIZE];
 };
 
 /**
@@ -261,7 +283,8 @@ enum devmempool_kind {
  *	DEVMEMPOOL_CAP_CPU. No effect with ZERO or EXPORTABLE, or on an arena
  * @DEVMEMPOOL_ALLOC_SCATTER: accept extents if no contiguous span can be had; plain blocks only.
  *	With a max_extents of 1 and DEVMEMPOOL_CAP_STITCH, the device sees the pieces as one extent
- * @DEVMEMPOOL_ALLOC_EXPORTABLE: own whole pages, as EXPORT needs
+ * @DEVMEMPOOL_ALLOC_EXPORTABLE: own whole pages, as EXPORT needs; the bytes beyond the size
+ *	asked for are zeroed
  *
  * Bits 16 and up will never be given a meaning here: they are left to libraries.
  */
@@ -526,6 +549,8 @@ struct devmempool_sync_range {
  * @ranges: pointer to @count struct devmempool_sync_range, done in order until one fails
  * @count: how many, at least 1
  * @range_size: sizeof(struct devmempool_sync_range)
+ *
+ * An exported block is synced for every device that has mapped one of its dma-bufs too.
  */
 struct devmempool_sync {
 	__u32 size;
@@ -554,6 +579,9 @@ enum devmempool_dmabuf_flags {
  *
  * Importers are outside the stream's order, as the CPU is: hand them a block
  * made with DEVMEMPOOL_ALLOC_DEVICE_ONLY only once the CPU could touch it.
+ *
+ * The bytes beyond the size that was asked for are zeroed now, unless they have been
+ * since the block got that size. EBUSY if earlier work may still be using them.
  */
 struct devmempool_export {
 	__u32 size;
@@ -573,6 +601,9 @@ struct devmempool_export {
  * @fd: the dma-buf, which may be closed afterwards. The CPU maps it through this descriptor
  * @reserved: must be 0
  * @out_block: the new block; last, so that it can grow
+ *
+ * The call that frees it, or that completes the last point that it waits for,
+ * has let go of the dma-buf by the time it returns.
  */
 struct devmempool_import {
 	__u32 size;
@@ -741,7 +772,8 @@ struct devmempool_ring_entry {
  * @module_submitted: module: the submitted point as it knows it
  * @module_completed: module: the completed point as it knows it, from ioctls and fences too
  * @head: module: the next entry of @ring to read. The ring is full one entry short of it
- * @listeners: module: nonzero while someone waits for this stream, or for its memory
+ * @listeners: module: nonzero while someone waits for this stream or for its memory, or a freed
+ *	import waits for one of its points
  * @rejected: module: how many entries named no live block of this stream
  * @reserved2: written as 0
  * @ring: frees that the module has yet to read
@@ -779,10 +811,9 @@ struct devmempool_stream_page {
 
 /**
  * struct devmempool_region_page - what a region tells all its clients
- * @listeners: nonzero while anyone waits for memory, records or traces, and once the device is gone
- * @selective: nonzero while each stream that must call is told so on its own page. @listeners
- *	here can then be ignored, which spares the other streams a system call for each free.
- *	While there are listeners and this is 0, allocate and free through the module, not in a lease
+ * @listeners: nonzero while anyone records or traces, and once the device is gone. Meanwhile
+ *	allocate and free through the module, not in a lease
+ * @selective: written as 0
  * @reserved: written as 0
  */
 struct devmempool_region_page {
@@ -1042,12 +1073,39 @@ enum devmempool_hold_flags {
  * @size: sizeof(struct devmempool_hold)
  * @flags: enum devmempool_hold_flags
  *
- * If a held client ends with a point incomplete, all its blocks stay aside
- * until RELEASE, not merely for its fences or the grace period.
+ * If such a client ends with a point incomplete, its blocks are held until RELEASE,
+ * or until the bound device has gone. Fences, stated times, pins and bus mastering do not count.
  */
 struct devmempool_hold {
 	__u32 size;
 	__u32 flags;
+};
+
+/**
+ * enum devmempool_grace_flags - flags of GRACE
+ * @DEVMEMPOOL_GRACE_REGION: speak for the region, not for the client; needs CAP_SYS_ADMIN
+ * @DEVMEMPOOL_GRACE_WITHDRAW: take the statement back; the time must be 0
+ */
+enum devmempool_grace_flags {
+	DEVMEMPOOL_GRACE_REGION = 1 << 0,
+	DEVMEMPOOL_GRACE_WITHDRAW = 1 << 1,
+};
+
+/**
+ * struct devmempool_grace - DEVMEMPOOL_IOC_GRACE: state the device's longest job
+ * @size: sizeof(struct devmempool_grace)
+ * @flags: enum devmempool_grace_flags
+ * @grace_ms: no work goes on for longer than this; EINVAL above DEVMEMPOOL_MAX_GRACE_MS
+ *
+ * A client that ends with a point incomplete keeps its live and pending blocks. If the point
+ * has no fence, they are held until RELEASE, until the bound device has gone or its bus mastering
+ * is off, or until this time has passed. A client's statement goes before its region's, and the
+ * region's before the module's. Those two also apply to clients that have ended already.
+ */
+struct devmempool_grace {
+	__u32 size;
+	__u32 flags;
+	__aligned_u64 grace_ms;
 };
 
 /**
@@ -1118,8 +1176,8 @@ struct devmempool_limit {
  * @DEVMEMPOOL_STATE_FIXED: idle in a fixed pool
  * @DEVMEMPOOL_STATE_SCRUBBING: revoked, and about to be zeroed
  * @DEVMEMPOOL_STATE_PINNED: revoked, but pinned
- * @DEVMEMPOOL_STATE_ASIDE: of an ended client, until its fences signal or the grace period ends
- * @DEVMEMPOOL_STATE_HELD: of an ended client, until RELEASE
+ * @DEVMEMPOOL_STATE_ASIDE: of an ended client, until its fences signal or a stated time passes
+ * @DEVMEMPOOL_STATE_HELD: of an ended client, until RELEASE or until its device stops
  * @DEVMEMPOOL_STATE_ABSENT: the host has it; the region can grow by this much
  */
 enum devmempool_state {
@@ -1409,7 +1467,9 @@ struct devmempool_label_entry {
  * @stream: the block's stream
  * @session: the block's session
  * @label: the block's label: any bytes but NUL
- * @dmabuf: while the block is exported, the inode number of the last dma-buf made from it; or 0
+ * @dmabuf: while the block is exported, the inode number of the last dma-buf made from it;
+ *	for an import that has its dma-buf, the number of that, or if this module exported it, the
+ *	number that the exported block has here; or 0
  * @named_address: where the client has named addresses, or the IOMMU shows a block's pieces side
  *	by side, the address that the device knows @address by; otherwise 0
  */
@@ -1640,10 +1700,15 @@ struct devmempool_event {
  * enum devmempool_region_flags - flags of REGION_CREATE
  * @DEVMEMPOOL_REGION_WRITE_COMBINED: map it write-combined
  * @DEVMEMPOOL_REGION_NUMA_NODE: take system memory from the given node, not the device's
+ * @DEVMEMPOOL_REGION_GRACE: the request states the device's longest job
+ * @DEVMEMPOOL_REGION_MULTI_TENANT: device: serve any uid or tenant, although each can read
+ *	what the last one left. Otherwise the region serves only those of its first client
  */
 enum devmempool_region_flags {
 	DEVMEMPOOL_REGION_WRITE_COMBINED = 1 << 0,
 	DEVMEMPOOL_REGION_NUMA_NODE = 1 << 1,
+	DEVMEMPOOL_REGION_GRACE = 1 << 2,
+	DEVMEMPOOL_REGION_MULTI_TENANT = 1 << 3,
 };
 
 #define DEVMEMPOOL_ERROR_SIZE		192
@@ -1665,6 +1730,7 @@ enum devmempool_region_flags {
  * @device: the device to bind to, as pci/NAME or platform/NAME; or empty
  * @out_error: after a failure, the cause and the remedy, as in the kernel's log
  * @max_length: system and cma: the region may grow to this size, and shrink to @length again; or 0
+ * @grace_ms: with DEVMEMPOOL_REGION_GRACE, as in struct devmempool_grace; otherwise 0
  */
 struct devmempool_region_create {
 	__u32 size;
@@ -1681,6 +1747,7 @@ struct devmempool_region_create {
 	char device[DEVMEMPOOL_DEVICE_SIZE];
 	char out_error[DEVMEMPOOL_ERROR_SIZE];
 	__aligned_u64 max_length;
+	__aligned_u64 grace_ms;
 };
 
 /**

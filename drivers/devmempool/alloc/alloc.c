@@ -312,11 +312,25 @@ static int stitch_blocks(struct dmp_alloc_ctx *ctx, struct list_head *built)
 	return err;
 }
 
+/* Now and not at their export, since their client may put data of its own in the padding. */
+static int clear_padding(struct dmp_alloc_ctx *ctx, struct list_head *built)
+{
+	struct dmp_block *block;
+	int err = 0;
+
+	unlock_served(ctx);
+	list_for_each_entry(block, built, node)
+		err = err ?: dmp_block_clear_padding(block, &ctx->client->region->memory);
+	dmp_stream_lock_stale(ctx->stream);
+	return err;
+}
+
 /* Gives blocks that have their memory all else that they need. */
 static int complete_blocks(struct dmp_alloc_ctx *ctx, struct list_head *built)
 {
 	const struct devmempool_alloc *args = &ctx->args;
 	bool needs_ext = args->kind || args->session || ctx->label || dmp_fit_is_confined(&ctx->fit);
+	bool zero = ctx->flags & DEVMEMPOOL_ALLOC_ZERO, padded = false;
 	struct dmp_block *block;
 	u32 index = 0;
 	int err = 0;
@@ -324,11 +338,15 @@ static int complete_blocks(struct dmp_alloc_ctx *ctx, struct list_head *built)
 	list_for_each_entry(block, built, node) {
 		block->requested = dmp_alloc_length(ctx, index++) * ctx->slots;
 		block->whole_pages = args->flags & DEVMEMPOOL_ALLOC_EXPORTABLE;
+		block->padding_clear = block->whole_pages || zero;
+		padded |= block->whole_pages && block->requested != dmp_block_len(block);
 		if (unlikely(needs_ext || !block->span))
 			err = err ?: add_ext(ctx->stream, block, ctx);
 	}
 	if (unlikely(ctx->stitch) && !err)
 		err = stitch_blocks(ctx, built);
+	if (unlikely(padded) && !zero && !err)
+		err = clear_padding(ctx, built);
 	return err ?: dmp_alloc_prepare(ctx, built);
 }
 

@@ -208,6 +208,7 @@ static void update(struct dmp_stream *stream, struct dmp_block *block,
 		   struct devmempool_resize *args)
 {
 	dmp_watermark_add(&stream->pool.requested, args->length - block->requested);
+	block->padding_clear &= block->requested == args->length;
 	block->requested = args->length;
 	dmp_block_describe(block, &stream->region->memory, &args->out_block);
 	args->out_block.address += dmp_block_shift(stream, block);

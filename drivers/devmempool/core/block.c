@@ -48,11 +48,23 @@ struct dmp_block_ext *dmp_block_get_ext(struct dmp_block *block)
 	return block->ext;
 }
 
+static void free_attachments(struct kref *kref)
+{
+	kfree(container_of(kref, struct dmp_attachments, kref));
+}
+
+void dmp_attachments_put(struct dmp_attachments *attachments)
+{
+	if (attachments)
+		kref_put(&attachments->kref, free_attachments);
+}
+
 /* It has no span, stitch, mmap range or session left. */
-void dmp_block_ext_free(struct dmp_block_ext *ext)
+void dmp_block_ext_free(struct dmp_client *client, struct dmp_block_ext *ext)
 {
 	if (ext->import)
-		dmp_import_release(ext->import);
+		dmp_import_finish(client, ext->import);
+	dmp_attachments_put(ext->attachments);
 	kvfree(ext->extents.at);
 	kfree(ext->uses);
 	kfree(ext);
@@ -185,6 +197,46 @@ int dmp_block_prepare(const struct dmp_block *block, struct dmp_memory *memory, 
 					      DEVMEMPOOL_SYNC_TO_DEVICE);
 		cond_resched();
 	}
+	return err;
+}
+
+static int zero_range(const struct dmp_block *block, struct dmp_memory *memory, u64 offset, u64 end)
+{
+	int err = 0;
+
+	while (offset < end && !err) {
+		struct dmp_extent extent = { block->span };
+		u64 len;
+
+		if (!extent.span)
+			extent = *dmp_extents_find(&block->ext->extents, offset);
+		len = min(end, extent.skip + extent.span->len) - offset;
+		err = dmp_memory_zero(memory, extent.span->start + (offset - extent.skip), len);
+		offset += len;
+		cond_resched();
+	}
+	return err ?: (fatal_signal_pending(current) ? -EINTR : 0);
+}
+
+/**
+ * dmp_block_clear_padding() - zero what follows a block's size, or that of each of its slots
+ * @block: a block whose size and spans cannot change, and whose padding no work uses
+ * @memory: the region's memory
+ *
+ * A dma-buf is whole pages, so it would show its holder the client's earlier data there.
+ * Call with no lock held.
+ *
+ * Return: 0, or -EINTR after a fatal signal.
+ */
+int dmp_block_clear_padding(const struct dmp_block *block, struct dmp_memory *memory)
+{
+	u32 slots = block->ext && block->ext->slots ? block->ext->slots : 1;
+	u64 len = dmp_block_len(block), stride = div_u64(len, slots), at;
+	u64 size = div_u64(block->requested, slots);
+	int err = 0;
+
+	for (at = 0; at < len && size < stride && !err; at += stride)
+		err = zero_range(block, memory, at + size, at + stride);
 	return err;
 }
 

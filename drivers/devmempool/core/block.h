@@ -7,6 +7,7 @@
 #include <linux/devmempool.h>
 #include <linux/dma-direction.h>
 #include <linux/list.h>
+#include <linux/llist.h>
 #include <linux/math64.h>
 #include <linux/rtmutex.h>
 #include <linux/nospec.h>
@@ -43,6 +44,7 @@ struct dma_fence;
  * @done: an unordered timeline's complete points beyond @completed, with a spare node for each fence
  * @completions: changes whenever a point completes
  * @last_fenced: the point of the latest fence
+ * @import_point: the last point that a freed import waits for, or 0; raised with no lock
  * @watch: the point that poll() looks for, or 0
  * @sleepers: threads that wait for a point
  * @busy_since: when it last had work and completed none, in jiffies
@@ -65,6 +67,7 @@ struct dmp_timeline {
 	struct dmp_spanset done;
 	unsigned int completions;
 	u64 last_fenced;
+	atomic64_t import_point;
 	u64 watch;
 	unsigned int sleepers;
 	u64 busy_since;
@@ -131,11 +134,18 @@ static inline void dmp_shared_write(__u64 *counter, u64 value)
 enum dmp_listener {
 	DMP_LISTEN_POINT,
 	DMP_LISTEN_MEMORY,
+	DMP_LISTEN_IMPORT,
 };
 
 static inline void dmp_timeline_flag(struct dmp_timeline *timeline, enum dmp_listener who, bool on)
 {
 	WRITE_ONCE(((u8 *)&timeline->page->listeners)[who], on);
+}
+
+static inline bool dmp_timeline_is_flagged(const struct dmp_timeline *timeline,
+					   enum dmp_listener who)
+{
+	return READ_ONCE(((u8 *)&timeline->page->listeners)[who]);
 }
 
 bool dmp_timeline_catch_up(struct dmp_timeline *timeline);
@@ -156,10 +166,12 @@ void dmp_timeline_fini(struct dmp_timeline *timeline);
 void dmp_timeline_start(struct dmp_timeline *timeline, u64 id, bool unordered);
 void dmp_timeline_stop(struct dmp_timeline *timeline);
 bool dmp_timeline_complete(struct dmp_timeline *timeline, u64 point);
+bool dmp_timeline_pass_imports(struct dmp_timeline *timeline);
 u64 dmp_timeline_stalled_ms(const struct dmp_timeline *timeline);
 bool dmp_timeline_is_moving(const struct dmp_timeline *timeline);
 
 /* These need no lock. */
+bool dmp_timeline_await_import(struct dmp_timeline *timeline, u64 stamp);
 u64 dmp_timeline_peek_submitted(const struct dmp_timeline *timeline);
 bool dmp_timeline_reached(const struct dmp_timeline *timeline, u64 id, u64 point);
 
@@ -299,7 +311,8 @@ struct dma_buf;
 
 /**
  * struct dmp_import - an imported dma-buf
- * @dmabuf: the dma-buf
+ * @dmabuf: the dma-buf; NULL once only its device addresses are kept
+ * @inode: where reports find its inode number; for one of ours, that of its block's last dma-buf
  * @extents: its runs of device addresses
  * @count: how many
  * @len: their bytes
@@ -308,10 +321,12 @@ struct dma_buf;
  * @attachment: its attachment to that device
  * @sgt: its mapping
  * @direction: of that mapping
- * @release: ends it, away from our locks
+ * @withdrawn: the bytes that the IOMMU no longer maps, although they keep their addresses
+ * @finished: its place among its client's finished imports
  */
 struct dmp_import {
 	struct dma_buf *dmabuf;
+	const unsigned long *inode;
 	struct devmempool_extent *extents;
 	u32 count;
 	u64 len;
@@ -320,7 +335,8 @@ struct dmp_import {
 	struct dma_buf_attachment *attachment;
 	struct sg_table *sgt;
 	enum dma_data_direction direction;
-	struct work_struct release;
+	u64 withdrawn;
+	struct llist_node finished;
 };
 
 /* What to tell the caller of an exporter's result, whose errno need not mean what ours does. */
@@ -331,11 +347,19 @@ static inline int dmp_import_errno(int err)
 	return err ? -EOPNOTSUPP : 0;
 }
 
-/* May be called under any of our locks: the exporter is called later, under none. */
-static inline void dmp_import_release(struct dmp_import *import)
-{
-	queue_work(dmp_workqueue, &import->release);
-}
+/**
+ * struct dmp_attachments - the mappings that devices have of a block's dma-bufs
+ * @kref: the block has a reference, and so has each dma-buf
+ * @lock: guards @mappings; never taken under a stream's lock
+ * @mappings: the exporter's own records
+ */
+struct dmp_attachments {
+	struct kref kref;
+	struct mutex lock;
+	struct list_head mappings;
+};
+
+void dmp_attachments_put(struct dmp_attachments *attachments);
 
 /*
  * A block belongs to one stream, whose lock guards it, from when it
@@ -343,6 +367,7 @@ static inline void dmp_import_release(struct dmp_import *import)
  * separate extension, so that a plain block costs this struct and one span.
  */
 
+struct dmp_client;
 struct dmp_stream;
 
 /**
@@ -393,7 +418,8 @@ struct dmp_use {
  * @end: likewise
  * @max_extents: the most extents that it may have
  * @slots: the slots of a windowed block
- * @dmabuf: the inode number of the last dma-buf made from it
+ * @dmabuf: the inode number of the last dma-buf made from it, or of the one that it imports
+ * @attachments: a reference to the mappings of its dma-bufs, or NULL
  * @exports: its keepers
  * @nr_uses: entries of @uses
  * @uses: the other streams that use it; it waits for the last one first
@@ -415,6 +441,7 @@ struct dmp_block_ext {
 	u32 max_extents;
 	u32 slots;
 	unsigned long dmabuf;
+	struct dmp_attachments *attachments;
 	u32 exports;
 	u32 nr_uses;
 	struct dmp_use *uses;
@@ -439,6 +466,7 @@ struct dmp_block_ext {
  * @state: enum dmp_block_state
  * @kind: enum devmempool_kind
  * @whole_pages: it was asked to be exportable
+ * @padding_clear: the bytes that were not asked for have been zeroed since it got its size
  */
 struct dmp_block {
 	u64 handle;
@@ -465,6 +493,7 @@ struct dmp_block {
 	u8 state;
 	u8 kind;
 	bool whole_pages;
+	bool padding_clear;
 };
 
 /* Rounds up to a multiple of any @step. Returns false if that overflows. */
@@ -560,9 +589,10 @@ static inline void dmp_block_describe(const struct dmp_block *block,
 }
 
 struct dmp_block_ext *dmp_block_get_ext(struct dmp_block *block);
-void dmp_block_ext_free(struct dmp_block_ext *ext);
+void dmp_block_ext_free(struct dmp_client *client, struct dmp_block_ext *ext);
 int dmp_block_spread(struct dmp_block *block, u32 more);
 int dmp_block_add_use(struct dmp_block *block, struct dmp_timeline *timeline, u64 stream);
+int dmp_block_clear_padding(const struct dmp_block *block, struct dmp_memory *memory);
 int dmp_block_prepare(const struct dmp_block *block, struct dmp_memory *memory, bool zero);
 
 /*

@@ -68,6 +68,7 @@ static inline struct dmp_block *dmp_block_new(struct dmp_stream *stream)
 static inline void dmp_block_delete(struct dmp_stream *stream, struct dmp_block *block)
 {
 	block->span = NULL;
+	block->padding_clear = false;
 	block->state = DMP_BLOCK_UNUSED;
 	WRITE_ONCE(block->stream, NULL);
 	dmp_handle_cache_put(&stream->handle_cache, &stream->client->handles, block);
@@ -114,7 +115,7 @@ void dmp_block_put(struct dmp_stream *stream, struct dmp_block *block, u64 stamp
 void dmp_stream_read_ring(struct dmp_stream *stream, u32 tail);
 void dmp_block_discard(struct dmp_stream *stream, struct dmp_block *block);
 void dmp_block_unexport(struct dmp_stream *stream, struct dmp_block *block);
-u64 dmp_stream_free_blocks(struct dmp_stream *stream, bool spare_mappings);
+u64 dmp_stream_free_blocks(struct dmp_stream *stream);
 void dmp_block_transfer(struct dmp_block *block, struct dmp_stream *from, struct dmp_stream *to);
 
 bool dmp_stream_may_go_on(struct dmp_stream *stream, u32 spans, u32 *steps);

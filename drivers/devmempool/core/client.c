@@ -2,7 +2,6 @@
 /* A client's whole life: opening it, finding and visiting it, and its teardown. */
 #include <linux/capability.h>
 #include <linux/cred.h>
-#include <linux/module.h>
 #include <linux/pid.h>
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
@@ -274,16 +273,14 @@ static void expire_idle(struct work_struct *work)
 }
 
 /*
- * A client's end. Its idle pages are revoked and its blocks freed at once. If work is
- * in flight, the blocks' pages are quarantined and its imports kept; otherwise, or
- * afterwards, they are revoked too. It leaves the region when nothing is charged to it.
+ * A client's end. Its idle pages are revoked at once, and so are those that become idle
+ * later. If work is in flight, on any stream, its live blocks stay live until hold.c ends
+ * the quarantine; otherwise they are freed. It leaves the region when nothing is charged to it.
  */
 
 /* How often to look at pins again, or to retry for lack of memory. */
 #define RETRY_AFTER	(HZ / 2)
 #define LEAK_LABELS	4
-
-unsigned int dmp_grace_ms = 5000;
 
 static noinline_for_stack void log_leaks(struct dmp_client *client, u64 blocks, u64 bytes)
 {
@@ -304,7 +301,7 @@ static noinline_for_stack void log_leaks(struct dmp_client *client, u64 blocks, 
 			    who->comm, pid_nr(who->pid), blocks, bytes, text);
 }
 
-static void free_leaks(struct dmp_client *client)
+static void count_leaks(struct dmp_client *client)
 {
 	struct dmp_l1 *l1 = &client->l1;
 	struct dmp_stream *stream;
@@ -317,37 +314,9 @@ static void free_leaks(struct dmp_client *client)
 	}
 	if (blocks)
 		log_leaks(client, blocks, bytes);
-	dmp_for_each_stream(stream, client) {
-		/* The device may still use an import or a stitch, which freeing would unmap. */
-		dmp_stream_free_blocks(stream, l1->quarantine);
-		dmp_stream_tally(stream);
-		dmp_l2_sample(stream);
-	}
 	dmp_l1_lock(l1);
 	client->past.leaked = blocks;
 	dmp_l1_unlock(l1);
-}
-
-/*
- * Jiffies until the device is taken to have stopped: 0 if it is, or
- * MAX_JIFFY_OFFSET while there is a fence to wait for. Work with no fence may
- * follow work that has one, so its grace period runs from the last completion.
- */
-static unsigned long time_to_wait(struct dmp_client *client)
-{
-	u64 now = get_jiffies_64(), until = now;
-	struct dmp_stream *stream;
-	bool fenced = false;
-
-	dmp_for_each_stream(stream, client) {
-		const struct dmp_timeline *timeline = &stream->timeline;
-
-		fenced |= !!timeline->nr_fences;
-		if (!dmp_timeline_drained(timeline))
-			until = max(until, max(client->ended_at, timeline->progress_at) +
-				    client->grace);
-	}
-	return fenced ? MAX_JIFFY_OFFSET : until - now;
 }
 
 /* Adds to @sum the figures that outlive the client, but for those of its live streams. */
@@ -422,15 +391,13 @@ static void stop_waiting(struct dmp_client *client)
 	lockdep_assert_held(&client->end_lock);
 	dmp_for_each_stream(stream, client) {
 		dmp_stream_complete(stream, dmp_timeline_submitted(&stream->timeline));
-		dmp_stream_free_blocks(stream, false);
+		dmp_stream_free_blocks(stream);
+		dmp_stream_tally(stream);
 	}
-	dmp_l1_set_quarantine(&client->l1, 0);
+	dmp_imports_settle(client);
+	dmp_hold_set_state(client, 0);
 	/* If this fails, the caller's advance_teardown() tries again. */
 	empty(client);
-	/* Our caller is a file operation or our own work, so the module outlasts it. */
-	if (client->pins_module)
-		module_put(THIS_MODULE);
-	client->pins_module = false;
 }
 
 /* Takes an ended client as far as it can go without scrubbing. Returns when to come back. */
@@ -440,11 +407,18 @@ static unsigned long advance_teardown(struct dmp_client *client)
 	unsigned long wait = MAX_JIFFY_OFFSET;
 
 	mutex_lock(&client->end_lock);
-	if (l1->quarantine == DEVMEMPOOL_STATE_ASIDE) {
-		wait = time_to_wait(client);
-		if (!wait)
+	if (l1->quarantine) {
+		enum devmempool_state state = dmp_hold_review(client, &wait);
+
+		if (state)
+			dmp_hold_set_state(client, state);
+		else
 			stop_waiting(client);
+		if (state && revoke_idle(client))
+			wait = min_t(unsigned long, wait, RETRY_AFTER);
 	}
+	if (client->state == DMP_CLIENT_LEFT)
+		wait = MAX_JIFFY_OFFSET;
 	if (client->state == DMP_CLIENT_ENDED && !l1->quarantine)
 		wait = empty(client) ? RETRY_AFTER : MAX_JIFFY_OFFSET;
 	mutex_unlock(&client->end_lock);
@@ -477,42 +451,53 @@ static void client_work(struct work_struct *work)
 		queue_delayed_work(dmp_workqueue, &l1->work, wait);
 }
 
+static void log_hold(const struct dmp_client *client)
+{
+	const struct dmp_identity *who = &client->who;
+	const char *region = client->region->name;
+
+	pr_notice_ratelimited("region %s: client %llu (" DMP_TEXT_FORMAT ", pid %d) ended with work in flight, so its blocks are held: reset the device, then run devmempoolctl release -r %s %llu\n",
+			      region, who->client, (int)strlen(who->comm), who->comm,
+			      pid_nr(who->pid), region, who->client);
+}
+
 /* Ends a client that no call and no mapping can reach any more. Needs no memory. */
 void dmp_client_end(struct dmp_client *client)
 {
+	enum devmempool_state state = 0;
 	struct dmp_l1 *l1 = &client->l1;
-	bool in_flight = false, fenced = false, hold;
 	struct dmp_stream *stream;
+	bool in_flight = false;
+	unsigned long wait;
 
 	kref_get(&client->kref);
 	mutex_lock(&client->end_lock);
-	hold = client->hold && !READ_ONCE(client->region->stopped);
 	dmp_l1_lock(l1);
 	l1->mapping = NULL;
 	dmp_l1_unlock(l1);
 	dmp_for_each_stream(stream, client) {
 		WRITE_ONCE(stream->timeline.detached, true);
+		if (dmp_hold_is_left_to_pins(stream))
+			dmp_stream_complete(stream, dmp_timeline_submitted(&stream->timeline));
 		in_flight |= !dmp_timeline_drained(&stream->timeline);
-		fenced |= !!stream->timeline.nr_fences;
 	}
-	if (in_flight) {
-		/* No work can touch what is idle already. If this fails, that waits too. */
+	client->ended_at = get_jiffies_64();
+	count_leaks(client);
+	WRITE_ONCE(client->state, DMP_CLIENT_ENDED);
+	if (in_flight)
+		state = dmp_hold_review(client, &wait);
+	if (state) {
+		/* If this fails, advance_teardown() tries again. */
 		revoke_idle(client);
 		dmp_stream_enlist(client->root);
-		dmp_l1_set_quarantine(l1, hold ? DEVMEMPOOL_STATE_HELD : DEVMEMPOOL_STATE_ASIDE);
+		dmp_hold_set_state(client, state);
+	} else {
+		stop_waiting(client);
 	}
-	/* Unloading waits out a grace period, but nothing that has no end of its own. */
-	client->pins_module = in_flight && (hold || fenced);
-	if (client->pins_module)
-		__module_get(THIS_MODULE);
-	client->ended_at = get_jiffies_64();
-	/* The jiffy that has begun does not count. */
-	client->grace = msecs_to_jiffies(READ_ONCE(dmp_grace_ms));
-	client->grace += !!client->grace;
-	free_leaks(client);
-	WRITE_ONCE(client->state, DMP_CLIENT_ENDED);
 	mutex_unlock(&client->end_lock);
 
+	if (state == DEVMEMPOOL_STATE_HELD)
+		log_hold(client);
 	if (advance_teardown(client) != MAX_JIFFY_OFFSET)
 		dmp_l1_kick(l1);
 	dmp_client_put(client);
@@ -528,6 +513,16 @@ int dmp_client_flush(struct dmp_client *client)
 	if (advance_teardown(client) != MAX_JIFFY_OFFSET)
 		dmp_l1_kick(&client->l1);
 	return err;
+}
+
+/* Does that for each ended client, so that one which has nothing left to wait for is gone. */
+void dmp_region_flush_ended(struct dmp_region *region)
+{
+	struct dmp_client *client;
+
+	dmp_for_each_client(client, region)
+		if (dmp_client_has_ended(client))
+			dmp_client_flush(client);
 }
 
 /**
@@ -573,6 +568,7 @@ static void stop_work(struct dmp_client *client)
 	do {
 		any = cancel_delayed_work_sync(&client->l1.expiry);
 		any |= cancel_delayed_work_sync(&client->l1.work);
+		any |= cancel_delayed_work_sync(&client->imports.work);
 		xa_for_each(&client->streams, index, stream) {
 			any |= cancel_work_sync(&stream->timeline.signalled);
 			any |= cancel_delayed_work_sync(&stream->unmute);
@@ -589,6 +585,7 @@ static void free_client(struct work_struct *work)
 	struct dmp_stream *stream;
 	unsigned long index;
 
+	dmp_imports_settle(client);
 	stop_work(client);
 	dmp_l1_fini(&client->l1);
 	xa_for_each(&client->streams, index, stream) {
@@ -660,6 +657,8 @@ struct dmp_client *dmp_client_create(struct dmp_region *region, struct address_s
 	rt_mutex_init(&client->sessions.lock);
 	spin_lock_init(&client->labels.lock);
 	init_waitqueue_head(&client->pollers);
+	dmp_imports_init(&client->imports);
+	client->grace_ms = DEVMEMPOOL_NO_GRACE;
 	client->role = role;
 	dmp_l1_init(&client->l1, region, client->who.client, client_work, expire_idle);
 	client->l1.mapping = mapping;

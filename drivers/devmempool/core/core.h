@@ -324,6 +324,8 @@ struct dmp_block *dmp_block_lock(struct dmp_client *client, u64 handle);
 
 /* Marks, among a client's streams, those that have a point to watch. */
 #define DMP_STREAM_WATCHED	XA_MARK_1
+/* And those with a freed import that may wait for another stream. */
+#define DMP_STREAM_IMPORTS	XA_MARK_2
 #define DMP_FIRST_STREAMS	16
 
 /**
@@ -336,6 +338,22 @@ enum dmp_client_state {
 	DMP_CLIENT_OPEN,
 	DMP_CLIENT_ENDED,
 	DMP_CLIENT_LEFT,
+};
+
+/**
+ * struct dmp_imports - a client's imports that are on their way back to their exporters
+ * @finished: those whose blocks are idle
+ * @stirred: a freed import may have stopped waiting, unknown to its stream
+ * @unended: counts both, until they have been seen to
+ * @lock: held to see to them, and to withdraw an import; outside every stream's lock
+ * @work: sees to them if no call of the client does
+ */
+struct dmp_imports {
+	struct llist_head finished;
+	atomic_t stirred;
+	atomic_t unended;
+	struct rt_mutex lock;
+	struct delayed_work work;
 };
 
 /**
@@ -358,16 +376,18 @@ enum dmp_client_state {
  * @sweep_from: the index of the stream whose cache is to be emptied next
  * @table_bytes: the bytes of its streams' lease tables
  * @shortages: requests and reports that are ending its leases; meanwhile none may start
- * @hold: it is to be held if it ends with work in flight
+ * @imports: its imports
+ * @has_exported: it has made a dma-buf
+ * @hold: if it ends with work in flight, only a release or the end of the device counts
+ * @grace_ms: the longest job that it has stated, or DEVMEMPOOL_NO_GRACE
+ * @held_node: its place among the region's held clients
  * @role: what it is, as an enum devmempool_entry_flags bit; 0 for an open node
  * @unused_streams: destroyed streams; under the client's lock
  * @nr_streams: live streams beside @root; under the client's lock
  * @past: the counts and peaks of destroyed streams; under the client's lock
  * @end_lock: guards what follows; outside every stream's lock
  * @state: where it is in its life; may be read with no lock
- * @pins_module: it holds a reference to the module
  * @ended_at: when it ended, in jiffies
- * @grace: its grace period, in jiffies
  * @release: frees it, after its own work has stopped
  */
 struct dmp_client {
@@ -390,7 +410,11 @@ struct dmp_client {
 	u32 sweep_from;
 	atomic_t table_bytes;
 	atomic_t shortages;
+	struct dmp_imports imports;
+	bool has_exported;
 	bool hold;
+	u32 grace_ms;
+	struct list_head held_node;
 	u32 role;
 	struct list_head unused_streams;
 	u32 nr_streams;
@@ -398,9 +422,7 @@ struct dmp_client {
 
 	struct mutex end_lock;
 	enum dmp_client_state state;
-	bool pins_module;
 	u64 ended_at;
-	u64 grace;
 	struct work_struct release;
 };
 
@@ -521,9 +543,34 @@ static inline void dmp_client_wake(struct dmp_client *client)
 	for (u64 last_ = ((client) = NULL, dmp_client_last_id());		\
 	     ((client) = dmp_client_step(region, client, last_));)
 
+/* imports.c */
+void dmp_imports_init(struct dmp_imports *imports);
+void dmp_import_await(struct dmp_stream *stream, const struct dmp_block *block, u64 stamp);
+void dmp_imports_stir(struct dmp_client *client);
+void dmp_import_finish(struct dmp_client *client, struct dmp_import *import);
+void dmp_imports_end_finished(struct dmp_client *client);
+void dmp_import_destroy(struct dmp_import *import);
+void dmp_dmabuf_put_now(struct dma_buf *dmabuf);
+
+/* Gives exporters back the imports that no work can touch any more. Call with no stream locked. */
+static inline void dmp_imports_settle(struct dmp_client *client)
+{
+	if (unlikely(atomic_read(&client->imports.unended)))
+		dmp_imports_end_finished(client);
+}
+
+/* hold.c */
 extern unsigned int dmp_grace_ms;
+u32 dmp_region_grace_ms(const struct dmp_region *region);
+bool dmp_hold_is_left_to_pins(const struct dmp_stream *stream);
+enum devmempool_state dmp_hold_review(struct dmp_client *client, unsigned long *wait);
+void dmp_hold_set_state(struct dmp_client *client, enum devmempool_state state);
+void dmp_hold_describe(struct dmp_region *region, const struct dmp_viewer *viewer,
+		       struct devmempool_info *info);
+
 void dmp_client_end(struct dmp_client *client);
 int dmp_client_flush(struct dmp_client *client);
+void dmp_region_flush_ended(struct dmp_region *region);
 bool dmp_client_release(struct dmp_client *client, u64 *bytes);
 
 struct dmp_client *dmp_client_create(struct dmp_region *region, struct address_space *mapping,

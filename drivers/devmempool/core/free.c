@@ -101,7 +101,7 @@ static struct dmp_block *pending_tree_owner(const struct rb_root *tree, const st
 static __always_inline void delete_block(struct dmp_stream *stream, struct dmp_block *block)
 {
 	if (unlikely(block->ext))
-		dmp_block_ext_free(block->ext);
+		dmp_block_ext_free(stream->client, block->ext);
 	block->ext = NULL;
 	block->kind = DEVMEMPOOL_KIND_PLAIN;
 	dmp_block_delete(stream, block);
@@ -255,6 +255,8 @@ static void close_ext(struct dmp_stream *stream, struct dmp_block *block)
 	ext->mmap_range = NULL;
 	for (i = 0; i < ext->nr_uses; i++)
 		ext->uses[i].point = dmp_timeline_peek_submitted(ext->uses[i].timeline);
+	if (ext->import)
+		dmp_import_await(stream, block, block->stamp);
 }
 
 /* Tells the region's recorders, if any, about a live block. */
@@ -371,7 +373,7 @@ void dmp_block_unexport(struct dmp_stream *stream, struct dmp_block *block)
 }
 
 /* Frees every live block, whatever its references, and returns how many there were. */
-u64 dmp_stream_free_blocks(struct dmp_stream *stream, bool spare_mappings)
+u64 dmp_stream_free_blocks(struct dmp_stream *stream)
 {
 	struct dmp_block *block, *next;
 	u64 count = stream->nr_blocks;
@@ -379,8 +381,6 @@ u64 dmp_stream_free_blocks(struct dmp_stream *stream, bool spare_mappings)
 	lockdep_assert_held(&stream->lock);
 	list_for_each_entry_safe(block, next, &stream->blocks, node) {
 		cond_resched();
-		if (spare_mappings && dmp_block_is_mapped_apart(block))
-			continue;
 		block->references = 1;
 		dmp_block_put(stream, block, dmp_timeline_submitted(&stream->timeline));
 	}
@@ -512,6 +512,8 @@ void dmp_pending_transfer(struct dmp_stream *from, struct dmp_stream *to)
 			list_first_entry_or_null(&pending->exported, struct dmp_block, node))) {
 		dequeue(pending, block);
 		dmp_block_transfer(block, from, to);
+		if (block->ext->import)
+			dmp_import_await(to, block, 0);
 		advance(to, block, 0);
 		cond_resched();
 	}

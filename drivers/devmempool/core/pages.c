@@ -147,8 +147,7 @@ void dmp_l1_set_quarantine(struct dmp_l1 *l1, enum devmempool_state state)
 {
 	dmp_l1_lock(l1);
 	WRITE_ONCE(l1->quarantine, state);
-	/* Pages that could not be revoked in time must leave the index. */
-	dmp_l1_note_change(l1, 0, l1->idle_pages ? DMP_ADDRESS_END : 0);
+	dmp_l1_note_change(l1, 0, 0);
 	dmp_l1_unlock(l1);
 	dmp_l1_sync(l1, false, 0);
 }

@@ -39,7 +39,7 @@
  * @visited: another client holds @lock, so nothing may be allocated
  * @spares: the nodes for revoking and syncing, and no spans
  * @mapping: where its pages are mapped, or NULL
- * @quarantine: DEVMEMPOOL_STATE_ASIDE or _HELD while no page may be revoked; otherwise 0
+ * @quarantine: DEVMEMPOOL_STATE_ASIDE or _HELD while an ended client keeps its blocks; otherwise 0
  * @owned: the pages that it may touch
  * @fixed_ranges: the part of those that fixed pools have
  * @revoked: pages that are to be scrubbed
@@ -132,7 +132,7 @@ static inline void dmp_l1_unlock(struct dmp_l1 *l1)
 /* Whether its idle pages may go to other clients. */
 static inline bool dmp_l1_gives(const struct dmp_l1 *l1)
 {
-	return !l1->quarantine && !l1->pool.settings.fixed;
+	return !l1->pool.settings.fixed;
 }
 
 /* Whether its idle pages cost anything: they count against a process, or could go to the host. */

@@ -355,6 +355,7 @@ static void on_fence_signalled(struct work_struct *work)
 	if (stream->timeline.detached)
 		dmp_l1_kick(&stream->client->l1);
 	dmp_stream_unlock(stream);
+	dmp_imports_settle(stream->client);
 }
 
 static void on_reap(struct work_struct *work)
@@ -439,6 +440,9 @@ void dmp_stream_progress(struct dmp_stream *stream)
 {
 	lockdep_assert_held(&stream->lock);
 	dmp_pending_retire(stream);
+	if (unlikely(dmp_timeline_is_flagged(&stream->timeline, DMP_LISTEN_IMPORT)) &&
+	    dmp_timeline_pass_imports(&stream->timeline))
+		dmp_imports_stir(stream->client);
 	/* What this frees on other streams is unknown until someone locks them. */
 	if (READ_ONCE(stream->timeline.awaited))
 		stream->gain |= DMP_GAIN_UNKNOWN;
@@ -714,7 +718,7 @@ static u64 empty(struct dmp_stream *stream, struct dmp_stream *root)
 
 	stream->gain += dmp_pool_idle(&stream->pool);
 	dmp_l2_unfix(stream);
-	blocks = dmp_stream_free_blocks(stream, false);
+	blocks = dmp_stream_free_blocks(stream);
 	dmp_stream_lock_root(root);
 	dmp_pending_transfer(stream, root);
 	dmp_l2_sample(stream);

@@ -52,6 +52,7 @@ void dmp_timeline_start(struct dmp_timeline *timeline, u64 id, bool unordered)
 	atomic64_set(&timeline->completed, 0);
 	timeline->unordered = unordered;
 	timeline->last_fenced = 0;
+	atomic64_set(&timeline->import_point, 0);
 	timeline->progress_at = 0;
 	atomic64_set_release(&timeline->id, id);
 }
@@ -69,6 +70,37 @@ static void dmp_timeline_listen(struct dmp_timeline *timeline)
 			  timeline->sleepers || timeline->watch > dmp_timeline_completed(timeline));
 	/* Pairs with userspace's barrier between completing and reading listeners. */
 	smp_mb();
+}
+
+/* Asks for a call with each completion up to @stamp. Returns whether any is to come. */
+bool dmp_timeline_await_import(struct dmp_timeline *timeline, u64 stamp)
+{
+	u64 point = READ_ONCE(timeline->unordered) ? stamp & ~DMP_ALONE : stamp;
+	s64 last = atomic64_read(&timeline->import_point);
+
+	if (point <= dmp_timeline_completed(timeline))
+		return false;
+	while ((u64)last < point && !atomic64_try_cmpxchg(&timeline->import_point, &last, point))
+		;
+	dmp_timeline_flag(timeline, DMP_LISTEN_IMPORT, true);
+	/* Pairs with userspace's barrier between completing and reading listeners. */
+	smp_mb();
+	return true;
+}
+
+/* Stops asking once they have come. Returns whether another stream's import may have waited. */
+bool dmp_timeline_pass_imports(struct dmp_timeline *timeline)
+{
+	s64 last = atomic64_read(&timeline->import_point);
+
+	if ((u64)last <= dmp_timeline_completed(timeline)) {
+		dmp_timeline_flag(timeline, DMP_LISTEN_IMPORT, false);
+		/* Orders the flag before the check that no later import has come meanwhile. */
+		smp_mb();
+		if (!atomic64_try_cmpxchg(&timeline->import_point, &last, 0))
+			dmp_timeline_flag(timeline, DMP_LISTEN_IMPORT, true);
+	}
+	return READ_ONCE(timeline->awaited);
 }
 
 static u64 last_point(const struct dmp_timeline *timeline)

@@ -69,6 +69,7 @@ static void free_chardev(struct dmp_chardev *node)
 	list_del(&node->link);
 	remove_miscdev(&node->heap);
 	remove_miscdev(&node->miscdev);
+	dmp_identity_fini(&node->miscdev.tenant);
 	dmp_shrinker_stop(node->region);
 	dmp_region_put(node->region);
 	kfree(node);
@@ -128,6 +129,8 @@ static int add_chardev(struct dmp_config *config)
 		kfree(node);
 		return PTR_ERR(region);
 	}
+	if (config->args.flags & DEVMEMPOOL_REGION_MULTI_TENANT)
+		region->memory.capabilities |= DEVMEMPOOL_CAP_MULTI_TENANT;
 	node->region = region;
 	node->dev = config->dev;
 	list_add_tail(&node->link, &chardevs);
@@ -163,14 +166,17 @@ int dmp_chardev_create(struct dmp_config *config)
 	return err;
 }
 
-/* So that a client which has just ended does not count as using the region. */
-static void flush_clients(struct dmp_region *region)
+/* Follows a change of the module's grace_ms. */
+void dmp_chardevs_flush_ended(void)
 {
-	struct dmp_client *client;
+	struct dmp_chardev *node;
 
-	dmp_for_each_client(client, region)
-		if (dmp_client_has_ended(client))
-			dmp_client_flush(client);
+	mutex_lock(&chardevs_lock);
+	list_for_each_entry(node, &chardevs, link)
+		dmp_region_flush_ended(node->region);
+	list_for_each_entry(node, &orphans, link)
+		dmp_region_flush_ended(node->region);
+	mutex_unlock(&chardevs_lock);
 }
 
 static int dmp_chardev_destroy(const char *name)
@@ -183,7 +189,7 @@ static int dmp_chardev_destroy(const char *name)
 	list_for_each_entry(node, &chardevs, link) {
 		if (strcmp(node->region->name, name))
 			continue;
-		flush_clients(node->region);
+		dmp_region_flush_ended(node->region);
 		err = dmp_region_remove(node->region, false);
 		if (!err)
 			free_chardev(node);
@@ -229,13 +235,13 @@ void dmp_chardev_destroy_for(const struct device *dev, const char *name)
 }
 
 /*
- * No file is open, so every client has ended, and at worst waits for its grace
- * period. Pages that are still pinned are left to whoever has the pin.
+ * No file is open and no client is in quarantine, so every client is about to
+ * leave. Pages that are still pinned are left to whoever has the pin.
  */
 static void wait_until_vacant(struct dmp_region *region)
 {
 	WRITE_ONCE(region->unloading, true);
-	flush_clients(region);
+	dmp_region_flush_ended(region);
 	wait_event_idle(region->vacated, !READ_ONCE(region->nr_clients));
 }
 
@@ -287,7 +293,8 @@ static int ioctl_destroy(struct dmp_call *call)
 static long control_ioctl(struct file *filp, unsigned int cmd, unsigned long arg)
 {
 	static const struct dmp_command create =
-		DMP_COMMAND(ioctl_create, region_create, out_error, DMP_REGION_FLAGS,
+		DMP_COMMAND(ioctl_create, region_create, out_error,
+			    DMP_REGION_FLAGS | DEVMEMPOOL_REGION_GRACE | DEVMEMPOOL_REGION_MULTI_TENANT,
 			    DMP_REPLIES | DMP_ADMIN);
 	static const struct dmp_command destroy =
 		DMP_COMMAND(ioctl_destroy, region_destroy, name, 0, DMP_ADMIN);

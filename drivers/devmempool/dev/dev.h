@@ -16,12 +16,14 @@ struct dmp_region;
  * struct dmp_miscdev - such a node
  * @misc: the device
  * @region: the region; it outlasts every open() of the node
+ * @tenant: the first client of a region that serves one tenant; under the region's lock
  * @name: the device's name
  * @path: the node's path under /dev
  */
 struct dmp_miscdev {
 	struct miscdevice misc;
 	struct dmp_region *region;
+	struct dmp_identity tenant;
 	char name[sizeof("devmempool_heap-") + DEVMEMPOOL_NAME_SIZE];
 	char path[sizeof("devmempool-") + DEVMEMPOOL_NAME_SIZE];
 };
@@ -41,6 +43,7 @@ static inline int dmp_driver_core_errno(int err)
 int dmp_chardev_create(struct dmp_config *config);
 struct dmp_client *dmp_chardev_open_for(const struct device *dev, const char *name);
 void dmp_chardev_destroy_for(const struct device *dev, const char *name);
+void dmp_chardevs_flush_ended(void);
 void dmp_chardevs_exit(void);
 
 int dmp_control_init(void);

@@ -8,6 +8,7 @@
 
 #include "compat.h"
 #include "dev/dev.h"
+#include "dmabuf/dmabuf.h"
 #include "stats/stats.h"
 
 #define DMP_FS_MAGIC	0x444d504c
@@ -38,6 +39,36 @@ void dmp_files_exit(void)
 	kern_unmount(inode_mount);
 }
 
+/* Whether a process of @from's uid and cgroup, with no privilege, may know of @to. */
+static bool sees(struct dmp_region *region, const struct dmp_identity *from,
+		 const struct dmp_identity *to)
+{
+	const struct dmp_viewer viewer = {
+		.client = from->client,
+		.accounts = &region->accounts,
+		.cgroup = from->cgroup,
+		.uid = from->uid,
+	};
+
+	return dmp_viewer_sees(&viewer, to);
+}
+
+/* Memory that cannot be zeroed would show each tenant what the last one left. */
+static bool admits(struct dmp_miscdev *node, const struct dmp_identity *who)
+{
+	struct dmp_region *region = node->region;
+	bool same;
+
+	if (dmp_memory_can(&region->memory, DEVMEMPOOL_CAP_CPU | DEVMEMPOOL_CAP_MULTI_TENANT))
+		return true;
+	dmp_region_lock(region);
+	if (!node->tenant.client)
+		dmp_identity_copy(&node->tenant, who);
+	same = sees(region, who, &node->tenant) && sees(region, &node->tenant, who);
+	dmp_region_unlock(region);
+	return same;
+}
+
 static int open_client(struct file *filp, struct dmp_file *file)
 {
 	struct inode *inode = alloc_anon_inode(inode_mount->mnt_sb);
@@ -48,6 +79,11 @@ static int open_client(struct file *filp, struct dmp_file *file)
 	if (IS_ERR(file->client)) {
 		iput(inode);
 		return PTR_ERR(file->client);
+	}
+	if (!admits(container_of(filp->private_data, struct dmp_miscdev, misc), &file->client->who)) {
+		dmp_client_end(file->client);
+		iput(inode);
+		return -EUSERS;
 	}
 	filp->f_mapping = inode->i_mapping;
 	filp->f_mode |= DMP_FMODE_LARGE_OFFSETS;
@@ -85,7 +121,10 @@ static int file_release(struct inode *node, struct file *filp)
 		dmp_waiters_count_watcher(&file->region->waiters, -1);
 	}
 	if (file->client) {
+		kref_get(&file->client->kref);
 		dmp_client_end(file->client);
+		dmp_imports_withdraw(file->client);
+		dmp_client_put(file->client);
 		filp->f_mapping = node->i_mapping;
 		iput(inode);
 	}

@@ -82,6 +82,8 @@ long dmp_call(const struct dmp_command *command, struct dmp_file *file, void __u
 	if (err)
 		return err;
 	err = command->handler(&call);
+	if (call.client)
+		dmp_imports_settle(call.client);
 	return dmp_call_reply(&call) ?: dmp_call_result(err);
 }
 
@@ -210,6 +212,8 @@ static const struct dmp_command commands[] = {
 	COMMAND(RECLAIM, dmp_ioctl_reclaim, clients, out_bytes, 0, REPORTS),
 	COMMAND(LEASE, ioctl_lease, lease, ranges, DEVMEMPOOL_LEASE_NEW,
 		DMP_REPLIES | DMP_NEW_WORK),
+	COMMAND(GRACE, dmp_ioctl_grace, grace, grace_ms,
+		DEVMEMPOOL_GRACE_REGION | DEVMEMPOOL_GRACE_WITHDRAW, DMP_OBSERVERS),
 };
 
 long dmp_ioctl(struct file *filp, unsigned int cmd, unsigned long arg)

@@ -33,6 +33,7 @@ union dmp_args {
 	struct devmempool_fix fix;
 	struct devmempool_recycle recycle;
 	struct devmempool_hold hold;
+	struct devmempool_grace grace;
 	struct devmempool_lease lease;
 	struct devmempool_stats stats;
 	struct devmempool_list list;
@@ -117,6 +118,7 @@ int dmp_ioctl_stats(struct dmp_call *call);
 int dmp_ioctl_list(struct dmp_call *call);
 int dmp_ioctl_record(struct dmp_call *call);
 int dmp_ioctl_limit(struct dmp_call *call);
+int dmp_ioctl_grace(struct dmp_call *call);
 int dmp_ioctl_release(struct dmp_call *call);
 int dmp_ioctl_reclaim(struct dmp_call *call);
 

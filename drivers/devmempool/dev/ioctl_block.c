@@ -163,7 +163,8 @@ int dmp_ioctl_sync(struct dmp_call *call)
 	err = check_count(args->count) ?: dmp_user_check_size(args->range_size, sizeof(range));
 	for (i = 0; i < args->count && !err; i++, from += args->range_size)
 		err = copy_struct_from_user(&range, sizeof(range), from, args->range_size) ?:
-		      dmp_block_sync(call->client, &range);
+		      dmp_block_sync(call->client, &range) ?:
+		      dmp_export_sync(call->client, &range);
 	return err;
 }
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The commands that look at, or act on, a region and its clients. Observers may use them all. */
+#include <linux/capability.h>
 #include <linux/cred.h>
 #include <linux/sizes.h>
 #include <linux/slab.h>
@@ -24,8 +25,9 @@ static struct dmp_viewer viewer_of(const struct dmp_call *call)
 int dmp_ioctl_info(struct dmp_call *call)
 {
 	struct devmempool_info *args = &call->args.info;
-	const struct dmp_region *region = call->file->region;
+	struct dmp_region *region = call->file->region;
 	const struct dmp_memory *memory = &region->memory;
+	struct dmp_viewer viewer = viewer_of(call);
 
 	*args = (struct devmempool_info){
 		.size = args->size,
@@ -42,7 +44,6 @@ int dmp_ioctl_info(struct dmp_call *call)
 		.out_min_unit = region->min_unit,
 		.out_dma_bits = memory->dma.bits,
 		.out_numa_node = memory->numa_node,
-		.out_grace_ms = READ_ONCE(dmp_grace_ms),
 		.out_max_clients = DMP_MAX_CLIENTS,
 		.out_max_streams = DMP_MAX_STREAMS,
 		.out_max_blocks = DMP_MAX_BLOCKS,
@@ -58,6 +59,7 @@ int dmp_ioctl_info(struct dmp_call *call)
 	strscpy(args->out_name, region->name, sizeof(args->out_name));
 	strscpy(args->out_heap, region->heap, sizeof(args->out_heap));
 	strscpy(args->out_device, memory->dma.name, sizeof(args->out_device));
+	dmp_hold_describe(region, &viewer, args);
 	return 0;
 }
 
@@ -208,6 +210,28 @@ int dmp_ioctl_limit(struct dmp_call *call)
 		dmp_for_each_client(client, call->file->region)
 			dmp_client_apply_limits(client, true);
 	return err;
+}
+
+int dmp_ioctl_grace(struct dmp_call *call)
+{
+	const struct devmempool_grace *args = &call->args.grace;
+	bool withdraws = args->flags & DEVMEMPOOL_GRACE_WITHDRAW;
+	bool of_region = args->flags & DEVMEMPOOL_GRACE_REGION;
+	u32 grace_ms = withdraws ? DEVMEMPOOL_NO_GRACE : args->grace_ms;
+
+	if (of_region && !capable(CAP_SYS_ADMIN))
+		return -EPERM;
+	if (!of_region && !call->client)
+		return -EBADF;
+	if (args->grace_ms > (withdraws ? 0 : DEVMEMPOOL_MAX_GRACE_MS))
+		return -EINVAL;
+	if (of_region) {
+		WRITE_ONCE(call->file->region->grace_ms, grace_ms);
+		dmp_region_flush_ended(call->file->region);
+	} else {
+		WRITE_ONCE(call->client->grace_ms, grace_ms);
+	}
+	return 0;
 }
 
 static int release_one(struct dmp_client *client, struct devmempool_clients *args)

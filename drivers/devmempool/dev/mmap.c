@@ -228,6 +228,9 @@ static int map_shared_page(struct dmp_client *client, struct vm_area_struct *vma
 {
 	bool read_only = offset == DEVMEMPOOL_REGION_PAGE_OFFSET;
 
+	/* There the kernel's 64-bit atomics take a lock, which userspace's know nothing of. */
+	if (IS_ENABLED(CONFIG_GENERIC_ATOMIC64))
+		return -EOPNOTSUPP;
 	/* A table gains its pages as its lease grows. */
 	if (offset >= DMP_TABLES_START ?
 	    vma_pages(vma) > PFN_DOWN(DMP_TABLE_BYTES - offset % DMP_TABLE_BYTES) ||

@@ -46,6 +46,7 @@ static int region_probe(struct platform_device *pdev)
 {
 	struct dmp_config config = { .dev = &pdev->dev, .vouched = true };
 	struct device_node *node = pdev->dev.of_node;
+	u32 grace_ms;
 	int err;
 
 	read_name(node, "label", DEVMEMPOOL_DEFAULT_REGION, config.args.name);
@@ -53,6 +54,10 @@ static int region_probe(struct platform_device *pdev)
 	of_property_read_u32(node, "devmempool,dma-bits", &config.args.dma_bits);
 	if (of_property_read_bool(node, "devmempool,write-combined"))
 		config.args.flags = DEVMEMPOOL_REGION_WRITE_COMBINED;
+	if (!of_property_read_u32(node, "devmempool,grace-ms", &grace_ms)) {
+		config.args.flags |= DEVMEMPOOL_REGION_GRACE;
+		config.args.grace_ms = grace_ms;
+	}
 	dma_set_max_seg_size(&pdev->dev, UINT_MAX);
 	err = read_memory(&pdev->dev, &config);
 	if (err == -ERANGE) {

@@ -7,8 +7,6 @@
 #include "dev/dev.h"
 
 #define DEFAULT_SIZE	SZ_256M
-/* Unloading may have to wait this long. */
-#define MAX_GRACE_MS	600000
 
 static char *backing;
 module_param(backing, charp, 0444);
@@ -52,15 +50,37 @@ static char *heap;
 module_param(heap, charp, 0444);
 MODULE_PARM_DESC(heap, "serve the region as /dev/dma_heap/NAME too");
 
+static bool multi_tenant;
+module_param(multi_tenant, bool, 0444);
+MODULE_PARM_DESC(multi_tenant,
+		 "let a device region serve several uids or tenants, who can then read each other's old data");
+
 static int set_grace(const char *text, const struct kernel_param *param)
 {
-	return param_set_uint_minmax(text, param, 0, MAX_GRACE_MS);
+	unsigned int grace_ms = DEVMEMPOOL_NO_GRACE;
+
+	if (!sysfs_streq(text, "none") &&
+	    (kstrtouint(text, 10, &grace_ms) || grace_ms > DEVMEMPOOL_MAX_GRACE_MS)) {
+		pr_err("grace_ms=" DMP_TEXT_FORMAT " is no longest job: give 0 to %u milliseconds, or none\n",
+		       (int)strcspn(text, "\n"), text, DEVMEMPOOL_MAX_GRACE_MS);
+		return -EINVAL;
+	}
+	WRITE_ONCE(dmp_grace_ms, grace_ms);
+	dmp_chardevs_flush_ended();
+	return 0;
 }
 
-static const struct kernel_param_ops grace_ops = { .set = set_grace, .get = param_get_uint };
+static int get_grace(char *text, const struct kernel_param *param)
+{
+	if (dmp_grace_ms == DEVMEMPOOL_NO_GRACE)
+		return scnprintf(text, PAGE_SIZE, "none\n");
+	return param_get_uint(text, param);
+}
+
+static const struct kernel_param_ops grace_ops = { .set = set_grace, .get = get_grace };
 module_param_cb(grace_ms, &grace_ops, &dmp_grace_ms, 0644);
 MODULE_PARM_DESC(grace_ms,
-		 "how long a dead client's memory stays aside for work with no fence, up to 600000 (default: 5000)");
+		 "the devices' longest job, after which a dead client's blocks are reused (default: none, so they are held)");
 
 /* Unlike memparse(), refuses what overflows or has anything after it, and knows no octal. */
 static int parse_size(const char *text, u64 *value)
@@ -110,7 +130,7 @@ int dmp_params_create_region(void)
 		[DEVMEMPOOL_BACKING_DEVICE] = "device",
 	};
 	bool described = size || max_size || base || min_segment || bind || dma_bits ||
-			 write_combined || heap || node_id != NUMA_NO_NODE;
+			 write_combined || multi_tenant || heap || node_id != NUMA_NO_NODE;
 	struct dmp_config config = { .args.name = DEVMEMPOOL_DEFAULT_REGION };
 	struct devmempool_region_create *args = &config.args;
 	int err;
@@ -131,6 +151,8 @@ int dmp_params_create_region(void)
 	args->dma_bits = dma_bits;
 	if (write_combined)
 		args->flags |= DEVMEMPOOL_REGION_WRITE_COMBINED;
+	if (multi_tenant)
+		args->flags |= DEVMEMPOOL_REGION_MULTI_TENANT;
 	if (node_id != NUMA_NO_NODE) {
 		args->flags |= DEVMEMPOOL_REGION_NUMA_NODE;
 		args->numa_node = node_id;

@@ -1,18 +1,113 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Attaching and mapping another driver's dma-buf, or one of ours. */
 #include <linux/dma-mapping.h>
+#include <linux/iommu.h>
 #include <linux/slab.h>
 
 #include "compat.h"
 #include "core/cache.h"
 #include "dmabuf/dmabuf.h"
 
+static void detach(struct dmp_import *import)
+{
+	dma_buf_unmap_attachment_unlocked(import->attachment, import->sgt, import->direction);
+	dma_buf_detach(import->dmabuf, import->attachment);
+}
+
+/* The DMA API frees addresses only along with a mapping, so they get one of the zero page. */
+static void refill(struct dmp_import *import)
+{
+	struct iommu_domain *domain = iommu_get_domain_for_dev(import->region->memory.dma.dev);
+	struct scatterlist sg;
+	struct sg_table zero = { .sgl = &sg, .orig_nents = 1 };
+	u64 at;
+
+	sg_init_table(&sg, 1);
+	sg_set_page(&sg, ZERO_PAGE(0), PAGE_SIZE, 0);
+	for (at = 0; domain && at < import->withdrawn; at += PAGE_SIZE) {
+		iommu_map_sgtable(domain, import->extents->address + at, &zero, IOMMU_READ);
+		cond_resched();
+	}
+}
+
 static void unmap_import(struct dmp_dma_user *user)
 {
 	struct dmp_import *import = container_of(user, struct dmp_import, user);
 
-	dma_buf_unmap_attachment_unlocked(import->attachment, import->sgt, import->direction);
-	dma_buf_detach(import->dmabuf, import->attachment);
+	if (import->withdrawn)
+		refill(import);
+	if (import->dmabuf)
+		detach(import);
+	else
+		dmp_export_free_addresses(import->sgt);
+}
+
+/*
+ * Takes an import out of the IOMMU, so that a late transfer faults. Its addresses stay taken,
+ * or the next import would get them and that transfer too. Only our own exporter can let go of
+ * a buffer and leave them so; another one keeps its attachment.
+ */
+static void withdraw(struct dmp_import *import)
+{
+	struct dmp_dma *dma = &import->region->memory.dma;
+	u64 address = import->extents->address;
+	struct dma_buf *done = NULL;
+
+	if (import->count != 1 || !IS_ALIGNED(address | import->len, PAGE_SIZE))
+		return;
+	down_read(&dma->lock);
+	if (!dma->gone && !dmp_device_maps_piecemeal(dma->dev) && dmp_dma_phys(dma, address))
+		import->withdrawn = iommu_unmap(iommu_get_domain_for_dev(dma->dev), address,
+						import->len);
+	if (import->withdrawn == import->len && dmp_dmabuf_is_ours(import->dmabuf)) {
+		dmp_export_keep_addresses(import->sgt);
+		detach(import);
+		swap(done, import->dmabuf);
+	}
+	up_read(&dma->lock);
+	if (done)
+		dmp_dmabuf_put_now(done);
+}
+
+/* The import of a block of an ended client, unless a driver is using it; or NULL. */
+static struct dmp_import *import_to_withdraw(struct dmp_block *block)
+{
+	struct dmp_stream *stream = dmp_block_lock_stream(block);
+	struct dmp_import *import = NULL;
+
+	if (!stream)
+		return NULL;
+	if (block->ext && block->ext->import && !block->ext->exports) {
+		import = block->ext->import;
+		if (dmp_dmabuf_is_ours(import->dmabuf) && import->count == 1)
+			import->inode = NULL;
+	}
+	dmp_stream_unlock(stream);
+	return import;
+}
+
+/* Behind an IOMMU, a client that has ended with work in flight need not hold others' buffers. */
+void dmp_imports_withdraw(struct dmp_client *client)
+{
+	struct dmp_handles *handles = &client->handles;
+	u32 slot;
+
+	if (!READ_ONCE(client->l1.quarantine) || !client->region->memory.dma.translated)
+		return;
+	/* Keeps each import from being destroyed meanwhile. */
+	rt_mutex_lock(&client->imports.lock);
+	for (slot = 0; slot < handles->nr_pages * DMP_PAGE_SLOTS; slot++) {
+		struct dmp_block *block = dmp_handles_find(handles, slot);
+		struct dmp_import *import = NULL;
+
+		/* Only a hint, which spares most blocks the lock. An ended client makes no import. */
+		if (block && data_race(block->kind) == DEVMEMPOOL_KIND_IMPORTED)
+			import = import_to_withdraw(block);
+		if (import)
+			withdraw(import);
+		cond_resched();
+	}
+	rt_mutex_unlock(&client->imports.lock);
 }
 
 /* Whether the device was given a copy, which nothing would keep in step with the buffer. */
@@ -64,26 +159,19 @@ static int map_import(struct dmp_import *import, struct dmp_dma *dma)
 	import->sgt = dma_buf_map_attachment_unlocked(import->attachment, import->direction);
 	if (IS_ERR(import->sgt)) {
 		dma_buf_detach(import->dmabuf, import->attachment);
+		/* Other exporters pass on what the DMA API says when an IOMMU has no room. */
+		if (import->sgt == ERR_PTR(-ENOMEM) && dma->translated &&
+		    !dmp_dmabuf_is_ours(import->dmabuf))
+			return -EADDRNOTAVAIL;
 		return PTR_ERR(import->sgt);
 	}
 	err = read_extents(import, dma);
 	if (err) {
-		unmap_import(&import->user);
+		detach(import);
 		return err;
 	}
 	dmp_dma_add_user(dma, &import->user);
 	return 0;
-}
-
-static void free_import(struct work_struct *work)
-{
-	struct dmp_import *import = container_of(work, struct dmp_import, release);
-
-	dmp_dma_remove_user(&import->region->memory.dma, &import->user);
-	dma_buf_put(import->dmabuf);
-	dmp_region_put(import->region);
-	kvfree(import->extents);
-	kfree(import);
 }
 
 /* Call with no lock held. Takes a reference of its own. Returns the import or an ERR_PTR(). */
@@ -106,7 +194,6 @@ static struct dmp_import *create_import(struct dmp_region *region, struct dma_bu
 	import->region = dmp_region_get(region);
 	import->direction = read_only ? DMA_TO_DEVICE : DMA_BIDIRECTIONAL;
 	dmp_dma_user_init(&import->user, unmap_import);
-	INIT_WORK(&import->release, free_import);
 
 	/* Only for reading: the exporter may wait for fences, and must not hold up others' syncs. */
 	down_read(&dma->lock);
@@ -118,8 +205,8 @@ static struct dmp_import *create_import(struct dmp_region *region, struct dma_bu
 	up_read(&dma->lock);
 	if (!err)
 		return import;
-	free_import(&import->release);
-	if (err != -ENOMEM && err != -ENODEV && err != -EMFILE)
+	dmp_import_destroy(import);
+	if (err != -ENOMEM && err != -ENODEV && err != -EMFILE && err != -EADDRNOTAVAIL)
 		err = dmp_import_errno(err);
 	return ERR_PTR(err);
 }
@@ -139,6 +226,8 @@ static int publish_import(struct dmp_stream *stream, struct devmempool_import *a
 	}
 	block->kind = DEVMEMPOOL_KIND_IMPORTED;
 	block->ext->import = import;
+	block->ext->dmabuf = file_inode(import->dmabuf->file)->i_ino;
+	import->inode = dmp_export_last_inode(import->dmabuf) ?: &block->ext->dmabuf;
 	/* It takes nothing from the region. */
 	block->requested = 0;
 	dmp_block_publish(stream, block, &args->out_block);
@@ -163,6 +252,6 @@ int dmp_block_import(struct dmp_client *client, struct devmempool_import *args, 
 		dmp_stream_unlock(stream);
 	}
 	if (err)
-		dmp_import_release(import);
+		dmp_import_destroy(import);
 	return err;
 }

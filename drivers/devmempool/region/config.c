@@ -148,6 +148,14 @@ static int check_device(struct dmp_config *config)
 	    (args->heap[0] || args->device[0] || args->flags & DEVMEMPOOL_REGION_WRITE_COMBINED))
 		return dmp_config_fail(config, -EINVAL,
 				       "backing device is addresses only: drop bind, heap and write_combined");
+	if (args->flags & DEVMEMPOOL_REGION_MULTI_TENANT &&
+	    args->backing != DEVMEMPOOL_BACKING_DEVICE)
+		return dmp_config_fail(config, -EINVAL,
+				       "multi_tenant has no meaning here: drop it, or use backing device");
+	if (args->grace_ms > (args->flags & DEVMEMPOOL_REGION_GRACE ? DEVMEMPOOL_MAX_GRACE_MS : 0))
+		return dmp_config_fail(config, -EINVAL,
+				       "grace_ms is %lld: state the device's longest job as 0 to %u ms, or drop it",
+				       (s64)args->grace_ms, DEVMEMPOOL_MAX_GRACE_MS);
 	return 0;
 }
 

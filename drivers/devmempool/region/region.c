@@ -54,6 +54,9 @@ static struct dmp_region *new_region(const struct devmempool_region_create *args
 	strscpy(region->name, args->name, sizeof(region->name));
 	strscpy(region->heap, args->heap, sizeof(region->heap));
 	region->backing = args->backing;
+	region->grace_ms = args->flags & DEVMEMPOOL_REGION_GRACE ? args->grace_ms :
+								   DEVMEMPOOL_NO_GRACE;
+	INIT_LIST_HEAD(&region->held);
 	kref_init(&region->kref);
 	rt_mutex_init(&region->lock);
 	dmp_accounts_init(&region->accounts);

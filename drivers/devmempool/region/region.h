@@ -287,7 +287,7 @@ struct dmp_waiter {
  * @limited: those at a limit of their own, whom nobody who adds to the index need walk past
  * @sleepers: waiters that may sleep
  * @watchers: reasons for which every allocation and free must go through the module
- * @page: the page that tells clients of those two
+ * @page: the page that tells clients of the watchers
  */
 struct dmp_waiters {
 	struct dmp_avoid captured;
@@ -383,6 +383,7 @@ struct dmp_shrinker;
  * @shrinker: what gives its grown memory back, or NULL
  * @unloading: the module is going, so memory need be neither zeroed nor free of pins
  * @stopped: the driver that made it has stopped the device and left, so no client is held
+ * @grace_ms: its device's longest job, or DEVMEMPOOL_NO_GRACE
  * @kref: keeps this struct, not the memory
  * @traced: its place among the regions that the tracepoints watch
  * @shortages: requests that have drained every client, and are not yet served or asleep
@@ -393,6 +394,7 @@ struct dmp_shrinker;
  * @removed: it takes no new client
  * @clients: struct dmp_client, by id; ended ones too, until their memory is back
  * @nr_clients: how many
+ * @held: those that are in DEVMEMPOOL_STATE_HELD, oldest first
  * @nr_left: how many have left
  * @vacated: woken when a client leaves
  * @accounts: of the uids and cgroups
@@ -424,6 +426,7 @@ struct dmp_region {
 	struct dmp_shrinker *shrinker;
 	bool unloading;
 	bool stopped;
+	u32 grace_ms;
 
 	struct kref kref ____cacheline_aligned_in_smp;
 	struct list_head traced;
@@ -436,6 +439,7 @@ struct dmp_region {
 	bool removed;
 	struct rb_root clients;
 	unsigned int nr_clients;
+	struct list_head held;
 	unsigned long nr_left;
 	wait_queue_head_t vacated;
 	struct dmp_accounts accounts;

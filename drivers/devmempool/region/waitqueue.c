@@ -25,8 +25,7 @@ void dmp_waiters_init(struct dmp_waiters *waiters, struct devmempool_region_page
 static void tell_clients(struct dmp_waiters *waiters)
 {
 	lockdep_assert_held(&waiters->lock);
-	WRITE_ONCE(waiters->page->selective, waiters->sleepers && !waiters->watchers);
-	WRITE_ONCE(waiters->page->listeners, waiters->sleepers || waiters->watchers);
+	WRITE_ONCE(waiters->page->listeners, !!waiters->watchers);
 	/* Pairs with userspace's barrier between writing a stream's page and reading this one. */
 	smp_mb();
 }

@@ -58,6 +58,18 @@ static bool find_extent(const struct dmp_reader *reader, const struct dmp_block 
 	return true;
 }
 
+/* The inode number by which an exported block, and each import of it, is known; or 0. */
+static unsigned long find_dmabuf(const struct dmp_reader *reader, const struct dmp_block_ext *ext)
+{
+	const unsigned long *where;
+	unsigned long inode;
+
+	if (!ext->import)
+		return ext->exports ? ext->dmabuf : 0;
+	return follow(reader, &where, &ext->import->inode) && where &&
+	       follow(reader, &inode, where) ? inode : 0;
+}
+
 /* Makes a copy of a lent block look like the block that its entry has, if that has one. */
 static bool find_leased(const struct dmp_reader *reader, struct dmp_block *block,
 			struct dmp_leased *leased)
@@ -107,7 +119,7 @@ bool dmp_block_range(const struct dmp_reader *reader, const struct dmp_block *li
 		.kind = block.kind,
 		.stream = dmp_stream_id(stream),
 		.session = session,
-		.dmabuf = ext.exports ? ext.dmabuf : 0,
+		.dmabuf = find_dmabuf(reader, &ext),
 		.named_address = named,
 	};
 	strscpy(entry->label, *ext.label ? ext.label : stream->label, sizeof(entry->label));

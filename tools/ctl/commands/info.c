@@ -18,6 +18,8 @@ static void report_capabilities(u64 bits)
 	report_flag("iommu", NULL, bits & DEVMEMPOOL_CAP_IOMMU);
 	report_flag("stitch", "Joins pieces", bits & DEVMEMPOOL_CAP_STITCH);
 	report_flag("grows", "Grows", bits & DEVMEMPOOL_CAP_GROWS);
+	report_flag("multi_tenant", bits & DEVMEMPOOL_CAP_CPU ? NULL : "Serves any user",
+		    bits & DEVMEMPOOL_CAP_MULTI_TENANT);
 	report_flag("gone", bits & DEVMEMPOOL_CAP_GONE ? "Device has gone" : NULL,
 		    bits & DEVMEMPOOL_CAP_GONE);
 	report_close();
@@ -92,7 +94,10 @@ static int run(int argc, char **argv)
 	else
 		report_count("numa_node", "NUMA node", info->out_numa_node);
 	report_capabilities(info->out_capabilities);
-	report_count("grace_ms", "Grace period, ms", info->out_grace_ms);
+	if (info->out_grace_ms == DEVMEMPOOL_NO_GRACE)
+		report_none("grace_ms", "Longest job, ms");
+	else
+		report_count("grace_ms", "Longest job, ms", info->out_grace_ms);
 	report_count("abi_version", "ABI version", info->out_abi_version);
 	report_limits(info);
 	report_segments(&node);

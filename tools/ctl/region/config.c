@@ -142,7 +142,7 @@ static bool begin_section(struct parser *parser, char *text)
 static const struct option_spec *find_key(struct parser *parser, char *key)
 {
 	const struct option_spec * const *tables = sections[parser->section].keys;
-	char known[160] = "";
+	char known[200] = "";
 
 	for (char *letter = key; *letter; letter++)
 		*letter = *letter == '_' ? '-' : tolower((unsigned char)*letter);

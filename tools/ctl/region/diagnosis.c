@@ -2,6 +2,7 @@
 /* From the figures of a failure to its cause, its culprit and what would have helped. */
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "cli/size.h"
 #include "region/cgroup.h"
@@ -282,7 +283,8 @@ static void explain_full(struct diagnosis *diagnosis,
 	diagnosis->cause = must_format("only %s of the region's %s could be had%s",
 				       human_size(failure->available_later),
 				       human_size(region->out_region_size), pending_note(failure));
-	blame_holder(diagnosis, failure, DEVMEMPOOL_STATES);
+	blame_holder(diagnosis, failure, failure->bytes[DEVMEMPOOL_STATE_HELD] >= lacking(failure) ?
+					 DEVMEMPOOL_STATE_HELD : DEVMEMPOOL_STATES);
 	advise(diagnosis, "Freeing at least %s%s.", human_size(lacking(failure)),
 	       exceeds_segments(failure, region) ? ", and DMP_SCATTER, as no segment is that long" :
 	       "");
@@ -293,7 +295,6 @@ static void explain_full(struct diagnosis *diagnosis,
 static void advise_on_states(struct diagnosis *diagnosis, const __u64 *bytes, u64 needed)
 {
 	static const char * const remedies[KNOWN_STATES] = {
-		[DEVMEMPOOL_STATE_HELD] = "Resetting the device, then 'devmempoolctl release'",
 		[DEVMEMPOOL_STATE_ASIDE] = "Completing every point before a client ends",
 		[DEVMEMPOOL_STATE_EXPORTED] = "Closing dma-bufs that are no longer needed",
 		[DEVMEMPOOL_STATE_PINNED] = "Unregistering freed blocks from io_uring or RDMA",
@@ -304,6 +305,43 @@ static void advise_on_states(struct diagnosis *diagnosis, const __u64 *bytes, u6
 		if (remedies[state] && bytes[state] >= needed)
 			advise(diagnosis, "%s: up to %s.", remedies[state],
 			       human_size(bytes[state]));
+}
+
+/* The client that had most of the held memory, or failing that the one that has now. */
+static struct devmempool_owner find_dead(const struct devmempool_failure_entry *failure,
+					 const struct devmempool_info *region)
+{
+	struct devmempool_owner dead = {
+		.client = region->out_held_client,
+		.pid = region->out_held_pid,
+		.uid = region->out_held_uid,
+	};
+
+	for (int i = 0; i < DEVMEMPOOL_FAILURE_CULPRITS; i++)
+		if (failure->holders[i].held && failure->holders[i].state == DEVMEMPOOL_STATE_HELD)
+			return failure->holders[i].owner;
+	memcpy(dead.comm, region->out_held_comm, sizeof(dead.comm));
+	return dead;
+}
+
+/* Held memory does not come back by itself, so it is worth a word whatever else was in the way. */
+static void advise_on_held(struct diagnosis *diagnosis,
+			   const struct devmempool_failure_entry *failure,
+			   const struct devmempool_info *region)
+{
+	struct devmempool_owner dead = find_dead(failure, region);
+	char *which = dead.client ? must_format("%llu", dead.client) : must_format("--all");
+	char *who = describe_owner(&dead);
+
+	advise(diagnosis,
+	       "Resetting the device, then '%sdevmempoolctl release -r %s %s': up to %s was held since %s ended with work in flight.",
+	       dead.client ? "" : "sudo ", region->out_name, which,
+	       human_size(failure->bytes[DEVMEMPOOL_STATE_HELD]), who);
+	advise(diagnosis,
+	       "Stating the device's longest job, if it has one: 'sudo devmempoolctl grace -r %s MILLISECONDS'.",
+	       region->out_name);
+	free(who);
+	free(which);
 }
 
 struct diagnosis diagnose(const struct devmempool_failure_entry *failure,
@@ -332,6 +370,8 @@ struct diagnosis diagnose(const struct devmempool_failure_entry *failure,
 		explain_full(&diagnosis, failure, region);
 		advise_on_states(&diagnosis, failure->bytes, lacking(failure));
 	}
+	if (failure->bytes[DEVMEMPOOL_STATE_HELD] && failure->length <= region->out_region_size)
+		advise_on_held(&diagnosis, failure, region);
 	return diagnosis;
 }
 

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* Finds who has a dma-buf. The kernel keeps no list, so this looks through every process. */
+/* Finds who has a dma-buf. The kernel keeps no list, so this asks every process and region. */
 #include <dirent.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -17,10 +18,15 @@
 struct buffer {
 	u64 inode;	/* 0 for all that kernel drivers keep with no dma-buf */
 	u64 bytes;
-	u64 last_pid;	/* the last process that was found to have it */
+	u64 last_holder;	/* the serial number of the last one that was found to have it */
 };
 
 struct holder {
+	u64 serial;
+	/* For an import: its client, the region of that, and whether it has ended. */
+	u64 client;
+	char region[DEVMEMPOOL_NAME_SIZE];
+	bool ended;
 	u64 pid;
 	char name[DEVMEMPOOL_COMM_SIZE];
 	u64 buffers;
@@ -32,6 +38,7 @@ struct search {
 	size_t buffer_count;
 	struct holder *holders;
 	size_t holder_count;
+	u64 last_serial;
 };
 
 static int by_inode(const void *left, const void *right)
@@ -63,9 +70,9 @@ static void note(struct search *search, struct holder *holder, u64 inode)
 	struct buffer *buffer = bsearch(&(struct buffer){ .inode = inode }, search->buffers,
 					search->buffer_count, sizeof(*buffer), by_inode);
 
-	if (!buffer || buffer->last_pid == holder->pid)
+	if (!buffer || buffer->last_holder == holder->serial)
 		return;
-	buffer->last_pid = holder->pid;
+	buffer->last_holder = holder->serial;
 	holder->buffers++;
 	holder->bytes += buffer->bytes;
 }
@@ -119,7 +126,7 @@ static void search_mappings(struct search *search, struct holder *holder)
 
 static void search_process(struct search *search, u64 pid)
 {
-	struct holder holder = { .pid = pid };
+	struct holder holder = { .serial = ++search->last_serial, .pid = pid };
 	FILE *comm;
 
 	search_descriptors(search, &holder);
@@ -135,11 +142,66 @@ static void search_process(struct search *search, u64 pid)
 	*APPEND(search->holders, search->holder_count) = holder;
 }
 
+static void search_imports(struct search *search, const struct region_node *node,
+			   const struct devmempool_client_entry *client)
+{
+	struct holder holder = {
+		.serial = ++search->last_serial,
+		.client = client->owner.client,
+		.ended = client->flags & DEVMEMPOOL_ENTRY_ENDED,
+		.pid = client->owner.pid,
+	};
+	struct devmempool_range_entry *ranges;
+	size_t count = node_list(node, DEVMEMPOOL_LIST_BLOCKS, holder.client, 0, &ranges);
+
+	for (size_t i = 0; i < count; i++)
+		if (ranges[i].kind == DEVMEMPOOL_KIND_IMPORTED && ranges[i].dmabuf)
+			note(search, &holder, ranges[i].dmabuf);
+	free(ranges);
+	memcpy(holder.name, client->owner.comm, sizeof(holder.name));
+	memcpy(holder.region, node->info.out_name, sizeof(holder.region));
+	if (holder.buffers)
+		*APPEND(search->holders, search->holder_count) = holder;
+}
+
+static void search_region(struct search *search, const char *path)
+{
+	struct region_node node = { .info.size = sizeof(node.info) };
+	struct devmempool_client_entry *clients;
+	size_t count;
+
+	/* One that the caller may not open is out of sight. The control node answers no INFO. */
+	node.fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (node.fd < 0)
+		return;
+	node.path = must_format("%s", path);
+	if (!module_call(node.fd, DEVMEMPOOL_IOC_INFO, &node.info)) {
+		count = node_list(&node, DEVMEMPOOL_LIST_CLIENTS, 0, 0, &clients);
+		for (size_t i = 0; i < count; i++)
+			search_imports(search, &node, &clients[i]);
+		free(clients);
+	}
+	node_close(&node);
+}
+
+/* All of them, whichever one the report is about. */
+static void search_regions(struct search *search)
+{
+	glob_t paths = { 0 };
+
+	glob(DEFAULT_NODE, 0, NULL, &paths);
+	glob(DEFAULT_NODE "-*", GLOB_APPEND, NULL, &paths);
+	for (size_t i = 0; i < paths.gl_pathc; i++)
+		search_region(search, paths.gl_pathv[i]);
+	globfree(&paths);
+}
+
 static int most_first(const void *left, const void *right)
 {
 	const struct holder *a = left, *b = right;
 
-	return compare_u64(b->bytes, a->bytes) ?: compare_u64(a->pid, b->pid);
+	return compare_u64(b->bytes, a->bytes) ?: compare_u64(a->pid, b->pid) ?:
+	       compare_u64(a->client, b->client);
 }
 
 static void find_holders(struct search *search)
@@ -155,13 +217,29 @@ static void find_holders(struct search *search)
 			search_process(search, pid);
 	if (processes)
 		closedir(processes);
+	search_regions(search);
 	for (size_t i = 0; i < search->buffer_count; i++) {
-		unknown.buffers += !search->buffers[i].last_pid;
-		unknown.bytes += search->buffers[i].last_pid ? 0 : search->buffers[i].bytes;
+		unknown.buffers += !search->buffers[i].last_holder;
+		unknown.bytes += search->buffers[i].last_holder ? 0 : search->buffers[i].bytes;
 	}
 	if (unknown.buffers)
 		*APPEND(search->holders, search->holder_count) = unknown;
 	qsort(search->holders, search->holder_count, sizeof(*search->holders), most_first);
+}
+
+static void report_importer(const struct holder *holder)
+{
+	char *text = must_format("client %llu of region %s%s", holder->client, holder->region,
+				 holder->ended ? ", which has ended" : "");
+
+	report_text(NULL, "IMPORTED BY", holder->client ? text : NULL);
+	free(text);
+	if (holder->client)
+		report_count("client", NULL, holder->client);
+	else
+		report_none("client", NULL);
+	report_text("region", NULL, holder->client ? holder->region : NULL);
+	report_flag("ended", NULL, holder->ended);
 }
 
 void report_dmabuf_holders(const struct region_node *node, bool wanted)
@@ -184,11 +262,12 @@ void report_dmabuf_holders(const struct region_node *node, bool wanted)
 			report_count("pid", "PID", holder->pid);
 		else
 			report_none("pid", "PID");
-		report_text("name", NULL, holder->pid ? holder->name : NULL);
+		report_text("name", NULL, holder->serial ? holder->name : NULL);
 		report_text(NULL, "NAME",
-			    holder->pid ? holder->name : "(a driver, or a process out of sight)");
+			    holder->serial ? holder->name : "(a driver, or a process out of sight)");
 		report_count("buffers", "BUFFERS", holder->buffers);
 		report_bytes("size", "SIZE", holder->bytes);
+		report_importer(holder);
 		report_close();
 	}
 	report_close();

@@ -11,10 +11,14 @@
 #include "region/control.h"
 #include "region/scratch.h"
 
-/* Longer than the usual grace period, which follows a death with points incomplete. */
+/* How long the trial's clients may take to end. */
 #define PATIENCE_SECONDS	60
 
-static struct devmempool_region_create request = { .backing = DEVMEMPOOL_BACKING_DEVICE };
+/* No device works on it, so its longest job is 0 ms. */
+static struct devmempool_region_create request = {
+	.flags = DEVMEMPOOL_REGION_GRACE,
+	.backing = DEVMEMPOOL_BACKING_DEVICE,
+};
 static pid_t janitor;
 static int lifeline;
 

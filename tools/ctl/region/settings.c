@@ -81,15 +81,53 @@ static const char *option_numa_node(const char *text, void *target)
 	return NULL;
 }
 
-static const char *option_write_combined(const char *text, void *target)
+static const char *option_region_flag(const char *text, __u32 *flags, u32 flag)
 {
-	__u32 *flags = target;
 	bool on;
 	const char *problem = option_flag(text, &on);
 
-	*flags &= ~DEVMEMPOOL_REGION_WRITE_COMBINED;
-	*flags |= on ? DEVMEMPOOL_REGION_WRITE_COMBINED : 0;
+	*flags = (*flags & ~flag) | (on ? flag : 0);
 	return problem;
+}
+
+static const char *option_write_combined(const char *text, void *target)
+{
+	return option_region_flag(text, target, DEVMEMPOOL_REGION_WRITE_COMBINED);
+}
+
+static const char *option_multi_tenant(const char *text, void *target)
+{
+	return option_region_flag(text, target, DEVMEMPOOL_REGION_MULTI_TENANT);
+}
+
+const char *option_grace_ms(const char *text, void *target)
+{
+	struct devmempool_region_create *request = target;
+	bool none = !strcasecmp(text, "none");
+	u64 grace_ms = 0;
+
+	if (!none && (parse_number(text, &grace_ms) || grace_ms > DEVMEMPOOL_MAX_GRACE_MS))
+		return "is neither none nor 0 to 600000 milliseconds";
+	request->grace_ms = grace_ms;
+	request->flags &= ~DEVMEMPOOL_REGION_GRACE;
+	request->flags |= none ? 0 : DEVMEMPOOL_REGION_GRACE;
+	return NULL;
+}
+
+void set_grace(const struct region_node *node, const struct devmempool_region_create *wanted)
+{
+	struct devmempool_grace request = {
+		.size = sizeof(request),
+		.flags = DEVMEMPOOL_GRACE_REGION,
+		.grace_ms = wanted->grace_ms,
+	};
+	int error;
+
+	if (!(wanted->flags & DEVMEMPOOL_REGION_GRACE))
+		request.flags |= DEVMEMPOOL_GRACE_WITHDRAW;
+	error = module_call(node->fd, DEVMEMPOOL_IOC_GRACE, &request);
+	if (error)
+		die_of_call("state a region's longest job", error);
 }
 
 const struct option_spec creation_options[] = {
@@ -110,6 +148,10 @@ const struct option_spec creation_options[] = {
 	{ "write-combined", NULL, option_write_combined, &creation.flags,
 	  "map it write-combined, not cached", 0 },
 	{ "heap", "NAME", option_heap_name, creation.heap, "serve it as /dev/dma_heap/NAME too", 0 },
+	{ "grace-ms", "N", option_grace_ms, &creation,
+	  "its device's longest job; none by default", 0 },
+	{ "multi-tenant", NULL, option_multi_tenant, &creation.flags,
+	  "let users see each other's old device memory", 0 },
 	{ 0 }
 };
 

@@ -13,6 +13,11 @@
 extern const struct option_spec creation_options[];
 extern struct devmempool_region_create creation;
 option_parser option_region_name;	/* char [DEVMEMPOOL_NAME_SIZE] */
+/* A number or "none", into a struct devmempool_region_create. */
+option_parser option_grace_ms;
+
+/* Gives a region that exists the longest job of @wanted, or withdraws its own if that has none. */
+void set_grace(const struct region_node *node, const struct devmempool_region_create *wanted);
 
 struct bounds {
 	u64 limit;

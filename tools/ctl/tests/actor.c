@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
 #include <devmempool.h>
 
@@ -63,6 +64,11 @@ static long long act(const char *verb, const unsigned long long *n, const char *
 				      &blocks[block_count]) ?: (long long)block_count++;
 	if (!strcmp(verb, "export"))
 		return dmp_export(&blocks[n[0]], 0);
+	if (!strcmp(verb, "import"))
+		return dmp_import(streams[n[0]], n[1], 0, NULL, &blocks[block_count]) ?:
+		       (long long)block_count++;
+	if (!strcmp(verb, "close"))
+		return close(n[0]);
 	if (!strcmp(verb, "fix"))
 		return dmp_fix(streams[n[0]], n[1], 0) ?: dmp_set_address(streams[n[0]], n[2]);
 	if (!strcmp(verb, "address"))

@@ -55,15 +55,16 @@ def line(verb, *numbers, text=""):
 class Actor:
     """A client of the stage, with one stream: number 1."""
 
-    def __init__(self, name, user=0, group=None):
+    def __init__(self, name, user=0, group=None, region=REGION, descriptors=()):
         self.process = subprocess.Popen(["ctl_actor"], stdin=subprocess.PIPE, user=user, text=True,
-                                        stdout=subprocess.PIPE, errors="surrogateescape")
+                                        stdout=subprocess.PIPE, errors="surrogateescape",
+                                        pass_fds=descriptors)
         actors.append(self)
         self.pid = self.process.pid
         if group:
             move(self.pid, group)
         self.do("name", text=name)
-        self.client = self.do("open", text=REGION)
+        self.client = self.do("open", text=region)
         self.stream = self.do("stream")
 
     def ask(self, verb, *numbers, text=""):
@@ -89,7 +90,8 @@ class Actor:
 
 
 def stage(size=64 * M, *options):
-    run("create", REGION, "--size", size, *(options or ["--backing", "device", "--base", BASE]))
+    run("create", REGION, "--size", size,
+        *(options or ["--backing", "device", "--base", BASE, "--multi-tenant"]))
     os.chmod(NODE, 0o666)
     os.environ["DEVMEMPOOL_REGION"] = REGION
 
@@ -112,6 +114,7 @@ def clear():
     while cgroups:
         if (group := cgroups.pop()).exists():
             group.rmdir()
+    run("release", "--all")
     if os.path.exists(NODE):
         run("release", "--all", "-r", REGION)
         until(lambda: not subprocess.run(["devmempoolctl", "destroy", REGION],

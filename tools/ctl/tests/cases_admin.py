@@ -5,7 +5,7 @@ import errno
 import os
 import subprocess
 
-from actor import ALICE, BOB, NODE, Actor, stage, status, until
+from actor import ALICE, BOB, NODE, Actor, cgroup, inside, line, stage, status, until
 from harness import M, has, refused, report, run, same, saved, text
 
 CONFIG = f"""[limit {ALICE}]
@@ -67,6 +67,28 @@ def test_recycle():
     refused(["recycle", 1 << 40], 1, "no client")
     same(report("recycle", bob.client), {"bytes": held["bob"]})
     same(status()["figures"]["held"], 0)
+
+
+def test_a_region_is_made_with_its_longest_job_and_its_tenants():
+    run("apply", saved("[region stage]\nsize = 1M\nbacking = device\n"
+                       "grace-ms = 1500\nmulti-tenant = yes\n"))
+    info = report("info", "stage")
+    same((info["grace_ms"], info["capabilities"]["multi_tenant"]), (1500, True))
+    refused(["create", "other", "--size", M, "--grace-ms", -5], 2, "0 to 600000")
+    refused(["create", "other", "--size", M, "--multi-tenant"], 2, "no meaning")
+
+
+def test_memory_that_cannot_be_zeroed_serves_one_tenant():
+    stage(M, "--backing", "device")
+    first, second = cgroup("first"), cgroup("second")
+    for group in first, second:
+        run("limit", "--cgroup", group, "--max", M)
+    Actor("first", ALICE, first)
+    Actor("again", ALICE, first)
+    for group in second, "/":
+        answer = subprocess.run(["ctl_actor"], input=line("open", text="stage"), text=True,
+                                capture_output=True, **inside(group)).stdout
+        same(int(answer), -errno.EUSERS)
 
 
 def test_apply_brings_regions_and_limits_back_after_a_reload():

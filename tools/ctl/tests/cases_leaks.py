@@ -15,6 +15,7 @@ from harness import K, M, has, report, same, text
 
 EXPORTABLE = 1 << 3
 DMA_HEAP_IOCTL_ALLOC = 0xc0184800
+NO_IMPORT = {"client": None, "region": None, "ended": False}
 
 
 def sums(labels):
@@ -72,12 +73,33 @@ def test_the_holder_of_a_freed_blocks_dmabuf_is_named():
         exporter.do("export", block)
         exporter.do("free", block)
     Actor("asker", BOB).fail(8 * M, errno.ENOSPC)
-    holders = [{"pid": exporter.pid, "name": "exporter", "buffers": 12, "size": 12 * M}]
+    holders = [{"pid": exporter.pid, "name": "exporter", "buffers": 12, "size": 12 * M,
+                **NO_IMPORT}]
     failure = report("why")["failures"][-1]
     same(failure["dmabuf_holders"], holders)
     has(str(failure["remedies"]), "Closing dma-bufs")
     same(status()["dmabuf_holders"], holders)
     same(report("why", user=BOB)["failures"][-1]["dmabuf_holders"], [])
+
+
+def test_a_client_that_has_imported_a_buffer_is_named_alive_or_dead_in_any_region():
+    stage("16M", "--backing", "system", "--heap", "stage")
+    with open("/dev/dma_heap/stage", "rb") as heap:
+        request = struct.pack("QIIQ", 2 * M, 0, os.O_RDWR | os.O_CLOEXEC, 0)
+        buffer = struct.unpack("QIIQ", fcntl.ioctl(heap, DMA_HEAP_IOCTL_ALLOC, request))[1]
+    near, far = (Actor(name, region=region, descriptors=[buffer])
+                 for name, region in (("near", "stage"), ("far", "default")))
+    os.close(buffer)
+    for actor in near, far:
+        actor.do("import", 1, buffer)
+        actor.do("close", buffer)
+    far.do("submit", 1)
+    far.end()
+    near.fail(16 * M, errno.ENOSPC)
+    holders = report("why")["failures"][-1]["dmabuf_holders"]
+    same([(each["name"], each["client"], each["region"], each["ended"]) for each in holders],
+         [("near", near.client, "stage", False), ("far", far.client, "default", True)])
+    has(text("status"), f"client {far.client} of region default, which has ended")
 
 
 def test_a_heaps_buffers_are_in_use_and_not_freed():
@@ -98,9 +120,9 @@ def test_a_heaps_buffers_are_in_use_and_not_freed():
                 os.close(descriptor)
             Actor("asker").fail(8 * M, errno.ENOSPC)
             same(report("why")["failures"][-1]["dmabuf_holders"], [
-                {"pid": importer.pid, "name": "cat", "buffers": 11, "size": 11 * M},
+                {"pid": importer.pid, "name": "cat", "buffers": 11, "size": 11 * M, **NO_IMPORT},
                 {"pid": os.getpid(), "name": Path("/proc/self/comm").read_text().strip(),
-                 "buffers": 1, "size": M}])
+                 "buffers": 1, "size": M, **NO_IMPORT}])
             page = text("why")
             has(page, "in buffers from the heap")
             assert "freed" not in page, page

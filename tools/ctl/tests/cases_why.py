@@ -4,7 +4,7 @@
 import errno
 
 from actor import ALICE, BASE, BOB, Actor, stage, status, until
-from harness import K, M, has, report, run, same, text
+from harness import K, M, has, refused, report, run, same, text
 
 
 def explained(reason, culprit, *words):
@@ -99,17 +99,47 @@ def test_why_names_a_streams_limit_and_a_guarantee():
 def test_held_memory_is_explained_and_released():
     stage()
     crashed, asker = Actor("crashed", ALICE), Actor("asker")
-    crashed.do("hold")
     crashed.take(48 * M)
     crashed.do("submit", 1)
     crashed.process.kill()
     until(lambda: status()["figures"]["bytes"]["held"] == 48 * M)
     has(text("status"), "ended, held")
     asker.fail(32 * M, errno.ENOSPC)
-    explained("full", crashed, "devmempoolctl release")
+    explained("full", crashed, f"'devmempoolctl release -r stage {crashed.client}'")
+    explained("full", crashed, "'sudo devmempoolctl grace -r stage MILLISECONDS'")
+    refused(["release", crashed.client], 3, "another user's client", user=BOB)
     same(report("release", "--all", user=BOB), {"bytes": 0})
     same(report("release", crashed.client, user=ALICE), {"clients": 1, "bytes": 48 * M})
     asker.take(32 * M)
+
+
+def test_a_dead_client_is_named_beside_larger_ones_that_live():
+    stage()
+    crashed = Actor("crashed")
+    crashed.take(4 * M)
+    crashed.do("submit", 1)
+    crashed.end()
+    for _ in range(4):
+        Actor("server").take(15 * M)
+    Actor("asker").fail(M, errno.ENOSPC)
+    has(str(report("why")["failures"][-1]["remedies"]), f"crashed (pid {crashed.pid}",
+        f"release -r stage {crashed.client}")
+
+
+def test_a_longest_job_that_is_stated_late_ends_the_hold():
+    stage()
+    crashed = Actor("crashed", ALICE)
+    crashed.take(48 * M)
+    crashed.do("submit", 1)
+    crashed.end()
+    for absurd in "600001", "soon":
+        refused(["grace", absurd], 2, "0 to 600000")
+    refused(["grace", "--", "-1"], 2, "0 to 600000")
+    refused(["grace", 0], 3, "sudo", user=ALICE)
+    same(status()["figures"]["bytes"], {"held": 48 * M})
+    same(report("grace", 0), {"grace_ms": 0})
+    Actor("asker").take(64 * M)
+    same(report("grace", "none"), {"grace_ms": None})
 
 
 def test_why_gives_no_advice_that_cannot_work():

@@ -321,11 +321,9 @@ static inline FORCED int publish(struct dmp_stream *stream, const struct alloc_c
 static int check_options(const struct dmp_options *options)
 {
 	static const struct dmp_options none;
-	/* On 32-bit ARM the last word was padding in the first release, and may hold anything. */
-	bool was_padding = sizeof(void *) == 4 && sizeof(none) % 8 == 0;
 
 	if (options && (memcmp(options->reserved, none.reserved, sizeof(none.reserved)) ||
-			options->reserved2[0] || (options->reserved2[1] && !was_padding)))
+			options->reserved2[0] || options->reserved2[1]))
 		return dmpi_fail(EOPNOTSUPP, "the options' reserved fields are not 0: %s",
 				 "zero the struct first, or update libdevmempool");
 	return 0;

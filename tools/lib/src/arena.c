@@ -211,12 +211,12 @@ static int add_backing(struct tracked *tracked, struct backing *backing,
 	return err;
 }
 
-static int fail_growth(int err, uint64_t largest, uint64_t length)
+static int fail_growth(const struct dmp_pool *pool, int err, uint64_t largest, uint64_t length)
 {
 	if (err == -EMFILE)
 		return dmpi_fail(EMFILE, "the arena has as many backing blocks as it may: %s",
 				 "release it, or give it a larger backing size");
-	return dmpi_fail_shortage(err, largest, "cannot get an arena room for %s",
+	return dmpi_fail_shortage(pool, err, largest, "cannot get an arena room for %s",
 				  SIZE_TEXT(length));
 }
 
@@ -235,9 +235,9 @@ static int grow(const struct dmp_block *block, struct locked_arena *locked, uint
 
 	if (__builtin_mul_overflow(multiple, arena->backing_size, &arg.length) ||
 	    __builtin_add_overflow(arg.length, arena->figures.held, &arg.length))
-		err = fail_growth(-EOVERFLOW, 0, length);
+		err = fail_growth(pool, -EOVERFLOW, 0, length);
 	else if (!backing || !ensure_spare_leaf(arena))
-		err = fail_growth(-ENOMEM, 0, length);
+		err = fail_growth(pool, -ENOMEM, 0, length);
 	else
 		err = dmpi_check_room(pool, arg.length - arena->figures.held);
 	arena->growing = !err;
@@ -250,7 +250,7 @@ static int grow(const struct dmp_block *block, struct locked_arena *locked, uint
 
 	err = call_resize_unlocked(pool, &arg);
 	if (err)
-		err = fail_growth(err, arg.out_largest, length);
+		err = fail_growth(pool, err, arg.out_largest, length);
 
 	pthread_mutex_lock(&pool->lock);
 	lost = lock_arena(block, locked);
@@ -296,7 +296,7 @@ int dmp_arena_take(const struct dmp_block *arena, uint64_t size, uint64_t deadli
 	if (!size)
 		return dmpi_fail(EINVAL, "an item's size must be at least 1");
 	if (!length)
-		return fail_growth(-EOVERFLOW, 0, size);
+		return fail_growth(arena->pool, -EOVERFLOW, 0, size);
 
 	while (!err && !(err = lock_arena(arena, &locked))) {
 		size_t leaf = first_with_room(locked.arena, length);
@@ -312,7 +312,7 @@ int dmp_arena_take(const struct dmp_block *arena, uint64_t size, uint64_t deadli
 		if (!locked.arena->growing)
 			err = grow(arena, &locked, length, deadline);
 		else if (!await_grower(&locked, deadline))
-			err = fail_growth(-EAGAIN, 0, length);
+			err = fail_growth(arena->pool, -EAGAIN, 0, length);
 	}
 	return err;
 }

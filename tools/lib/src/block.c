@@ -80,15 +80,26 @@ int dmp_promote(const struct dmp_block *block)
 int dmp_export(const struct dmp_block *block, unsigned int flags)
 {
 	struct devmempool_export arg = { .size = sizeof(arg), .flags = flags };
-	int err = check_live(block) ?: check_flags(flags, DMP_READ_ONLY);
+	struct tracked *tracked;
+	int err = check_flags(flags, DMP_READ_ONLY) ?: dmpi_lock_block(block, &tracked);
 
 	if (err)
 		return err;
+	dmpi_set_exported(tracked);
+	pthread_mutex_unlock(&block->pool->lock);
 	arg.handle = block->handle;
 	err = call(block->pool, DEVMEMPOOL_IOC_EXPORT, &arg);
 	if (err == -EINVAL)
 		return dmpi_fail(EINVAL, "cannot export the block: %s, and be no arena or import",
 				 "it must own whole pages (allocate it with DMP_EXPORTABLE)");
+	if (err == -EMFILE || err == -ENFILE)
+		return dmpi_fail(-err, "cannot export the block: %s; close some, or raise %s",
+				 err == -EMFILE ? "the process has no file descriptor left" :
+						  "the system has no file descriptor left",
+				 err == -EMFILE ? "ulimit -n" : "fs.file-max");
+	if (err == -EBUSY)
+		return dmpi_fail(EBUSY, "cannot export the block yet: %s; wait for its stream",
+				 "earlier work may still use the bytes beyond its size, which must be zeroed");
 	if (err == -EOPNOTSUPP)
 		return dmpi_fail(EOPNOTSUPP, "the blocks of this region cannot be exported");
 	return err ? dmpi_fail_call(err, "cannot export a block") : arg.out_fd;
@@ -264,7 +275,8 @@ static int resize_expandable(struct tracked **tracked, struct devmempool_resize 
 	return 0;
 }
 
-static int fail_resize(int err, unsigned int kind, const struct devmempool_resize *arg)
+static int fail_resize(const struct dmp_pool *pool, int err, unsigned int kind,
+		       const struct devmempool_resize *arg)
 {
 	const char *why = NULL;
 
@@ -281,7 +293,7 @@ static int fail_resize(int err, unsigned int kind, const struct devmempool_resiz
 	if (why)
 		return dmpi_fail(-err, "cannot resize a block to %s: %s", SIZE_TEXT(arg->length),
 				 why);
-	return dmpi_fail_shortage(err, arg->out_largest, "cannot resize a block to %s",
+	return dmpi_fail_shortage(pool, err, arg->out_largest, "cannot resize a block to %s",
 				  SIZE_TEXT(arg->length));
 }
 
@@ -314,7 +326,7 @@ int dmp_resize(struct dmp_block *block, uint64_t size, unsigned int flags, uint6
 		*block = tracked->block;
 	pthread_mutex_unlock(&pool->lock);
 	if (err)
-		return fail_resize(err, kind, &arg);
+		return fail_resize(pool, err, kind, &arg);
 
 	if (flags & DMP_PREFAULT && block->cpu && block->length > old_length)
 		dmpi_fault_in(pool, (char *)block->cpu + old_length, block->length - old_length);
@@ -342,7 +354,7 @@ static inline void device_barrier(void)
 #endif
 }
 
-static int check_range(struct dmp_pool *pool, const struct dmp_range *range, bool *imported)
+static int check_range(struct dmp_pool *pool, const struct dmp_range *range, bool *is_dmabuf)
 {
 	struct table_entry *entry = live_entry(pool, range->handle);
 	uint64_t length;
@@ -358,7 +370,7 @@ static int check_range(struct dmp_pool *pool, const struct dmp_range *range, boo
 	if (range->offset > length || range->length > length - range->offset)
 		return dmpi_fail(ERANGE, "cannot sync %s from offset %" PRIu64 " of a block of %s",
 				 SIZE_TEXT(range->length), range->offset, SIZE_TEXT(length));
-	*imported |= !!(load_relaxed(&entry->tag) & TAG_IMPORTED);
+	*is_dmabuf |= !!(load_relaxed(&entry->tag) & TAG_DMABUF);
 	return 0;
 }
 

@@ -13,8 +13,7 @@
 #define MODULE_FOLDER	"/sys/module/devmempool"
 
 /* Later versions only add to the interface, so there is no newest. */
-#define OLDEST_ABI_VERSION	1
-#define LEASE_ABI_VERSION	2
+#define OLDEST_ABI_VERSION	2
 
 static bool is_our_name(const char *path)
 {
@@ -57,8 +56,16 @@ static int fail_open(const char *path, int code)
 	case ENOENT:
 		return fail_missing(path);
 	case EACCES:
-	case EPERM:
 		return fail_permission(path);
+	case EPERM:
+		return dmpi_fail(EACCES, "no permission to open %s: %s: add %s%s rw', or %s%s", path,
+				 "a cgroup's device filter keeps it from this process, even as root",
+				 "to the unit 'DeviceAllow=", path, "run the container with --device ",
+				 path);
+	case EUSERS:
+		return dmpi_fail(EUSERS, "cannot open %s: %s, and %s; %s", path,
+				 "its memory cannot be zeroed", "it has served another uid or tenant",
+				 "create it again, with --multi-tenant if they may see each other's data");
 	case EISDIR:
 		return fail_not_a_region(path);
 	case ENODEV:
@@ -67,7 +74,7 @@ static int fail_open(const char *path, int code)
 				 "the module is not loaded, or the region or its device has gone");
 	case EMFILE:
 		return dmpi_fail(EMFILE, "cannot open %s: %s", path,
-				 "too many open files, or too many clients of the region");
+				 "too many open files (see ulimit -n), or too many clients of the region");
 	default:
 		return dmpi_fail(code, "cannot open %s: %s", path, strerror(code));
 	}
@@ -204,8 +211,7 @@ static void choose_leases(struct dmp_pool *pool, unsigned int flags)
 	const char *wish = secure_getenv("DEVMEMPOOL_LEASE") ?: "";
 
 	pool->tracks_all = pool->maps_blocks || (dmpi_checked && pool->base);
-	pool->leases = !(flags & DMP_OPEN_NO_LEASE) && strcmp(wish, "never") && !pool->tracks_all &&
-		       pool->info.out_abi_version >= LEASE_ABI_VERSION;
+	pool->leases = !(flags & DMP_OPEN_NO_LEASE) && strcmp(wish, "never") && !pool->tracks_all;
 	pool->asks_in_full = dmpi_checked || pool->info.out_capabilities & DMP_CAP_GROWS;
 	pool->leases_eagerly = !strcmp(wish, "always");
 }
@@ -327,6 +333,24 @@ int dmp_hold(struct dmp_pool *pool, bool hold)
 	return err ? dmpi_fail_call(err, "cannot change whether the client is held") : 0;
 }
 
+int dmp_set_grace_ms(struct dmp_pool *pool, int64_t grace_ms)
+{
+	struct devmempool_grace arg = { .size = sizeof(arg), .grace_ms = grace_ms };
+	int err = check_pool(pool);
+
+	if (err)
+		return err;
+	if (grace_ms == DMP_NO_GRACE) {
+		arg.flags = DEVMEMPOOL_GRACE_WITHDRAW;
+		arg.grace_ms = 0;
+	}
+	err = call(pool, DEVMEMPOOL_IOC_GRACE, &arg);
+	if (err == -EINVAL)
+		return dmpi_fail(EINVAL, "a device's longest job is 0 to %u ms, not %" PRId64,
+				 DEVMEMPOOL_MAX_GRACE_MS, grace_ms);
+	return err ? dmpi_fail_call(err, "cannot state the device's longest job") : 0;
+}
+
 int64_t dmp_release(struct dmp_pool *pool, uint64_t client)
 {
 	struct devmempool_clients arg = { .size = sizeof(arg), .client = client };
@@ -337,6 +361,9 @@ int64_t dmp_release(struct dmp_pool *pool, uint64_t client)
 	err = call(pool, DEVMEMPOOL_IOC_RELEASE, &arg);
 	if (err == -ENOENT)
 		return dmpi_fail(ENOENT, "the region has no client %" PRIu64 " to release", client);
+	if (err == -EPERM)
+		return dmpi_fail(EPERM, "cannot release client %" PRIu64 ": %s", client,
+				 "it is another uid's or tenant's; only its owner or the administrator may");
 	if (err)
 		return dmpi_fail_call(err, "cannot release client %" PRIu64, client);
 	return arg.out_bytes;

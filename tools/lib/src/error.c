@@ -40,7 +40,7 @@ static const char *cause(int code)
 	case EALREADY:
 		return "it is complete already";
 	case EADDRNOTAVAIL:
-		return "the IOMMU has no addresses left for its pieces; free a block or raise dma_bits";
+		return "the IOMMU has no addresses left for it; free a block or an import, or raise dma_bits";
 	case EINTR:
 		return "a signal came during the wait; repeat the call";
 	case EPERM:
@@ -116,8 +116,32 @@ static unsigned int reason_of(int err)
 	return reason;
 }
 
+/* Held memory does not come back by itself, so whoever is short must hear of it. */
+static void append_held(const struct dmp_pool *pool)
+{
+	struct devmempool_info info = { .size = sizeof(info) };
+
+	if (call(pool, DEVMEMPOOL_IOC_INFO, &info) || !info.out_held)
+		return;
+	append("; %s is held since ", SIZE_TEXT(info.out_held));
+	if (info.out_held_client)
+		append("client %llu (%s, pid %u)", info.out_held_client, info.out_held_comm,
+		       info.out_held_pid);
+	else
+		append("another user's client");
+	append(" ended with work in flight: reset the device and run '%sdevmempoolctl release -r %s",
+	       info.out_held_client ? "" : "sudo ", info.out_name);
+	if (info.out_held_client)
+		append(" %llu'", info.out_held_client);
+	else
+		append(" --all'");
+	append(", or state its longest job with 'sudo devmempoolctl grace -r %s MILLISECONDS'",
+	       info.out_name);
+}
+
 /* As dmpi_fail_call(), for a call that may find the region short of memory. */
-int dmpi_fail_shortage(int err, uint64_t largest, const char *format, ...)
+int dmpi_fail_shortage(const struct dmp_pool *pool, int err, uint64_t largest, const char *format,
+		       ...)
 {
 	unsigned int reason = reason_of(err);
 	va_list args;
@@ -127,8 +151,11 @@ int dmpi_fail_shortage(int err, uint64_t largest, const char *format, ...)
 	va_end(args);
 	if (!reason)
 		return finish_with_cause(-err);
-	append(": %s (the largest span to be had is %s); %s; devmempoolctl why says more",
-	       reasons[reason].name, SIZE_TEXT(largest), reasons[reason].advice);
+	append(": %s (the largest span to be had is %s); %s", reasons[reason].name,
+	       SIZE_TEXT(largest), reasons[reason].advice);
+	if (reason != DMP_REASON_NOT_NOW)
+		append_held(pool);
+	append("; devmempoolctl why says more");
 	return finish(-err, reason, largest);
 }
 
@@ -270,14 +297,15 @@ int dmpi_fail_alloc(struct dmp_pool *pool, const struct devmempool_alloc *sent, 
 			  dmp_reason_name(reason_of(err)),
 			  "the region may grow, but the host has no such memory to give",
 			  "free memory on the host, or free something");
+		append_held(pool);
 		return finish(-err, reason_of(err), request.out_largest);
 	}
 	part = faulty_part(pool, &request, err);
 	if (part)
 		return dmpi_fail(-err, "cannot allocate %s: %s", what.text, part);
 	if (request.kind == DMP_KIND_WINDOWED)
-		return dmpi_fail_shortage(err, request.out_largest,
+		return dmpi_fail_shortage(pool, err, request.out_largest,
 					  "cannot allocate %u slots of %s",
 					  request.slots, what.text);
-	return dmpi_fail_shortage(err, request.out_largest, "cannot allocate %s", what.text);
+	return dmpi_fail_shortage(pool, err, request.out_largest, "cannot allocate %s", what.text);
 }

@@ -144,6 +144,7 @@ struct tracked {
 	uint32_t references;
 	unsigned int resizes;
 	bool used_by_others;
+	bool exported;
 };
 
 /* What a new block brings to the table, besides its description. */
@@ -166,7 +167,8 @@ struct alloc_ctx {
 /* error.c. Each sets errno and the thread's last error, and returns the negative errno. */
 FAILS(2) int dmpi_fail(int code, const char *format, ...);
 FAILS(2) int dmpi_fail_call(int err, const char *format, ...);
-FAILS(3) int dmpi_fail_shortage(int err, uint64_t largest, const char *format, ...);
+FAILS(4) int dmpi_fail_shortage(const struct dmp_pool *pool, int err, uint64_t largest,
+				const char *format, ...);
 int dmpi_fail_alloc(struct dmp_pool *pool, const struct devmempool_alloc *request, int err);
 int dmpi_fail_null(const char *what);
 int dmpi_fail_inherited(void);
@@ -176,7 +178,7 @@ int dmpi_fail_point(struct dmp_stream *stream, uint64_t point);
 
 struct error_state {
 	struct dmp_failure failure;
-	char text[400];
+	char text[768];
 };
 
 struct error_state *dmpi_error_state(void);
@@ -241,8 +243,7 @@ static inline FORCED bool wants_lease(struct dmp_stream *stream)
 /* Whether someone must hear of every allocation and free. */
 static inline FORCED bool is_watched(const struct dmp_pool *pool)
 {
-	return unlikely(load_ordered(&pool->page->listeners)) &&
-	       !load_ordered(&pool->page->selective);
+	return unlikely(load_ordered(&pool->page->listeners));
 }
 
 static inline FORCED uint64_t page_completed(struct devmempool_stream_page *page)

@@ -3,7 +3,8 @@
 #include "internal.h"
 
 SAME(DMP_BACKING_DEVICE, DEVMEMPOOL_BACKING_DEVICE);
-SAME(DMP_CAP_GROWS, DEVMEMPOOL_CAP_GROWS);
+SAME(DMP_CAP_MULTI_TENANT, DEVMEMPOOL_CAP_MULTI_TENANT);
+SAME(DMP_NO_GRACE, DEVMEMPOOL_NO_GRACE);
 SAME(DMP_STATE_ABSENT, DEVMEMPOOL_STATE_ABSENT);
 SAME(offsetof(struct dmp_figures, leaked), offsetof(struct devmempool_figures, leaked));
 SAME(offsetof(struct dmp_extent, offset), offsetof(struct devmempool_extent, offset));
@@ -40,8 +41,8 @@ int dmp_get_info(struct dmp_pool *pool, struct dmp_info *info)
 		.max_fences = arg.out_max_fences,
 		.max_uses = arg.out_max_uses,
 		.max_reserve = arg.out_max_reserve,
-		.least_size = arg.out_least_size ?: arg.out_region_size,
-		.present_size = arg.out_present_size ?: arg.out_region_size,
+		.least_size = arg.out_least_size,
+		.present_size = arg.out_present_size,
 	};
 	memcpy(info->name, arg.out_name, sizeof(info->name));
 	memcpy(info->heap, arg.out_heap, sizeof(info->heap));

@@ -398,8 +398,6 @@ int dmp_set_label(struct dmp_stream *stream, const char *label)
 	arg.stream = stream->id;
 	dmpi_copy_label(arg.label, label ?: "");
 	err = call(stream->pool, DEVMEMPOOL_IOC_CONFIGURE, &arg);
-	if (err == -E2BIG || err == -EOPNOTSUPP)
-		return dmpi_fail(EOPNOTSUPP, "the module is too old to label a stream: update it");
 	return err ? dmpi_fail_call(err, "cannot label a stream") : 0;
 }
 
@@ -417,7 +415,7 @@ int dmp_fix(struct dmp_stream *stream, uint64_t size, uint64_t deadline)
 	if (err == -EBUSY)
 		return dmpi_fail(EBUSY, "cannot fix a pool that has blocks, or is fixed already");
 	if (err)
-		return dmpi_fail_shortage(err, arg.out_largest, "cannot fix the pool at %s",
+		return dmpi_fail_shortage(pool, err, arg.out_largest, "cannot fix the pool at %s",
 					  SIZE_TEXT(size));
 	if (pool->base)
 		dmpi_fault_in(pool, pool->base + arg.out_offset, arg.out_length);
@@ -439,7 +437,7 @@ int dmp_get_fixed(struct dmp_stream *stream, struct dmp_view *range)
 		return err;
 	pool = stream->pool;
 	arg.stream = stream->id;
-	err = pool->info.out_abi_version < 2 ? -ENOTTY : call(pool, DEVMEMPOOL_IOC_CONFIGURE, &arg);
+	err = call(pool, DEVMEMPOOL_IOC_CONFIGURE, &arg);
 	if (err)
 		return dmpi_fail_call(err, "cannot find a fixed pool's range");
 	if (!arg.out_length)

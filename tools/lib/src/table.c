@@ -205,9 +205,10 @@ static struct tracked *new_tracked(void)
 	return tracked;
 }
 
-static unsigned int tag_bits(const struct dmp_block *block)
+static unsigned int tag_bits(const struct dmp_block *block, bool exported)
 {
-	return TAG_LIVE | TAG_TRACKED | (block->kind == DMP_KIND_IMPORTED ? TAG_IMPORTED : 0);
+	return TAG_LIVE | TAG_TRACKED |
+	       (exported || block->kind == DMP_KIND_IMPORTED ? TAG_DMABUF : 0);
 }
 
 static bool module_has_block(struct dmp_pool *pool, uint64_t handle)
@@ -244,7 +245,7 @@ static int publish_locked(struct dmp_stream *stream, struct dmp_block *block,
 	link_tracked(tracked, stream);
 	dmpi_index_add(stream->pool, &tracked->range);
 	entry->tracked = tracked;
-	entry_publish(entry, stream, block, tag_bits(block));
+	entry_publish(entry, stream, block, tag_bits(block, false));
 	return 0;
 }
 
@@ -362,6 +363,15 @@ void dmpi_set_length(struct tracked *tracked, uint64_t length)
 	store_relaxed(&entry_at(tracked->block.pool, tracked->block.handle)->length, length);
 }
 
+void dmpi_set_exported(struct tracked *tracked)
+{
+	const struct dmp_block *block = &tracked->block;
+
+	tracked->exported = true;
+	store_release(&entry_at(block->pool, block->handle)->tag,
+		      make_tag(block->handle, tag_bits(block, true)));
+}
+
 /* Unmaps and frees the ranges of an arena's backing blocks. */
 void dmpi_drop_backings(struct tracked *tracked)
 {
@@ -382,7 +392,7 @@ void dmpi_retire_tracked(struct tracked *tracked)
 
 	/* Compare first: if the stream was destroyed, a new block may have this slot already. */
 	entry_swap_tag(entry_at(block->pool, block->handle),
-		       make_tag(block->handle, tag_bits(block)), 0);
+		       make_tag(block->handle, tag_bits(block, tracked->exported)), 0);
 	if (locked)
 		unlock_arena(tracked->stream);
 

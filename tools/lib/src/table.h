@@ -14,7 +14,7 @@
  */
 #define TAG_LIVE	1
 #define TAG_TRACKED	2
-#define TAG_IMPORTED	4
+#define TAG_DMABUF	4	/* imported or exported, so other devices may need a sync */
 #define TAG_BITS	((1ULL << DEVMEMPOOL_HANDLE_SLOT_BITS) - 1)
 
 struct table_entry {
@@ -54,6 +54,7 @@ void dmpi_index_new_block(struct dmp_pool *pool, uint64_t handle);
 int dmpi_track(struct dmp_pool *pool, uint64_t handle, struct tracked **tracked);
 void dmpi_move_tracked(struct tracked *tracked, struct dmp_stream *stream);
 void dmpi_set_length(struct tracked *tracked, uint64_t length);
+void dmpi_set_exported(struct tracked *tracked);
 void dmpi_drop_backings(struct tracked *tracked);
 void dmpi_retire_tracked(struct tracked *tracked);
 void dmpi_drop_reference(struct tracked *tracked);
@@ -136,7 +137,7 @@ static inline FORCED struct dmp_stream *untracked_stream(struct table_entry *ent
 
 static inline FORCED bool is_tracked(struct table_entry *entry, uint64_t handle)
 {
-	return entry && (load_acquire(&entry->tag) & ~(__u64)TAG_IMPORTED) ==
+	return entry && (load_acquire(&entry->tag) & ~(__u64)TAG_DMABUF) ==
 			 make_tag(handle, TAG_LIVE | TAG_TRACKED);
 }
 

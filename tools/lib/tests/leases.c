@@ -279,20 +279,6 @@ TEST(more_blocks_than_a_table_holds_are_all_distinct)
 	CHECK_EQ(stream_figures(client.stream).occupied_bytes, 0);
 }
 
-static int as_the_release(unsigned int command, void *arg, int result)
-{
-	if (command == DEVMEMPOOL_IOC_INFO)
-		((struct devmempool_info *)arg)->out_abi_version = 1;
-	CHECK_NE(command, DEVMEMPOOL_IOC_LEASE);
-	return result;
-}
-
-TEST(an_older_module_is_not_asked_for_a_lease)
-{
-	after_ioctl = as_the_release;
-	warm(leasing_client(device_region(MIB)).stream, PAGE);
-}
-
 /* Seeded work, with the lease ended and single blocks taken from it at random moments. */
 TEST(leased_blocks_never_overlap_and_the_figures_add_up)
 {

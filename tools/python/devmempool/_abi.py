@@ -13,6 +13,7 @@ from typing import Any
 SONAME = "libdevmempool.so.0"
 
 FOREVER = NO_LIMIT = 2**64 - 1
+NO_GRACE = 2**32 - 1
 OPEN_NO_SHARED_PAGE = 1 << 0
 OPEN_NO_MAP = 1 << 1
 OPEN_MAP_BLOCKS = 1 << 2
@@ -94,6 +95,7 @@ CALLS: dict[str, tuple[Any, ...]] = {
     "dmp_fd": (c_int, pointer),
     "dmp_get_info": (c_int, pointer, POINTER(Info)),
     "dmp_get_segments": (c_int, pointer, _extents, c_size_t),
+    "dmp_set_grace_ms": (c_int, pointer, s64),
     "dmp_hold": (c_int, pointer, boolean),
     "dmp_release": (s64, pointer, u64),
     "dmp_stream_create_with": (pointer, pointer, c_uint),

@@ -13,6 +13,7 @@ import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from ctypes import c_uint64
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from . import _abi
@@ -90,7 +91,8 @@ class Pool(Owner):
         info = _abi.Info()
         with self._resource as pool:
             call("dmp_get_info", pool, info)
-        return report(Info, info)
+        result = report(Info, info)
+        return replace(result, grace_ms=None) if info.grace_ms == _abi.NO_GRACE else result
 
     def segments(self) -> list[Extent]:
         """The region's contiguous runs of device addresses."""
@@ -114,8 +116,17 @@ class Pool(Owner):
         references = self._references.get(struct.handle)
         return references.first_open() if references else None, dev.value
 
+    def set_grace_ms(self, grace_ms: int | None) -> None:
+        """State this client's longest job, after which its blocks are reused if it dies.
+
+        With None, the default, they are held unless the administrator has stated a time.
+        """
+        with self._resource as pool:
+            call("dmp_set_grace_ms", pool,
+                 _abi.NO_GRACE if grace_ms is None else unsigned("grace_ms", grace_ms, 31))
+
     def hold(self, hold: bool = True) -> None:
-        """If the client ends with work in flight, keep its memory aside until release()."""
+        """If the client ends with work in flight, let no fence or time stand in for release()."""
         with self._resource as pool:
             call("dmp_hold", pool, bool(hold))
 

@@ -58,7 +58,7 @@ class AlreadyCompleteError(InvalidError):
 
 
 class NoAddressError(Error):
-    """The IOMMU has no addresses left to show the pieces of a block side by side."""
+    """The IOMMU has no addresses left for an import, or for the pieces of a block."""
 
 
 class ClosedError(Error, ValueError):
@@ -108,6 +108,7 @@ BY_ERRNO: dict[int, type[Error]] = {
     errno.ETIMEDOUT: WaitTimeoutError,
     errno.EACCES: AccessError,
     errno.EPERM: AccessError,
+    errno.EUSERS: AccessError,
     errno.ENOENT: NotFoundError,
     errno.ENODEV: NoDeviceError,
     errno.EOPNOTSUPP: UnsupportedError,

@@ -25,6 +25,7 @@ class Capability(enum.IntFlag):
     GONE = 1 << 6
     STITCH = 1 << 7
     GROWS = 1 << 8
+    MULTI_TENANT = 1 << 9
 
 
 class Kind(enum.IntEnum):
@@ -95,7 +96,7 @@ class Info:
     min_unit: int
     dma_bits: int
     numa_node: int
-    grace_ms: int
+    grace_ms: int | None
     max_clients: int
     max_streams: int
     max_blocks: int

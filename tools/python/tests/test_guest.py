@@ -377,6 +377,19 @@ class Timelines(Case):
         self.assertGreaterEqual(self.pool.region_figures().bytes[dmp.State.HELD], MIB)
         self.assertGreaterEqual(self.pool.release(client), MIB)
 
+    def test_a_stated_longest_job_ends_the_hold(self):
+        self.assertIsNone(self.pool.info().grace_ms)
+        for grace_ms, held in (0, 0), (None, MIB):
+            with dmp.Pool(shared_page=False) as pool:
+                stream = pool.stream()
+                pool.set_grace_ms(1)
+                pool.set_grace_ms(grace_ms)
+                for absurd in -1, 600001, 2**32 - 1:
+                    self.assertRaises(dmp.InvalidError, pool.set_grace_ms, absurd)
+                with stream.alloc(MIB):
+                    stream.submit()
+            self.assertEqual(self.pool.release(), held)
+
 
 class Unordered(Case):
     def setUp(self):

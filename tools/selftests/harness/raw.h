@@ -39,6 +39,7 @@
 #define ARG_RELEASE		devmempool_clients
 #define ARG_RECLAIM		devmempool_clients
 #define ARG_LEASE		devmempool_lease
+#define ARG_GRACE		devmempool_grace
 #define ARG_REGION_CREATE	devmempool_region_create
 #define ARG_REGION_DESTROY	devmempool_region_destroy
 

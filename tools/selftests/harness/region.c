@@ -53,7 +53,8 @@ const char *system_region(uint64_t length)
 
 const char *device_region(uint64_t length)
 {
-	return REGION(.length = length, .backing = DEVMEMPOOL_BACKING_DEVICE, .base = DEVICE_BASE);
+	return REGION(.length = length, .backing = DEVMEMPOOL_BACKING_DEVICE, .base = DEVICE_BASE,
+		      .flags = DEVMEMPOOL_REGION_MULTI_TENANT);
 }
 
 int client_open(const char *node)
