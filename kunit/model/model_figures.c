@@ -82,7 +82,7 @@ static u64 check_client(struct model *model, struct model_client *client, u64 by
 	check_limit(test, client->streams, bytes);
 	CHECK_EQ(l1->quarantine, client->quarantine);
 	if (client->quarantine)
-		CHECK_EQ(bytes, client->quarantined_bytes);
+		CHECK(bytes <= client->quarantined_bytes);
 	bytes += l1->revoked.count.bytes + l1->pinned.count.bytes +
 		 (l1->scrubbing ? l1->scrubbing->len : 0);
 	CHECK_EQ(l1->charged.now, bytes);
@@ -177,7 +177,7 @@ static void check_index(struct model *model)
 			run = dmp_spanset_at(&region->owners, span->start);
 			CHECK(run && run->owner == l1 && dmp_span_end(span) <= dmp_span_end(run));
 		}
-		if (client->quarantine || client->streams->fixed_range.len)
+		if (client->streams->fixed_range.len)
 			continue;
 		dmp_spanset_for_each(span, &l1->pool.idle) {
 			CHECK(covers(&region->index, round_up(span->start, PAGE_SIZE),
@@ -210,7 +210,10 @@ void model_check_reports(struct model *model)
 	CHECK_EQ(model->foreign->mappings, imports);
 	model_for_each_client(client, model) {
 		check_client_report(model, client);
-		bytes[client->quarantine] += client->quarantined_bytes;
+		bytes[client->quarantine] += client->real->l1.owned.count.bytes;
+		/* It holds no page that has no block in it. */
+		if (client->quarantine)
+			CHECK_EQ(client->real->l1.idle_pages, 0);
 	}
 
 	/* As counted: a report would force the states to add up. */

@@ -44,7 +44,7 @@ static u64 free_blocks(struct model *model, struct model_stream *stream)
 
 	model_for_each_block(block, model) {
 		if (block->stream == stream && block->references) {
-			if (stream->client->quarantine && block->kind == DEVMEMPOOL_KIND_IMPORTED)
+			if (stream->client->quarantine)
 				continue;
 			block->references = 1;
 			model_drop(block, stream->submitted);
