@@ -221,6 +221,7 @@ void model_drop(struct model_block *block, u64 stamp);
 void model_retire(struct model *model);
 void model_hand_out(struct model *model, struct model_block *block, struct model_range range,
 		    bool reuse, bool zeroed);
+void model_mark_again(struct model *model, const struct model_block *block);
 void model_check_memory(struct model *model, const struct model_block *block);
 
 /* model_refusal.c: whether a request could have been served */

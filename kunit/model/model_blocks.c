@@ -122,6 +122,7 @@ void model_export(struct model *model, struct model_block *block)
 		return;
 	block->dmabuf = rig_export(model->rig, block->stream->client->real, block->handle);
 	model->seen->exported++;
+	model_mark_again(model, block);
 }
 
 void model_close_dmabuf(struct model *model)

@@ -191,6 +191,16 @@ static void mark(struct model *model, const struct model_block *block,
 	model->last_owner[page] = id;
 }
 
+/* The export of a block that has been resized zeroes the bytes beyond its size. */
+void model_mark_again(struct model *model, const struct model_block *block)
+{
+	const struct model_range *extent;
+
+	model_for_each_extent(extent, block)
+		if (extent->len)
+			mark(model, block, extent, false);
+}
+
 /**
  * model_hand_out() - judge memory that the module has given to a block
  * @model: the model
