@@ -293,8 +293,7 @@ static int ioctl_destroy(struct dmp_call *call)
 static long control_ioctl(struct file *filp, unsigned int cmd, unsigned long arg)
 {
 	static const struct dmp_command create =
-		DMP_COMMAND(ioctl_create, region_create, out_error,
-			    DMP_REGION_FLAGS | DEVMEMPOOL_REGION_GRACE | DEVMEMPOOL_REGION_MULTI_TENANT,
+		DMP_COMMAND(ioctl_create, region_create, out_error, DMP_REGION_FLAGS,
 			    DMP_REPLIES | DMP_ADMIN);
 	static const struct dmp_command destroy =
 		DMP_COMMAND(ioctl_destroy, region_destroy, name, 0, DMP_ADMIN);

@@ -31,7 +31,8 @@ struct dmp_config {
 	bool has_pages;
 };
 
-#define DMP_REGION_FLAGS	(DEVMEMPOOL_REGION_WRITE_COMBINED | DEVMEMPOOL_REGION_NUMA_NODE)
+#define DMP_REGION_FLAGS	(DEVMEMPOOL_REGION_WRITE_COMBINED | DEVMEMPOOL_REGION_NUMA_NODE | \
+				 DEVMEMPOOL_REGION_GRACE | DEVMEMPOOL_REGION_MULTI_TENANT)
 
 __printf(3, 4) int dmp_config_fail(struct dmp_config *config, int err, const char *format, ...);
 void dmp_config_set_text(char *field, size_t size, const char *text);
