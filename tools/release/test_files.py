@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Today's devmempoolctl opens the release's files whole. tools/release/run starts this."""
+"""Today's devmempoolctl opens a release's files whole. tools/release/run starts this."""
 
 import json
 import os
@@ -70,7 +70,11 @@ class Files(unittest.TestCase):
         config = self.scratch / "devmempool.conf"
         config.write_text(text)
         read = self.read_by_both("apply", "--check", config)
-        self.assertEqual((len(read["regions"]), len(read["limits"])), (2, 1))
+        cgroups = re.findall(r"(?m)^\[cgroup /(.*)\]", text)
+        self.assertEqual((len(read["regions"]), len(read["limits"])), (2, 1 + len(cgroups)))
+        for name in cgroups:
+            Path("/sys/fs/cgroup", name).mkdir()
+            self.addCleanup(Path("/sys/fs/cgroup", name).rmdir)
 
         # To be applied, it must name this guest's device and fit its memory.
         text = text.replace("0000:01:00.0", os.environ["DEVMEMPOOL_EDU"]).replace("1G", "1024M")
