@@ -5,6 +5,7 @@
  * The locks, outermost first:
  *
  *	chardevs_lock > a client's end_lock > a region's shrinking > a client's scrub_lock
+ *	chardevs_lock > heaps_lock > region
  *	a client's end_lock > its imports' lock > stream
  *	mmap_lock > stream > stream 0 > client (that of L1) > region
  *
@@ -52,9 +53,12 @@ static int __init dmp_init(void)
 	err = dmp_workqueue_create();
 	if (err)
 		goto exit_files;
-	err = dmp_params_create_region();
+	err = dmp_heaps_init();
 	if (err)
 		goto destroy_workqueue;
+	err = dmp_params_create_region();
+	if (err)
+		goto exit_heaps;
 	err = dmp_of_init();
 	if (err)
 		goto exit_nodes;
@@ -67,6 +71,8 @@ exit_of:
 	dmp_of_exit();
 exit_nodes:
 	dmp_chardevs_exit();
+exit_heaps:
+	dmp_heaps_exit();
 destroy_workqueue:
 	dmp_workqueue_destroy();
 exit_files:
@@ -84,6 +90,7 @@ static void __exit dmp_exit(void)
 	dmp_of_exit();
 	/* For a device that came in between. */
 	dmp_chardevs_exit();
+	dmp_heaps_exit();
 	dmp_workqueue_destroy();
 	dmp_files_exit();
 	dmp_span_cache_destroy();

@@ -12,7 +12,6 @@ struct dmp_chardev {
 	/* The device whose driver asked for it, or NULL. */
 	const struct device *dev;
 	struct dmp_miscdev miscdev;
-	struct dmp_miscdev heap;
 };
 
 /* Outside every other lock of ours. */
@@ -21,54 +20,39 @@ static LIST_HEAD(chardevs);
 /* Regions that have lost their nodes but may still have clients. */
 static LIST_HEAD(orphans);
 
-static int add_miscdev(struct dmp_miscdev *miscdev, struct dmp_region *region,
-		       const struct file_operations *ops)
+static int add_nodes(struct dmp_miscdev *miscdev, struct dmp_region *region)
 {
+	bool is_default = !strcmp(region->name, DEVMEMPOOL_DEFAULT_REGION);
 	int err;
 
+	snprintf(miscdev->name, sizeof(miscdev->name), "devmempool%s%s", is_default ? "" : "-",
+		 is_default ? "" : region->name);
 	miscdev->region = region;
 	miscdev->misc = (struct miscdevice){
 		.minor = MISC_DYNAMIC_MINOR,
 		.name = miscdev->name,
-		.nodename = miscdev->path,
 		.mode = 0600,
-		.fops = ops,
+		.fops = &dmp_file_ops,
 	};
 	err = misc_register(&miscdev->misc);
 	if (err)
 		miscdev->region = NULL;
-	return err;
+	return err || !region->heap[0] ? err : dmp_heap_add(region, miscdev->name);
 }
 
-static void remove_miscdev(struct dmp_miscdev *miscdev)
+static void remove_nodes(struct dmp_miscdev *miscdev)
 {
-	if (miscdev->region)
-		misc_deregister(&miscdev->misc);
+	if (!miscdev->region)
+		return;
+	dmp_heap_remove(miscdev->region);
+	misc_deregister(&miscdev->misc);
 	miscdev->region = NULL;
-}
-
-static int add_miscdevs(struct dmp_chardev *node)
-{
-	struct dmp_region *region = node->region;
-	bool is_default = !strcmp(region->name, DEVMEMPOOL_DEFAULT_REGION);
-	int err;
-
-	snprintf(node->miscdev.path, sizeof(node->miscdev.path), "devmempool%s%s",
-		 is_default ? "" : "-", is_default ? "" : region->name);
-	strscpy(node->miscdev.name, node->miscdev.path, sizeof(node->miscdev.name));
-	err = add_miscdev(&node->miscdev, region, &dmp_file_ops);
-	if (err || !region->heap[0])
-		return err;
-	snprintf(node->heap.name, sizeof(node->heap.name), "devmempool_heap-%s", region->heap);
-	snprintf(node->heap.path, sizeof(node->heap.path), "dma_heap/%s", region->heap);
-	return add_miscdev(&node->heap, region, &dmp_heap_ops);
 }
 
 static void free_chardev(struct dmp_chardev *node)
 {
 	list_del(&node->link);
-	remove_miscdev(&node->heap);
-	remove_miscdev(&node->miscdev);
+	remove_nodes(&node->miscdev);
 	dmp_identity_fini(&node->miscdev.tenant);
 	dmp_shrinker_stop(node->region);
 	dmp_region_put(node->region);
@@ -87,8 +71,7 @@ static void free_vacant_orphans(void)
 /* Takes a region's nodes away, even if it is in use. */
 static void orphan(struct dmp_chardev *node)
 {
-	remove_miscdev(&node->heap);
-	remove_miscdev(&node->miscdev);
+	remove_nodes(&node->miscdev);
 	dmp_region_remove(node->region, true);
 	list_move(&node->link, &orphans);
 	free_vacant_orphans();
@@ -134,7 +117,7 @@ static int add_chardev(struct dmp_config *config)
 	node->region = region;
 	node->dev = config->dev;
 	list_add_tail(&node->link, &chardevs);
-	err = dmp_shrinker_start(region) ?: add_miscdevs(node);
+	err = dmp_shrinker_start(region) ?: add_nodes(&node->miscdev, region);
 	if (err) {
 		orphan(node);
 		/* The misc core says EBUSY when it has no minor number left. */
@@ -252,8 +235,7 @@ void dmp_chardevs_exit(void)
 
 	mutex_lock(&chardevs_lock);
 	list_for_each_entry_safe(node, next, &chardevs, link) {
-		remove_miscdev(&node->heap);
-		remove_miscdev(&node->miscdev);
+		remove_nodes(&node->miscdev);
 		wait_until_vacant(node->region);
 		dmp_region_remove(node->region, true);
 		free_chardev(node);

@@ -13,19 +13,17 @@
 struct dmp_region;
 
 /**
- * struct dmp_miscdev - such a node
+ * struct dmp_miscdev - a region's node
  * @misc: the device
  * @region: the region; it outlasts every open() of the node
  * @tenant: the first client of a region that serves one tenant; under the region's lock
- * @name: the device's name
- * @path: the node's path under /dev
+ * @name: the device's name, and the node's under /dev
  */
 struct dmp_miscdev {
 	struct miscdevice misc;
 	struct dmp_region *region;
 	struct dmp_identity tenant;
-	char name[sizeof("devmempool_heap-") + DEVMEMPOOL_NAME_SIZE];
-	char path[sizeof("devmempool-") + DEVMEMPOOL_NAME_SIZE];
+	char name[sizeof("devmempool-") + DEVMEMPOOL_NAME_SIZE];
 };
 
 /* For the open() of its file operations. */
@@ -82,6 +80,10 @@ unsigned long dmp_get_unmapped_area(struct file *filp, unsigned long hint, unsig
 /* ioctl.c */
 long dmp_ioctl(struct file *filp, unsigned int cmd, unsigned long arg);
 
-extern const struct file_operations dmp_heap_ops;
+/* heap.c */
+int dmp_heap_add(struct dmp_region *region, const char *name);
+void dmp_heap_remove(struct dmp_region *region);
+int dmp_heaps_init(void);
+void dmp_heaps_exit(void);
 
 #endif /* _DEVMEMPOOL_DEV_H */

@@ -47,6 +47,18 @@ installs_the_tools() {
 		tee "$units"/camera{,@}.service.d/test.conf
 }
 
+a_regions_rule_reaches_its_heap() {
+	recipe access-1 >/etc/udev/rules.d/61-devmempool.rules
+	udevadm control --reload
+	devmempoolctl create camera --size 1M --heap linux,cma
+	devmempoolctl create other --size 1M --heap other
+	udevadm settle
+	[[ $(stat -c '%a %G' /dev/devmempool-camera /dev/dma_heap/linux,cma | uniq) = '660 video' ]]
+	[[ $(stat -c '%a %G' /dev/{devmempool-other,dma_heap/other} | uniq) = '660 devmempool' ]]
+	devmempoolctl destroy camera
+	devmempoolctl destroy other
+}
+
 an_instance_is_limited_in_every_region() {
 	put systemd-1
 	takes '64 limited' '64 limited' run_service camera@0
@@ -124,6 +136,7 @@ every_recipe_was_followed() {
 }
 
 require installs_the_tools
+check a_regions_rule_reaches_its_heap
 check an_instance_is_limited_in_every_region
 check so_is_a_plain_service_with_no_slice
 check the_slice_bounds_what_crashes_leave
