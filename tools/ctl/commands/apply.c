@@ -10,6 +10,7 @@
 #include "region/config.h"
 #include "region/control.h"
 #include "region/names.h"
+#include "region/subject.h"
 
 #define PAUSE_SECONDS	0.1
 /* The module logs each refusal. */
@@ -237,33 +238,94 @@ static struct outcome apply_region(struct devmempool_region_create *wanted)
 	return outcome;
 }
 
-static struct outcome apply_limit(const struct config_limit *limit)
+/* Returns NULL, or what is wrong with the name. A cgroup's descriptor is for the caller to close. */
+static const char *open_subject(const struct config_limit *limit, struct subject *subject)
+{
+	*subject = (struct subject){ 0 };
+	return limit->is_cgroup ? cgroup_open(limit->subject, &subject->cgroup) :
+				  parse_user(limit->subject, &subject->uid);
+}
+
+static void close_subject(const struct subject *subject)
+{
+	if (subject->cgroup.inode)
+		close(subject->cgroup.fd);
+}
+
+/* Whether a section names both this region and, however it is spelt, this subject. */
+static bool has_own_section(const struct config *config, const struct subject *subject,
+			    const char *region)
+{
+	bool found = false;
+
+	for (size_t i = 0; i < config->limit_count && !found; i++) {
+		const struct config_limit *limit = &config->limits[i];
+		struct subject other;
+
+		if (limit->all_regions || strcmp(limit->region, region) ||
+		    open_subject(limit, &other))
+			continue;
+		found = other.uid == subject->uid && other.cgroup.inode == subject->cgroup.inode;
+		close_subject(&other);
+	}
+	return found;
+}
+
+static struct outcome limit_all_regions(const struct config *config, const struct subject *subject,
+					struct bounds wanted)
+{
+	struct outcome outcome = { .result = "set" };
+	struct region_node *nodes;
+	size_t count = nodes_open_all(&nodes, false);
+
+	if (!count || (wanted.guarantee && !region_exists(NULL)))
+		outcome = failed("there is no region %s", DEVMEMPOOL_DEFAULT_REGION);
+	for (const struct region_node *node = nodes; node < nodes + count; node++) {
+		const char *problem;
+
+		if (!takes_bounds(node) || has_own_section(config, subject, node->info.out_name))
+			continue;
+		problem = subject_set_bounds(node, subject, unnamed_bounds(node, wanted));
+		if (problem)
+			outcome = failed("in region %s %s", node->info.out_name, problem);
+	}
+	nodes_close(nodes, count);
+	return outcome;
+}
+
+static struct outcome limit_one_region(const char *region, const struct subject *subject,
+				       struct bounds wanted)
 {
 	struct region_node node;
-	struct cgroup cgroup;
 	const char *problem;
-	u32 uid = 0;
 
-	/* Cgroups come and go, so one need not be there for a check of the file. */
-	problem = limit->is_cgroup ? NULL : parse_user(limit->subject, &uid);
-	if (problem)
-		return failed("'%.255s' %s", limit->subject, problem);
-	if (only_check)
-		return (struct outcome){ .result = "read" };
-	if (!region_exists(limit->region))
-		return failed("there is no region %s", limit->region);
-	problem = limit->is_cgroup ? cgroup_open(limit->subject, &cgroup) : NULL;
-	if (problem)
-		return failed("it %s", problem);
-	node_open(&node, limit->region);
-	if (limit->is_cgroup) {
-		problem = set_cgroup_bounds(&node, &cgroup, limit->bounds);
-		close(cgroup.fd);
-	} else {
-		problem = set_bounds(&node, uid, limit->bounds);
-	}
+	if (!region_exists(region))
+		return failed("there is no region %s", region);
+	node_open(&node, region);
+	problem = subject_set_bounds(&node, subject, wanted);
 	node_close(&node);
 	return problem ? failed("%s", problem) : (struct outcome){ .result = "set" };
+}
+
+static struct outcome apply_limit(const struct config *config, const struct config_limit *limit)
+{
+	struct outcome outcome = { .result = "read" };
+	struct subject subject;
+	const char *problem;
+
+	/* Cgroups come and go, so one need not be there for a check of the file. */
+	if (only_check && limit->is_cgroup)
+		return outcome;
+	problem = open_subject(limit, &subject);
+	if (problem)
+		return limit->is_cgroup ? failed("it %s", problem) :
+					  failed("'%.255s' %s", limit->subject, problem);
+	if (!only_check)
+		outcome = limit->all_regions ?
+			  limit_all_regions(config, &subject, limit->bounds) :
+			  limit_one_region(limit->region, &subject, limit->bounds);
+	close_subject(&subject);
+	return outcome;
 }
 
 static bool report_outcome(const struct outcome *outcome, const char *section, const char *name,
@@ -306,16 +368,18 @@ static bool apply_limits(const struct config *config)
 
 	/* One guarantee may have no room until a later one has shrunk, so all are set twice. */
 	for (size_t i = 0; i < config->limit_count; i++)
-		apply_limit(&config->limits[i]);
+		apply_limit(config, &config->limits[i]);
 	report_table("limits", NULL);
 	for (size_t i = 0; i < config->limit_count; i++) {
 		const struct config_limit *limit = &config->limits[i];
-		struct outcome outcome = apply_limit(limit);
+		struct outcome outcome = apply_limit(config, limit);
 
 		report_row();
 		report_text("user", "USER", limit->is_cgroup ? NULL : limit->subject);
 		report_text("cgroup", "CGROUP", limit->is_cgroup ? limit->subject : NULL);
-		report_text("region", "REGION", limit->region);
+		report_text("region", NULL, limit->region);
+		report_flag("all_regions", NULL, limit->all_regions);
+		report_text(NULL, "REGION", limit->all_regions ? "(all)" : limit->region);
 		report_bytes("limit", "LIMIT", limit->bounds.limit);
 		report_bytes("guarantee", "GUARANTEE", limit->bounds.guarantee);
 		ok &= report_outcome(&outcome, limit->is_cgroup ? "cgroup" : "limit",

@@ -143,10 +143,12 @@ const struct command limit_command = {
 	.summary = "Show or set the limits and guarantees of users and cgroups",
 	.details = "Setting is for the administrator, and leaves what is not given as it is. USER\n"
 		   "is a name or a uid. PATH is a directory under /sys/fs/cgroup, with or without\n"
-		   "that prefix. A limit lasts as long as its region and its cgroup: see apply.",
+		   "that prefix, or self. Unless a region is named, --max is set in each region and\n"
+		   "--guarantee in the default one. A limit lasts as long as its region and its\n"
+		   "cgroup: see apply.",
 	.examples = "limit\n"
 		    "limit alice --max 512M --guarantee 64M\n"
-		    "limit --cgroup /system.slice/camera.service --max 256M\n"
+		    "limit --cgroup /camera.slice --max 256M\n"
 		    "limit 1001 --region npu --max none",
 	.options = { options, bounds_options, region_options, json_options },
 	.max_arguments = 1,

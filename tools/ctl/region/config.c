@@ -73,6 +73,9 @@ static bool end_limit(struct parser *parser)
 
 	if (bounds.guarantee > bounds.limit)
 		return lines_fail(parser->lines, "the guarantee is more than the max");
+	limit.all_regions = !*limit.region;
+	if (limit.all_regions)
+		strcpy(limit.region, DEVMEMPOOL_DEFAULT_REGION);
 	for (size_t i = 0; i < config->limit_count; i++)
 		if (config->limits[i].is_cgroup == limit.is_cgroup &&
 		    !strcmp(config->limits[i].subject, limit.subject) &&
@@ -128,7 +131,7 @@ static bool begin_section(struct parser *parser, char *text)
 	parser->given_count = 0;
 	creation = (struct devmempool_region_create){ 0 };
 	bounds = (struct bounds){ .limit = DEVMEMPOOL_NO_LIMIT };
-	limit = (struct config_limit){ .region = DEVMEMPOOL_DEFAULT_REGION };
+	limit = (struct config_limit){ 0 };
 	limit.is_cgroup = parser->section == SECTION_CGROUP;
 	if (parser->section == SECTION_REGION)
 		problem = option_region_name(name, creation.name);

@@ -19,6 +19,7 @@ struct config_limit {
 	char subject[512];	/* a user, or the path of a cgroup */
 	bool is_cgroup;
 	char region[DEVMEMPOOL_NAME_SIZE];
+	bool all_regions;	/* no region was named, so the max is for the others too */
 	struct bounds bounds;
 	u32 line;
 };

@@ -187,6 +187,23 @@ def test_cgroup_limits_in_the_configuration():
     same(accounts("guarantee"), {group: 0})
 
 
+def test_a_section_with_no_region_limits_those_that_have_none_of_their_own():
+    def bounds():
+        return {region["name"]: [(entry["limit"], entry["guarantee"])
+                                 for entry in region["cgroups"]]
+                for region in report("limit", "--cgroup", group)["regions"]}
+
+    group = cgroup("sections")
+    config = f"[region stage]\nsize = 8M\n[cgroup {group}]\nmax = 2M\nguarantee = 1M\n"
+    run("apply", saved(config))
+    same(bounds(), {"default": [(2 * M, M)], "stage": [(2 * M, 0)]})
+    own = f"[cgroup {CGROUPS}{group}]\nregion = stage\nmax = 6M\nguarantee = 4M\n"
+    for content in own + config, config + own:
+        run("apply", saved(content))
+        same(bounds(), {"default": [(2 * M, M)], "stage": [(6 * M, 4 * M)]})
+    run("limit", "--cgroup", group, "--max", "none", "--guarantee", "none")
+
+
 def test_a_process_of_another_pid_namespace_has_no_pid():
     stage()
     Actor("outside", group=cgroup("host")).fail(65 * M, errno.ENOSPC)

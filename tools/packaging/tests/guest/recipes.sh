@@ -125,7 +125,7 @@ the_configuration_limits_a_slice() {
 	put after-a-reboot-1
 	put after-a-reboot-2
 	systemctl restart devmempool
-	systemd-run --quiet --pipe --slice camera.slice camera | grep -x 'default: 32 limited'
+	takes '32 limited' '32 limited' systemd-run --quiet --pipe --slice camera.slice camera
 }
 
 every_recipe_was_followed() {
