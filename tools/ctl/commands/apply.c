@@ -58,6 +58,12 @@ static struct devmempool_region_create describe(const struct region_node *node)
 	free(segments);
 	if (info->out_capabilities & DEVMEMPOOL_CAP_WRITE_COMBINED)
 		request.flags |= DEVMEMPOOL_REGION_WRITE_COMBINED;
+	if (info->out_capabilities & DEVMEMPOOL_CAP_MULTI_TENANT)
+		request.flags |= DEVMEMPOOL_REGION_MULTI_TENANT;
+	if (info->out_grace_ms != DEVMEMPOOL_NO_GRACE) {
+		request.flags |= DEVMEMPOOL_REGION_GRACE;
+		request.grace_ms = info->out_grace_ms;
+	}
 	if (info->out_capabilities & DEVMEMPOOL_CAP_GROWS)
 		request.max_length = info->out_region_size;
 	if (info->out_numa_node >= 0) {
@@ -99,6 +105,8 @@ static const char *difference(const struct devmempool_region_create *wanted,
 	if (wanted->flags & DEVMEMPOOL_REGION_NUMA_NODE &&
 	    (int)wanted->numa_node != info->out_numa_node)
 		return "numa-node";
+	if ((wanted->flags ^ is->flags) & DEVMEMPOOL_REGION_MULTI_TENANT)
+		return "multi-tenant";
 	/* The module write-combines a reserved range unasked, if its device is not coherent. */
 	if ((wanted->flags ^ is->flags) & DEVMEMPOOL_REGION_WRITE_COMBINED &&
 	    (wanted->flags & DEVMEMPOOL_REGION_WRITE_COMBINED ||
@@ -200,8 +208,8 @@ static struct outcome replace(struct devmempool_region_create *wanted,
 		return failed("it exists with another %s: destroy it first", key);
 	error = region_destroy(old->name);
 	if (error == EBUSY)
-		return failed("it exists with another %s, and is in use: end its clients first",
-			      key);
+		return failed("it exists with another %s, and is in use: %s", key,
+			      "end its clients, and release any held memory, first");
 	if (error)
 		die_of_call("remove a region", error);
 	if (!create_when_ready(wanted))
@@ -226,6 +234,8 @@ static struct outcome apply_region(struct devmempool_region_create *wanted)
 	node_open(&node, wanted->name);
 	old = describe(&node);
 	key = difference(wanted, &old, &node.info);
+	if (!key)
+		set_grace(&node, wanted);
 	saved.account_count = node_list(&node, DEVMEMPOOL_LIST_ACCOUNTS, 0, 0, &saved.accounts);
 	saved.cgroup_count = node_list(&node, DEVMEMPOOL_LIST_CGROUPS, 0, 0, &saved.cgroups);
 	node_close(&node);

@@ -78,6 +78,22 @@ def test_a_region_is_made_with_its_longest_job_and_its_tenants():
     refused(["create", "other", "--size", M, "--multi-tenant"], 2, "no meaning")
 
 
+def test_apply_follows_the_longest_job_and_the_tenants():
+    def apply(more):
+        result = report("apply", saved(config + more))["regions"][0]["result"]
+        info = report("info", "stage")
+        return result, info["grace_ms"], info["capabilities"]["multi_tenant"]
+
+    config = "[region stage]\nsize = 1M\nbacking = device\n"
+    same(apply("multi-tenant = yes\n"), ("created", None, True))
+    same(apply("multi-tenant = yes\ngrace-ms = 700\n"), ("unchanged", 700, True))
+    refused(["apply", saved(config + "heap = none\n")], 3, "old region is back")
+    info = report("info", "stage")
+    same((info["grace_ms"], info["capabilities"]["multi_tenant"]), (700, True))
+    same(apply("multi-tenant = yes\n"), ("unchanged", None, True))
+    same(apply(""), ("replaced", None, False))
+
+
 def test_memory_that_cannot_be_zeroed_serves_one_tenant():
     stage(M, "--backing", "device")
     first, second = cgroup("first"), cgroup("second")

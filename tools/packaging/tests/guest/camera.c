@@ -23,7 +23,7 @@ static void fill(const char *region)
 	while (!(err = dmp_alloc(stream, 1 << 20, 0, &block)))
 		taken++;
 	printf("%s: %d %s\n", region, taken, err == -EDQUOT ? "limited" : dmp_last_error());
-	if (getenv("CRASH") && !dmp_hold(pool, true) && dmp_submit(stream) > 0) {
+	if (getenv("CRASH") && dmp_submit(stream) > 0) {
 		fflush(stdout);
 		raise(SIGKILL);
 	}

@@ -76,6 +76,19 @@ the_slice_bounds_what_crashes_leave() {
 	[[ $(run_service camera@1) = 'default: 32 limited' ]]
 }
 
+a_service_that_releases_restarts_with_all_its_memory() {
+	(cd /usr/local/sbin && sed -n '/^cat >npu-reset/,/^chmod/p' \
+		/usr/share/doc/devmempool/docs/troubleshooting.md | device=$DEVMEMPOOL_EDU sh -e)
+	ln -s camera /usr/local/bin/npu-server
+	recipe a-service-crashes-in-a-loop-1 >"$units"/npu.service
+	printf '%s\n' Environment=CRASH=1 StandardOutput=append:/run/npu.out >>"$units"/npu.service
+	touch /run/npu.out
+	systemctl start npu
+	timeout 300 sh -c 'until grep ^default: /run/npu.out | sed -n 3p | grep -q .; do sleep 1; done'
+	systemctl stop npu
+	[[ $(programs_lines </run/npu.out | cut -d ' ' -f 2 | uniq) = 128 ]]
+}
+
 a_sandboxed_service_gets_only_its_node() {
 	put systemd-2
 	takes '64 limited' closed run_service camera@2
@@ -140,6 +153,7 @@ check a_regions_rule_reaches_its_heap
 check an_instance_is_limited_in_every_region
 check so_is_a_plain_service_with_no_slice
 check the_slice_bounds_what_crashes_leave
+check a_service_that_releases_restarts_with_all_its_memory
 check a_sandboxed_service_gets_only_its_node
 check a_device_filter_is_named
 require builds_an_image
