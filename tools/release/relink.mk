@@ -4,7 +4,7 @@
 # again, with its shared one, in whose place the loader can then put today's.
 
 .PHONY: shared-examples
-shared-examples: $(EXAMPLES:$(O)/bin/%=$(O)/shared/%)
+shared-examples: $(addprefix $(O)/shared/example-,first copy pipeline model hook export vfio)
 
 $(O)/shared/example-%: $(O)/obj/tools/examples/%.o $(EDU) $(O)/lib/libdevmempool.so
 	$(LINK)
