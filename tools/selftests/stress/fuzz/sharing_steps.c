@@ -15,6 +15,7 @@ static bool step_export(struct model *model)
 	struct block *block = any_block(model);
 	struct devmempool_export arg;
 	bool exportable;
+	int result;
 
 	if (export->handle) {
 		parcel_unpack(&export->parcel, &model->random);
@@ -27,9 +28,17 @@ static bool step_export(struct model *model)
 		     block->is.kind != DEVMEMPOOL_KIND_ARENA &&
 		     block->is.kind != DEVMEMPOOL_KIND_IMPORTED;
 	arg = ARG(EXPORT, .handle = block->is.handle, .flags = below(model, 2));
-	CHECK_ERR(CALL(model->fd, EXPORT, &arg), exportable ? 0 : EINVAL);
+	model_check_block(model, block);
+	result = CALL(model->fd, EXPORT, &arg);
+	/* The export zeroes the block's padding, which it cannot while work may use that. */
+	if (exportable && result == -EBUSY && block->stream->completed < block->stream->submitted)
+		return false;
+	CHECK_ERR(result, exportable ? 0 : EINVAL);
 	if (!exportable)
 		return false;
+	for (unsigned int i = 0; i < block->is.extents; i++)
+		mark_fill(model->client->base + block->extents[i].offset, block->extents[i].length,
+			  model->mark, block->tag);
 	block->ever_exported = true;
 	*export = (struct export){ block->is.handle, { arg.out_fd, PARCEL_DMABUF, block->is.length,
 						       model->mark, block->tag } };
