@@ -3,7 +3,7 @@
 #include <linux/dma-mapping.h>
 #include <linux/platform_device.h>
 
-#include "region/memory.h"
+#include "memory/memory.h"
 
 #include "support/rig.h"
 

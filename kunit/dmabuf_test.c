@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Exportable and imported blocks. */
-#include "region/memory.h"
+#include "memory/memory.h"
 
 #include "support/foreign.h"
 #include "support/rig.h"

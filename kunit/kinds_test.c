@@ -232,6 +232,19 @@ static void promoted_block_outlives_its_stream(struct kunit *test)
 	CHECK_EQ(rig_bytes(rig, LIVE), SZ_4K);
 }
 
+/* The stream's sums were last published while it had that memory cached. */
+static void promotion_leaves_the_sums_exact(struct kunit *test)
+{
+	struct rig *rig = test->priv;
+	struct devmempool_block block = ALLOC(rig, .length = SZ_4K);
+
+	rig_free(rig, &block);
+	CHECK_EQ(rig_bytes(rig, DEVMEMPOOL_STATE_CACHED), SZ_4K);
+	CHECK_EQ(dmp_block_promote(rig->client, ALLOC(rig, .length = SZ_4K).handle), 0);
+	dmp_client_end(rig->client);
+	CHECK_EQ(rig_bytes(rig, DEVMEMPOOL_STATE_CACHED), 0);
+}
+
 static struct kunit_case cases[] = {
 	KUNIT_CASE(plain_is_rounded_aligned_and_zeroed),
 	KUNIT_CASE(plain_is_reused_early_only_by_its_device),
@@ -245,6 +258,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(fixed_stream_neither_grows_nor_loses_memory),
 	KUNIT_CASE(fixed_client_neither_grows_nor_loses_memory),
 	KUNIT_CASE(promoted_block_outlives_its_stream),
+	KUNIT_CASE(promotion_leaves_the_sums_exact),
 	{}
 };
 

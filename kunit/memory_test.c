@@ -2,7 +2,7 @@
 /* Translating addresses in memory of several segments, which a fresh guest seldom gives. */
 #include <linux/sizes.h>
 
-#include "region/memory.h"
+#include "memory/memory.h"
 
 #include "support/check.h"
 

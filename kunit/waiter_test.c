@@ -14,7 +14,7 @@ static void leave(void *data)
 {
 	struct dmp_waiter *waiter = data;
 
-	dmp_waiter_leave(&container_of(waiter->fit.hints, struct dmp_l1, hints)->region->waiters,
+	dmp_waiter_leave(&container_of(waiter->need.fit.hints, struct dmp_l1, hints)->region->waiters,
 			 waiter);
 }
 
@@ -26,16 +26,16 @@ static struct dmp_waiter *add_waiter(struct kunit *test, u64 len, u64 captured)
 	u64 start = rig->region->memory.base.segments->address;
 
 	CHECK(waiter);
-	dmp_waiter_update(&rig->region->waiters, waiter, &(struct dmp_waiter){
-		.sleeps = true,
+	waiter->payer = &rig_open(rig, 0)->l1.payer;
+	dmp_waiter_update(&rig->region->waiters, waiter, &(struct dmp_need){
+		.scope = &rig->region->accounts.root,
 		.total = len,
 		.min_bytes = len,
 		.min_span = len,
-		.fit = { len, PAGE_SIZE, len, &rig->client->l1.hints },
-		.capture = { start, captured ? start + captured : 0 },
-	});
+		.fit = { len, PAGE_SIZE, &rig->client->l1.hints },
+	}, &(struct dmp_capture){ { start, start + captured }, captured ? waiter : NULL }, false);
 	CHECK_EQ(kunit_add_action_or_reset(test, leave, waiter), 0);
-	dmp_arm(rig->client->root, DEVMEMPOOL_BOUND_NONE);
+	dmp_arm(rig->client->root, waiter->need.scope);
 	return waiter;
 }
 
@@ -47,7 +47,8 @@ static void only_a_free_that_is_enough_wakes_a_waiter(struct kunit *test)
 	struct dmp_waiter *waiter = add_waiter(test, SIZE / 2, 0);
 
 	rig_free(rig, &small);
-	CHECK(!waiter->woken);
+	CHECK(!waiter->woken && waiter->poked);
+	dmp_arm(rig->client->root, waiter->need.scope);
 	rig_free(rig, &large);
 	CHECK(waiter->woken);
 }

@@ -7,7 +7,8 @@
  *	chardevs_lock > a client's end_lock > a region's shrinking > a client's scrub_lock
  *	chardevs_lock > heaps_lock > region
  *	a client's end_lock > its imports' lock > stream
- *	mmap_lock > stream > stream 0 > client (that of L1) > region
+ *	a client's scrub_lock, or mmap_lock, or a stream > the client's (that of its mapping) > region
+ *	stream > stream 0 > a fixed client's L1 > region
  *
  * A client's handles, sessions and labels, and a region's device, chunks, waiters and
  * recorders, have locks that are inside a stream's. Apart from stream 0, no two locks of
@@ -47,9 +48,12 @@ static int __init dmp_init(void)
 	err = dmp_span_cache_create();
 	if (err)
 		return err;
+	err = dmp_run_cache_create();
+	if (err)
+		goto destroy_spans;
 	err = dmp_files_init();
 	if (err)
-		goto destroy_cache;
+		goto destroy_runs;
 	err = dmp_workqueue_create();
 	if (err)
 		goto exit_files;
@@ -77,7 +81,9 @@ destroy_workqueue:
 	dmp_workqueue_destroy();
 exit_files:
 	dmp_files_exit();
-destroy_cache:
+destroy_runs:
+	dmp_run_cache_destroy();
+destroy_spans:
 	dmp_span_cache_destroy();
 	return err;
 }
@@ -93,6 +99,7 @@ static void __exit dmp_exit(void)
 	dmp_heaps_exit();
 	dmp_workqueue_destroy();
 	dmp_files_exit();
+	dmp_run_cache_destroy();
 	dmp_span_cache_destroy();
 }
 

@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The model's steps that get memory: blocks of every kind, resizing, and fixed pools. */
+#include <linux/fdtable.h>
+
 #include "model.h"
 
-#define MAX_BATCH	3
-/* A step may need this many of the model's blocks, since reuse cuts freed ones in two. */
-#define HEADROOM	(2 * MAX_BATCH + MODEL_EXTENTS)
+#define SHORT_WAIT_NS	(100 * NSEC_PER_USEC)
 
-static u64 random_length(struct model *model)
+u64 model_random_length(struct model *model)
 {
-	u64 size = model->rig->region->memory.size;
+	u64 size = model->info.out_region_size;
 
 	if (one_in(&model->random, 2))
 		return random_size(&model->random, size / 16);
@@ -22,13 +22,13 @@ static u32 random_flags(struct model *model)
 	return flags | (model->has_cpu && one_in(&model->random, 5) ? DEVMEMPOOL_ALLOC_ZERO : 0);
 }
 
-static struct devmempool_alloc random_args(struct model *model)
+static noinline_for_stack struct devmempool_alloc random_args(struct model *model)
 {
 	struct devmempool_alloc args = { .flags = random_flags(model), .count = 1 };
 	u32 max_extents = 1 + random_below(&model->random, MODEL_EXTENTS);
 	struct rnd_state *random = &model->random;
 
-	args.length = random_length(model);
+	args.length = model_random_length(model);
 	if (one_in(random, 5))
 		args.alignment = BIT(random_below(random, 17));
 	if (one_in(random, 5))
@@ -48,16 +48,16 @@ static struct devmempool_alloc random_args(struct model *model)
 		args.kind = DEVMEMPOOL_KIND_EXPANDABLE;
 		args.max_extents = max_extents;
 		args.granule = PAGE_SIZE * random_below(random, 4);
-		args.reserve = args.length + random_length(model);
+		args.reserve = args.length + model_random_length(model);
 		args.length *= !one_in(random, 4);
 		break;
 	case 3 ... 4:
 		args.flags |= DEVMEMPOOL_ALLOC_SCATTER;
 		args.max_extents = max_extents;
-		args.length += random_length(model);
+		args.length += model_random_length(model);
 		break;
 	case 5:
-		args.count = 2 + random_below(random, MAX_BATCH - 1);
+		args.count = 2 + random_below(random, MODEL_BATCH - 1);
 		break;
 	}
 	if (model->has_cpu && one_in(random, 6))
@@ -65,151 +65,104 @@ static struct devmempool_alloc random_args(struct model *model)
 	return args;
 }
 
-/* Gives some requests for one run of @len bytes a boundary, or a highest address. */
-static void confine(struct model *model, struct devmempool_alloc *args, u64 len)
+/* Gives some requests for one run of bytes a boundary, or a highest address. */
+static void confine(struct model *model, struct model_request *request)
 {
-	const struct dmp_memory *memory = &model->rig->region->memory;
+	struct devmempool_alloc *args = &request->args;
+	u64 align, len = model_rounded_len(args, request->unit, &align);
+	struct rnd_state *random = &model->random;
 
-	if (args->max_extents || !one_in(&model->random, 5))
+	if (args->max_extents || !one_in(random, 5))
 		return;
-	if (one_in(&model->random, 2))
-		args->boundary = BIT_ULL(fls64(len - 1) + random_below(&model->random, 3));
-	if (!args->boundary || one_in(&model->random, 3))
-		args->highest = dmp_memory_address(memory, random_below(&model->random, memory->size));
+	if (one_in(random, 2))
+		args->boundary = BIT_ULL(fls64(len - 1) + random_below(random, 3));
+	if (!args->boundary || one_in(random, 3))
+		args->highest = model_address(model, random_below(random, model->info.out_region_size));
 }
 
-static bool may_reuse(struct model *model, const struct devmempool_alloc *args, u32 flags)
+static void request_and_judge(struct model *model, struct model_request *request)
 {
-	if (args->kind == DEVMEMPOOL_KIND_ARENA || args->flags & DEVMEMPOOL_ALLOC_EXPORTABLE ||
-	    flags & DEVMEMPOOL_ALLOC_ZERO)
-		return false;
-	return flags & DEVMEMPOOL_ALLOC_DEVICE_ONLY || !model->has_cpu;
-}
-
-static bool must_be_zero(const struct devmempool_alloc *args, u32 flags)
-{
-	return args->kind == DEVMEMPOOL_KIND_ARENA || flags & DEVMEMPOOL_ALLOC_ZERO;
-}
-
-/* The length that the ABI gives a contiguous block, with its alignment in @align. */
-static u64 rounded_len(const struct devmempool_alloc *args, u64 unit, u64 *align)
-{
-	if (args->flags & DEVMEMPOOL_ALLOC_EXPORTABLE)
-		unit = max_t(u64, unit, PAGE_SIZE);
-	if (args->kind == DEVMEMPOOL_KIND_ARENA)
-		unit = max_t(u64, unit, 512);
-	*align = max(unit, args->alignment);
-	if (args->kind == DEVMEMPOOL_KIND_WINDOWED)
-		return round_up(args->length, *align) * args->slots;
-	if (args->kind == DEVMEMPOOL_KIND_EXPANDABLE) {
-		unit = round_up(args->granule ?: PAGE_SIZE, unit);
-		*align = max_t(u64, *align, PAGE_SIZE);
-	}
-	return DIV64_U64_ROUND_UP(args->length, unit) * unit;
-}
-
-/* Asks the module for a block's extents, and returns how many. */
-static unsigned int query(struct model *model, const struct model_block *block,
-			  const struct devmempool_block *reported, struct model_range *ranges)
-{
-	struct devmempool_query args = { .handle = block->handle, .capacity = MODEL_EXTENTS };
-	struct devmempool_extent *extents;
+	const struct devmempool_alloc *args = &request->args;
 	struct kunit *test = model->test;
-	u64 len = 0;
-	unsigned int i;
+	bool beside_waiter;
+	int err;
 
-	CHECK(reported->extents <= (block->args.max_extents ?: 1));
-	if (!block->args.max_extents) {
-		*ranges = (struct model_range){ reported->address, reported->length };
-		return 1;
+	model_tempt_fate(model);
+	err = model_send(&model->caller, request);
+	CHECK(model_was_starved(model, err) || (err != -ENOMEM && err != -EINTR));
+	model_enter(model, request, err);
+	/* To a region that grows, a failed allocation looks like a host that has nothing to give. */
+	if (!err || err == -ENOMEM || (model->tempted && model->grows))
+		return;
+	if (args->deadline && err == -EAGAIN) {
+		CHECK(ktime_get_ns() >= args->deadline);
+		model->seen->deadline_passed++;
 	}
-	CHECK_EQ(dmp_block_query(block->stream->client->real, &args, &extents), 0);
-	for (i = 0; i < args.out_block.extents; i++) {
-		ranges[i] = (struct model_range){ extents[i].address, extents[i].length };
-		len += ranges[i].len;
-	}
-	kvfree(extents);
-	KUNIT_ASSERT_MEMEQ(test, &args.out_block, reported, sizeof(*reported));
-	CHECK_EQ(len, reported->length);
-	return i;
-}
-
-static void add_block(struct model *model, struct model_stream *stream,
-		      const struct devmempool_alloc *args, const struct devmempool_block *out)
-{
-	bool reuse = may_reuse(model, args, args->flags);
-	u64 align, len = rounded_len(args, stream->unit, &align);
-	struct model_block *block = model_new_block(model, stream);
-	struct model_range ranges[MODEL_EXTENTS];
-	struct kunit *test = model->test;
-	unsigned int count, i;
-
-	block->references = 1;
-	block->handle = out->handle;
-	block->args = *args;
-	block->kind = out->kind;
-	block->requested = args->length * (args->slots ?: 1);
-	stream->client->allocations++;
-	if (out->kind == DEVMEMPOOL_KIND_SCATTERED) {
-		CHECK(args->flags & DEVMEMPOOL_ALLOC_SCATTER);
-		CHECK(!model_can_judge(model) || !model_has_span(model, stream, len, align, reuse));
-		CHECK_EQ(out->length, round_up(len, PAGE_SIZE));
-	} else {
-		CHECK_EQ(out->kind, args->kind);
-		CHECK_EQ(out->length, len);
-	}
-	count = query(model, block, out, ranges);
-	for (i = 0; i < count; i++) {
-		CHECK(IS_ALIGNED(ranges[i].start, align));
-		CHECK(model_is_allowed(args, ranges[i]));
-		model_hand_out(model, block, ranges[i], reuse, must_be_zero(args, args->flags));
-		block->extents[block->nr_extents++] = ranges[i];
-	}
-	model->seen->plain += out->kind == DEVMEMPOOL_KIND_PLAIN;
-	model->seen->windowed += out->kind == DEVMEMPOOL_KIND_WINDOWED;
-	model->seen->arena += out->kind == DEVMEMPOOL_KIND_ARENA;
-	model->seen->expandable += out->kind == DEVMEMPOOL_KIND_EXPANDABLE;
-	model->seen->scattered += out->kind == DEVMEMPOOL_KIND_SCATTERED;
-}
-
-/* A call may have taken some of the stream's pending memory, and given it up again. */
-static void lose_track(struct model *model, struct model_stream *stream)
-{
-	struct model_block *block;
-
-	model_for_each_block(block, model)
-		if (model_is_reusable(block, stream))
-			stream->unsure_until = stream->submitted;
+	beside_waiter = model_has_waiters(model);
+	if (args->count == 1 && model->policy == MODEL_UNLIMITED &&
+	    model_knows_what_is_pending(model))
+		model_judge_refusal(model, request, err);
+	if (!beside_waiter)
+		model_doubt_refusal(model, request, err);
 }
 
 void model_alloc(struct model *model, struct model_stream *stream)
 {
-	struct dmp_alloc_ctx request = { .args = random_args(model) };
-	struct devmempool_alloc *args = &request.args;
-	bool reuse = may_reuse(model, args, args->flags), starved;
-	struct devmempool_block out[MAX_BATCH];
-	u64 len, align;
-	unsigned int i;
-	int err;
+	struct model_request *request = model_plain_request(&model->request, stream, 0, 0);
 
-	if (model_spare_blocks(model) < HEADROOM)
+	if (!model_has_headroom(model))
 		return;
-	len = rounded_len(args, stream->unit, &align);
-	confine(model, args, len);
-	args->stream = stream->id;
-	request.label = one_in(&model->random, 8) ? "model" : NULL;
-	model_tempt_fate(model);
-	err = dmp_block_alloc(stream->client->real, &request, out);
-	starved = model_was_starved(model, err);
-	if (reuse && (starved || (err && args->count > 1) || (model->bounded && args->max_extents)))
-		lose_track(model, stream);
-	for (i = 0; !err && i < args->count; i++)
-		add_block(model, stream, args, &out[i]);
-	if (!err || starved)
+	request->args = random_args(model);
+	request->labelled = one_in(&model->random, 8);
+	confine(model, request);
+	if (one_in(&model->random, 32))
+		request->args.deadline = ktime_get_ns() + SHORT_WAIT_NS;
+	request_and_judge(model, request);
+}
+
+/* Asks for blocks that about fill the longest holes, in any order, and frees them if they fit. */
+void model_alloc_tight_batch(struct model *model, struct model_stream *stream)
+{
+	struct model_request *request = model_plain_request(&model->request, stream, 0, 0);
+	bool reuse = model_may_reuse(model, stream, &request->args, 0);
+	struct model_ranges *holes = model_find_holes(model, stream, reuse);
+	unsigned int count = 2 + random_below(&model->random, MODEL_BATCH - 1), i, other;
+	struct model_block *block;
+	struct model_range *hole;
+
+	if (!model_has_headroom(model) || holes->count < count)
 		return;
-	model_count_refusal(model, stream, err);
-	if (args->count == 1 && model_can_judge(model))
-		model_judge_refusal(model, stream, &request, len, align, reuse, err);
+	for (i = 0; i < count; i++) {
+		u64 len = model_ranges_longest(holes);
+
+		for (hole = holes->at; hole->len != len; hole++)
+			;
+		hole->len = 0;
+		request->lengths[i] = model_less(len, random_size(&model->random, len / 4 + 1) - 1) ?: 1;
+		other = random_below(&model->random, i + 1);
+		swap(request->lengths[i], request->lengths[other]);
+	}
+	request->args.count = count;
+	request_and_judge(model, request);
+	for (i = 0; i < count; i++) {
+		block = model_find_block(model, stream->client, request->out[i].handle);
+		if (block)
+			model_free(model, block);
+	}
+}
+
+/* Takes about all that the stream may have. The other tenants then need their guarantees. */
+void model_hog(struct model *model, struct model_stream *stream)
+{
+	struct model_request *request =
+		model_plain_request(&model->request, stream, 0, DEVMEMPOOL_ALLOC_SCATTER);
+	u64 size = model->info.out_region_size, length;
+
+	request->args.max_extents = MODEL_EXTENTS;
+	for (length = size / 2; length >= size / 32 && model_has_headroom(model); length /= 2) {
+		request->args.length = length;
+		model_try(model, request);
+	}
 }
 
 void model_import(struct model *model, struct model_stream *stream)
@@ -217,14 +170,18 @@ void model_import(struct model *model, struct model_stream *stream)
 	struct devmempool_import args = { .stream = stream->id };
 	struct kunit *test = model->test;
 	struct model_block *block;
+	bool starved;
 	int err;
 
-	if (model_spare_blocks(model) < HEADROOM)
+	if (!model_has_headroom(model))
 		return;
 	args.session = random_below(&model->random, 2);
+	args.fd = caller_install_fd(test, model->foreign->dmabuf->file);
 	model_tempt_fate(model);
-	err = dmp_block_import(stream->client->real, &args, NULL, model->foreign->dmabuf);
-	if (model_was_starved(model, err))
+	err = CALL(model, stream->client, IMPORT, &args);
+	starved = model_was_starved(model, err);
+	close_fd(args.fd);
+	if (starved)
 		return;
 	CHECK_EQ(err, model->has_cpu ? 0 : -EOPNOTSUPP);
 	if (err)
@@ -258,8 +215,9 @@ static void grow(struct model *model, struct model_block *block, const struct mo
 		}
 		CHECK(model_is_allowed(&block->args, ranges[i]));
 		if (added.len)
-			model_hand_out(model, block, added, may_reuse(model, &block->args, flags),
-				       must_be_zero(&block->args, flags));
+			model_hand_out(model, block, added,
+				       model_may_reuse(model, block->stream, &block->args, flags),
+				       model_must_be_zero(&block->args, flags));
 		block->extents[i] = ranges[i];
 		block->nr_extents = max(had, i + 1);
 	}
@@ -291,7 +249,7 @@ static void shrink(struct model *model, struct model_block *block, const struct 
 	tail->kind = block->kind;
 	tail->users = block->users;
 	tail->references = 1;
-	model_drop(tail, block->stream->submitted);
+	model_drop(tail, model_all_submitted(block->stream));
 	model->seen->shrunk++;
 }
 
@@ -300,7 +258,7 @@ static u64 random_new_length(struct model *model, const struct model_block *bloc
 	u64 len = model_block_len(block);
 
 	if (block->kind == DEVMEMPOOL_KIND_ARENA)
-		return one_in(&model->random, 4) ? 0 : len + random_length(model);
+		return one_in(&model->random, 4) ? 0 : len + model_random_length(model);
 	if (block->kind == DEVMEMPOOL_KIND_EXPANDABLE)
 		return random_below(&model->random, block->args.reserve + 1);
 	return 1 + random_below(&model->random, 2 * len + 1);
@@ -310,6 +268,7 @@ static void judge_failed_growth(struct model *model, struct model_block *block,
 				const struct devmempool_resize *args, int err)
 {
 	struct model_range next = { model_end(block->extents) }, whole = block->extents[0];
+	bool reuse = model_may_reuse(model, block->stream, &block->args, args->flags);
 	struct devmempool_alloc grown = block->args;
 	struct kunit *test = model->test;
 	u64 align;
@@ -322,14 +281,15 @@ static void judge_failed_growth(struct model *model, struct model_block *block,
 	if (block->kind != DEVMEMPOOL_KIND_PLAIN || !model_can_judge(model))
 		return;
 	grown.length = args->length;
-	next.len = rounded_len(&grown, block->stream->unit, &align) - block->extents[0].len;
+	next.len = model_rounded_len(&grown, block->stream->unit, &align) - block->extents[0].len;
 	whole.len += next.len;
 	CHECK(!model_is_allowed(&grown, whole) ||
-	      !model_has_range(model, block->stream, next, may_reuse(model, &grown, args->flags)));
+	      !model_ranges_cover(model_find_holes(model, block->stream, reuse), next));
 }
 
 void model_resize(struct model *model, struct model_block *block)
 {
+	bool in_steps = model->policy != MODEL_UNLIMITED || model_has_waiters(model);
 	struct devmempool_resize args = { .handle = block->handle };
 	struct model_stream *stream = block->stream;
 	struct model_range ranges[MODEL_EXTENTS];
@@ -338,15 +298,15 @@ void model_resize(struct model *model, struct model_block *block)
 	bool starved;
 	int err;
 
-	if (model_spare_blocks(model) < HEADROOM)
+	if (!model_has_headroom(model))
 		return;
 	args.flags = random_flags(model);
 	args.length = random_new_length(model, block);
 	model_tempt_fate(model);
-	err = dmp_block_resize(stream->client->real, &args);
+	err = CALL(model, stream->client, RESIZE, &args);
 	starved = model_was_starved(model, err);
-	if (starved || (model->bounded && block->kind == DEVMEMPOOL_KIND_EXPANDABLE))
-		lose_track(model, stream);
+	if (starved || (in_steps && block->kind == DEVMEMPOOL_KIND_EXPANDABLE))
+		model_lose_track(model, stream);
 	if (starved)
 		return;
 	if (block->kind == DEVMEMPOOL_KIND_WINDOWED || block->kind >= DEVMEMPOOL_KIND_SCATTERED) {
@@ -358,7 +318,7 @@ void model_resize(struct model *model, struct model_block *block)
 	} else {
 		CHECK(args.out_block.length >= args.length);
 		block->requested = args.length;
-		count = query(model, block, &args.out_block, ranges);
+		count = model_query_ranges(model, block, &args.out_block, ranges);
 		if (args.out_block.length < model_block_len(block))
 			shrink(model, block, ranges, count);
 		else
@@ -375,9 +335,9 @@ void model_fix(struct model *model, struct model_stream *stream)
 	struct model_range range;
 	int err;
 
-	args.length = random_length(model) + random_length(model);
+	args.length = model_random_length(model) + model_random_length(model);
 	model_tempt_fate(model);
-	err = dmp_stream_fix(stream->client->real, &args);
+	err = CALL(model, stream->client, FIX, &args);
 	if (model_was_starved(model, err))
 		return;
 	range.len = round_up(args.length, PAGE_SIZE);
@@ -386,10 +346,11 @@ void model_fix(struct model *model, struct model_stream *stream)
 		CHECK(!model_can_judge(model) ||
 		      !model_has_span(model, stream, range.len, max_t(u64, stream->unit, PAGE_SIZE),
 				      false));
+		model_try_largest(model, stream, args.out_largest, false);
 		return;
 	}
 	CHECK_EQ(args.out_length, range.len);
-	range.start = dmp_memory_address(&model->rig->region->memory, args.out_offset);
+	range.start = model_address(model, args.out_offset);
 	model_hand_out(model, &taken, range, false, false);
 	stream->fixed_range = range;
 	if (model_stream_index(stream))

@@ -1,47 +1,94 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The model's steps that free, share and move a live block. */
+#include <linux/fdtable.h>
+
 #include "model.h"
 
-/* Mostly the submitted point, else an earlier one. */
-static u64 random_stamp(struct model *model, const struct model_stream *stream)
+/* Mostly all that has been submitted, else one of the last points. */
+static struct model_stamp random_stamp(struct model *model, const struct model_stream *stream)
 {
-	if (!one_in(&model->random, 4))
-		return stream->submitted;
-	return dmp_room(stream->submitted, random_below(&model->random, 4));
+	if (!one_in(&model->random, stream->unordered ? 2 : 4))
+		return model_all_submitted(stream);
+	return (struct model_stamp){
+		model_less(stream->submitted, random_below(&model->random, 4)), stream->unordered,
+	};
+}
+
+/* Only makes the call. @point may be NULL. */
+int model_send_free(struct model *model, const struct model_client *client, u64 handle,
+		    const u64 *point)
+{
+	struct devmempool_free args = {
+		.flags = point ? DEVMEMPOOL_FREE_AT_POINT : 0,
+		.handles = caller_pointer(&model->caller, 0),
+		.point = point ? *point : 0,
+		.count = 1,
+	};
+
+	if (copy_to_user(model->caller.array, &handle, sizeof(handle)))
+		return -EFAULT;
+	return CALL(model, client, FREE, &args);
 }
 
 void model_free(struct model *model, struct model_block *block)
 {
-	struct dmp_client *client = block->stream->client->real;
-	u64 stamp = random_stamp(model, block->stream);
+	struct model_stamp stamp = random_stamp(model, block->stream);
+	bool at_point = stamp.alone || stamp.point != block->stream->submitted;
+	struct model_client *client = block->stream->client;
 	struct kunit *test = model->test;
 	int err;
 
 	model_tempt_fate(model);
-	err = dmp_block_free(client, block->handle,
-			     stamp == block->stream->submitted ? NULL : &stamp);
+	err = model_send_free(model, client, block->handle, at_point ? &stamp.point : NULL);
 	allocation_failed();
 	CHECK_EQ(err, 0);
 	model_drop(block, stamp);
 	if (!block->references)
-		CHECK_EQ(dmp_block_free(client, block->handle, NULL), -ENOENT);
+		CHECK_EQ(model_send_free(model, client, block->handle, NULL), -ENOENT);
+	model_retire(model);
 }
 
-/* A block that other streams use would wait for whatever they submit before the entry is read. */
+/*
+ * The module reads the ring when it likes. A block that other streams use would wait for whatever
+ * they submit until then, and on an unordered stream that moment decides how two stamps join.
+ */
 void model_free_by_page(struct model *model, struct model_block *block)
 {
-	struct devmempool_stream_page *page = block->stream->real->timeline.page;
-	u64 stamp = random_stamp(model, block->stream);
+	struct model_stream *stream = block->stream;
+	struct model_stamp stamp = random_stamp(model, stream);
+	struct devmempool_stream_page *page = stream->page;
+	u32 tail = page ? (page->tail + 1) % DEVMEMPOOL_RING_ENTRIES : 0;
 
-	if (!model_stream_index(block->stream) || block->users) {
+	if (!page || tail == READ_ONCE(page->head) || block->users ||
+	    (stream->unordered && block->stamp.point)) {
 		model_free(model, block);
 		return;
 	}
-	page->ring[page->tail] = (struct devmempool_ring_entry){ block->handle, stamp };
-	page->tail = (page->tail + 1) % DEVMEMPOOL_RING_ENTRIES;
+	if (!model_free_in_lease(model, block, stamp.point)) {
+		page->ring[page->tail] = (struct devmempool_ring_entry){
+			block->handle,
+			stamp.point | (stream->unordered && !stamp.alone ? DEVMEMPOOL_AND_EARLIER : 0),
+		};
+		/* Pairs with the module's read of the ring. */
+		smp_store_release(&page->tail, tail);
+		model->seen->freed_by_page++;
+	}
 	model_drop(block, stamp);
-	model->unread = true;
-	model->seen->freed_by_page++;
+	model_tell_listeners(model, stream);
+}
+
+/* The stream's client frees every block, and its device catches up. Its caches stay. */
+void model_free_all(struct model *model, struct model_stream *stream)
+{
+	struct model_client *client = stream->client;
+	struct model_block *block;
+
+	model_for_each_block(block, model)
+		while (block->stream && block->stream->client == client && block->references)
+			model_free_by_page(model, block);
+	model_for_each_stream(stream, client)
+		model_drain(model, stream);
+	model_retire(model);
 }
 
 void model_free_session(struct model *model, struct model_stream *stream)
@@ -54,13 +101,13 @@ void model_free_session(struct model *model, struct model_stream *stream)
 	int err;
 
 	args.flags = args.session ? 0 : DEVMEMPOOL_SESSION_ALL;
-	err = dmp_client_free_session(client->real, &args);
+	err = CALL(model, client, SESSION_FREE, &args);
 	model_for_each_block(block, model) {
 		if (block->stream->client != client || !block->references || !block->args.session ||
 		    (args.session && args.session != block->args.session))
 			continue;
 		block->args.session = 0;
-		model_drop(block, block->stream->submitted);
+		model_drop(block, model_all_submitted(block->stream));
 		members++;
 	}
 	CHECK_EQ(err, members || !args.session ? 0 : -ENOENT);
@@ -70,9 +117,10 @@ void model_free_session(struct model *model, struct model_stream *stream)
 
 void model_ref(struct model *model, struct model_block *block)
 {
+	struct devmempool_handle args = { .handle = block->handle };
 	struct kunit *test = model->test;
 
-	CHECK_EQ(dmp_block_ref(block->stream->client->real, block->handle), 0);
+	CHECK_EQ(CALL(model, block->stream->client, REF, &args), 0);
 	block->references++;
 }
 
@@ -81,13 +129,14 @@ void model_use(struct model *model, struct model_block *block)
 	unsigned int index = random_below(&model->random, MODEL_STREAMS);
 	struct model_client *client = block->stream->client;
 	struct model_stream *user = &client->streams[index];
+	struct devmempool_use args = { .handle = block->handle, .stream = user->id };
 	struct kunit *test = model->test;
 	int err;
 
 	if (!user->client)
 		return;
 	model_tempt_fate(model);
-	err = dmp_block_use(client->real, block->handle, user->id);
+	err = CALL(model, client, USE, &args);
 	if (model_was_starved(model, err))
 		return;
 	CHECK_EQ(err, 0);
@@ -97,13 +146,14 @@ void model_use(struct model *model, struct model_block *block)
 
 void model_promote(struct model *model, struct model_block *block)
 {
+	struct devmempool_handle args = { .handle = block->handle };
 	struct model_stream *from = block->stream;
 	unsigned int index = model_stream_index(from);
 	struct kunit *test = model->test;
 	int err;
 
 	model_tempt_fate(model);
-	err = dmp_block_promote(from->client->real, block->handle);
+	err = CALL(model, from->client, PROMOTE, &args);
 	if (model_was_starved(model, err))
 		return;
 	CHECK_EQ(err, index && from->fixed_range.len ? -EBUSY : 0);
@@ -111,18 +161,42 @@ void model_promote(struct model *model, struct model_block *block)
 		return;
 	block->users |= BIT(index);
 	block->stream = from->client->streams;
-	block->stamp = 0;
+	block->stamp = (struct model_stamp){};
 	model->seen->promoted++;
 }
 
 void model_export(struct model *model, struct model_block *block)
 {
+	struct devmempool_export args = { .handle = block->handle };
+	struct kunit *test = model->test;
+	struct dma_buf *dmabuf;
+	int err;
+
 	if (!(block->args.flags & DEVMEMPOOL_ALLOC_EXPORTABLE) || block->dmabuf ||
 	    !block->nr_extents)
 		return;
-	block->dmabuf = rig_export(model->rig, block->stream->client->real, block->handle);
-	model->seen->exported++;
+	err = CALL(model, block->stream->client, EXPORT, &args);
+	/* Bytes beyond the size are zeroed first, which must not happen under running work. */
+	if (err == -EBUSY && block->requested < model_block_len(block) &&
+	    !model_has_passed(block->stream, block->stamp))
+		return;
+	CHECK_EQ(err, 0);
+	dmabuf = dma_buf_get(args.out_fd);
+	close_fd(args.out_fd);
+	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, dmabuf);
+	block->dmabuf = dmabuf;
 	model_mark_again(model, block);
+	model->seen->exported++;
+}
+
+/* Closes the block's dma-buf, if it has one. */
+void model_put_dmabuf(struct model_block *block)
+{
+	if (!block->dmabuf)
+		return;
+	caller_close(block->dmabuf->file);
+	block->dmabuf = NULL;
+	rig_settle();
 }
 
 void model_close_dmabuf(struct model *model)
@@ -133,8 +207,7 @@ void model_close_dmabuf(struct model *model)
 		struct model_block *block = &model->blocks[(first + i) % MODEL_BLOCKS];
 
 		if (block->stream && block->dmabuf) {
-			rig_put_dmabuf(model->rig, block->dmabuf);
-			block->dmabuf = NULL;
+			model_put_dmabuf(block);
 			return;
 		}
 	}

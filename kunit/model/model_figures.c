@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Comparing the module's figures with the model's blocks, counted afresh. */
+/* Comparing the module's reports with the model's blocks, counted afresh, and with each other. */
 #include "model.h"
+
+/* How often to take the census again because a timer of the module moved memory meanwhile. */
+#define RECOUNTS	8
 
 /**
  * struct count - what the model has on some streams
@@ -18,6 +21,36 @@ struct count {
 	u64 blocks;
 };
 
+/**
+ * struct model_census - the module's reports, all of one moment
+ * @region: the region's figures
+ * @clients: each client's
+ * @pages: the pages that are charged to each client
+ * @clean: those that are charged to none
+ * @uids: the uids' accounts
+ * @nr_uids: how many
+ * @cgroups: the cgroups' accounts
+ * @nr_cgroups: how many
+ */
+struct model_census {
+	struct devmempool_figures region;
+	struct devmempool_figures clients[MODEL_CLIENTS];
+	struct model_ranges pages[MODEL_CLIENTS];
+	struct model_ranges clean;
+	struct devmempool_account_entry uids[MODEL_UIDS];
+	unsigned int nr_uids;
+	struct devmempool_cgroup_entry cgroups[MODEL_CGROUPS];
+	unsigned int nr_cgroups;
+};
+
+void model_init_census(struct model *model)
+{
+	struct kunit *test = model->test;
+
+	model->census = kunit_kzalloc(test, sizeof(*model->census), GFP_KERNEL);
+	CHECK(model->census);
+}
+
 static void count_block(struct count *count, const struct model_block *block)
 {
 	u64 len = model_block_len(block);
@@ -33,203 +66,264 @@ static void count_block(struct count *count, const struct model_block *block)
 	}
 }
 
-/* A pool that is over a new limit may stay so, but may not grow. */
-static void check_limit(struct kunit *test, struct model_stream *stream, u64 held)
+/* Whoever is over a new limit may stay so, but may not grow. */
+static void check_limit(struct kunit *test, struct model_limit *limit, u64 held)
 {
-	CHECK(held <= max(stream->limit, stream->held));
+	CHECK(held <= max(limit->bytes, limit->excused));
+	limit->excused = held;
+}
+
+static void check_held(struct kunit *test, struct model_stream *stream, u64 held)
+{
+	check_limit(test, &stream->limit, held);
 	if (stream->fixed_range.len)
 		CHECK_EQ(held, stream->fixed_range.len);
-	stream->held = held;
 }
 
-/* Returns its bytes in all states. */
-static u64 check_stream(struct model *model, struct model_stream *stream, const struct count *count)
+static void check_stream(struct model *model, struct model_stream *stream,
+			 const struct devmempool_stream_entry *entry)
 {
-	struct devmempool_figures figures;
+	const struct devmempool_figures *figures = &entry->figures;
 	struct kunit *test = model->test;
-
-	dmp_read_stream(reader, stream->real, stream->client->real)
-		dmp_stream_stats(&reader, &figures);
-
-	CHECK_EQ(dmp_timeline_submitted(&stream->real->timeline), stream->submitted);
-	CHECK_EQ(dmp_timeline_completed(&stream->real->timeline), stream->completed);
-	CHECK_EQ(figures.blocks, count->blocks);
-	CHECK_EQ(figures.requested, count->requested);
-	CHECK_EQ(figures.bytes[DEVMEMPOOL_STATE_LIVE], count->live);
-	CHECK_EQ(figures.bytes[DEVMEMPOOL_STATE_EXPORTED], count->exported);
-	if (stream->unsure_until > stream->completed)
-		CHECK(figures.bytes[DEVMEMPOOL_STATE_PENDING] >= count->pending);
-	else
-		CHECK_EQ(figures.bytes[DEVMEMPOOL_STATE_PENDING], count->pending);
-	CHECK_EQ(figures.idle_bytes + figures.occupied_bytes, figures.held);
-	if (model_stream_index(stream)) {
-		check_limit(test, stream, figures.held);
-		CHECK(stream->fixed_range.len || stream->client->quarantine ||
-		      figures.idle_bytes <= stream->keep_idle);
-	}
-	return count->live + count->exported + figures.bytes[DEVMEMPOOL_STATE_PENDING] +
-	       figures.idle_bytes;
-}
-
-/* Returns its bytes in all states. */
-static u64 check_client(struct model *model, struct model_client *client, u64 bytes)
-{
-	struct dmp_l1 *l1 = &client->real->l1;
-	struct kunit *test = model->test;
-
-	bytes += dmp_pool_idle(&l1->pool);
-	CHECK_EQ(l1->owned.count.bytes, bytes);
-	check_limit(test, client->streams, bytes);
-	CHECK_EQ(l1->quarantine, client->quarantine);
-	if (client->quarantine)
-		CHECK(bytes <= client->quarantined_bytes);
-	bytes += l1->revoked.count.bytes + l1->pinned.count.bytes +
-		 (l1->scrubbing ? l1->scrubbing->len : 0);
-	CHECK_EQ(l1->charged.now, bytes);
-	return bytes;
-}
-
-/* A worker that waits for the region's lock has uncharged its client, and not yet the region. */
-static bool a_worker_is_midway(struct model *model)
-{
-	struct model_client *client;
-
-	model_for_each_client(client, model)
-		if (rt_mutex_base_is_locked(&client->real->l1.lock.rtmutex))
-			return true;
-	return false;
-}
-
-/*
- * Each stream has the model's bytes in each state, and all pools add up to the region. This
- * reads the pools themselves, because a report makes its states add up whatever they are.
- */
-void model_check_pools(struct model *model)
-{
-	struct count counts[RIG_CLIENTS][MODEL_STREAMS] = {};
-	struct dmp_region *region = model->rig->region;
-	u64 in_streams[RIG_CLIENTS] = {}, lent = 0;
-	struct kunit *test = model->test;
-	struct model_stream *stream;
-	struct model_client *client;
 	struct model_block *block;
+	struct count count = {};
 
 	model_for_each_block(block, model)
-		count_block(&counts[block->stream->client - model->clients]
-			    [model_stream_index(block->stream)], block);
-	model_for_each_client(client, model) {
-		unsigned int i = client - model->clients;
-
-		model_for_each_stream(stream, client)
-			in_streams[i] += check_stream(model, stream,
-						      &counts[i][model_stream_index(stream)]);
+		if (block->stream == stream)
+			count_block(&count, block);
+	CHECK_EQ(entry->submitted, stream->submitted);
+	CHECK_EQ(entry->completed, stream->completed);
+	CHECK_EQ(figures->blocks, count.blocks);
+	CHECK_EQ(figures->requested, count.requested);
+	CHECK_EQ(figures->bytes[DEVMEMPOOL_STATE_LIVE], count.live);
+	CHECK_EQ(figures->bytes[DEVMEMPOOL_STATE_EXPORTED], count.exported);
+	if (stream->unsure_until > stream->completed)
+		CHECK(figures->bytes[DEVMEMPOOL_STATE_PENDING] >= count.pending);
+	else
+		CHECK_EQ(figures->bytes[DEVMEMPOOL_STATE_PENDING], count.pending);
+	CHECK_EQ(figures->idle_bytes + figures->occupied_bytes, figures->held);
+	if (model_stream_index(stream)) {
+		check_held(test, stream, figures->held);
+		CHECK(stream->fixed_range.len || stream->client->quarantine ||
+		      figures->idle_bytes <= stream->keep_idle);
 	}
-	while (a_worker_is_midway(model))
-		rig_settle();
-	/* Nothing below can sleep, so no worker moves memory while it is counted. */
-	model_for_each_client(client, model)
-		lent += check_client(model, client, in_streams[client - model->clients]);
-	CHECK_EQ(region->charged.now, lent);
-	CHECK_EQ(dmp_pool_idle(&region->pool) + lent, region->memory.size);
 }
 
-static void check_client_report(struct model *model, struct model_client *client)
+static void check_client(struct model *model, struct model_client *client)
 {
-	const struct dmp_account *account = client->real->l1.payer.uid;
+	struct devmempool_stream_entry *entry, *entries = model->listing;
 	struct devmempool_figures figures;
 	struct kunit *test = model->test;
-	struct model_client *other;
-	u64 charged = 0;
+	struct model_stream *stream;
+	unsigned int count, found = 0;
 
-	dmp_client_stats(client->real, client->real, &figures);
+	count = model_list(model, client, DEVMEMPOOL_LIST_STREAMS, entries, sizeof(*entries),
+			   MODEL_STREAMS);
+	model_for_each_stream(stream, client) {
+		for (entry = entries; entry < entries + count && entry->stream != stream->id;)
+			entry++;
+		CHECK(entry < entries + count);
+		check_stream(model, stream, entry);
+		found++;
+	}
+	CHECK_EQ(found, count);
+
+	model_stats(model, client, &figures);
 	CHECK_EQ(figures.allocations, client->allocations);
 	CHECK_EQ(figures.frees, client->frees);
 	CHECK(figures.peak_held >= figures.held);
-	model_for_each_client(other, model)
-		if (other->real->l1.payer.uid == account)
-			charged += other->real->l1.charged.now;
-	CHECK_EQ(account->charged, charged);
+	check_held(test, client->streams, figures.held - figures.bytes[DEVMEMPOOL_STATE_SCRUBBING]);
+	if (client->quarantine != DEVMEMPOOL_STATE_ASIDE)
+		CHECK_EQ(figures.bytes[DEVMEMPOOL_STATE_ASIDE], 0);
+	if (client->quarantine != DEVMEMPOOL_STATE_HELD)
+		CHECK_EQ(figures.bytes[DEVMEMPOOL_STATE_HELD], 0);
 }
 
-static bool covers(const struct dmp_spanset *set, u64 start, u64 end)
+/* Each stream has the model's bytes in each state. Background work may be under way. */
+void model_check_streams(struct model *model)
 {
-	const struct dmp_span *span = dmp_spanset_at(set, start);
-
-	return start >= end || (span && end <= dmp_span_end(span));
-}
-
-/* Once synced, the index has every idle page and no other, and the owner map is right. */
-static void check_index(struct model *model)
-{
-	struct dmp_region *region = model->rig->region;
-	u64 bytes = dmp_pool_idle(&region->pool);
-	struct kunit *test = model->test;
-	const struct dmp_span *span, *run;
 	struct model_client *client;
 
-	CHECK_EQ(dmp_sync_stale(region, NULL), 0);
-	dmp_spanset_for_each(span, &region->pool.idle)
-		CHECK(covers(&region->index, span->start, dmp_span_end(span)));
-	model_for_each_client(client, model) {
-		const struct dmp_l1 *l1 = &client->real->l1;
-
-		dmp_spanset_for_each(span, &l1->owned) {
-			run = dmp_spanset_at(&region->owners, span->start);
-			CHECK(run && run->owner == l1 && dmp_span_end(span) <= dmp_span_end(run));
-		}
-		if (client->streams->fixed_range.len)
-			continue;
-		dmp_spanset_for_each(span, &l1->pool.idle) {
-			CHECK(covers(&region->index, round_up(span->start, PAGE_SIZE),
-				     round_down(dmp_span_end(span), PAGE_SIZE)));
-			bytes += dmp_whole_pages(span->start, dmp_span_end(span));
-		}
-	}
-	CHECK_EQ(region->index.count.bytes, bytes);
-	CHECK_EQ(region->owners.count.bytes, region->charged.now);
+	model_for_each_client(client, model)
+		check_client(model, client);
 }
 
-/* What users are told, and the blocks' memory. Slower, so not for every step. */
-void model_check_reports(struct model *model)
+static void take_census(struct model *model)
 {
-	u64 bytes[DEVMEMPOOL_STATES] = {}, sum = 0, imports = 0;
-	struct devmempool_figures figures;
+	struct model_census *census = model->census;
+	struct devmempool_figures before;
+	struct kunit *test = model->test;
+	struct model_client *client;
+	unsigned int tries = 0;
+
+	do {
+		CHECK(tries++ < RECOUNTS);
+		rig_settle();
+		model_stats(model, NULL, &before);
+		model_for_each_client(client, model) {
+			model_stats(model, client, &census->clients[client - model->clients]);
+			model_list_ranges(model, client, &census->pages[client - model->clients]);
+		}
+		model_list_ranges(model, NULL, &census->clean);
+		model_list_segments(model);
+		census->nr_uids = model_list(model, NULL, DEVMEMPOOL_LIST_ACCOUNTS, census->uids,
+					     sizeof(*census->uids), MODEL_UIDS);
+		census->nr_cgroups = model_list(model, NULL, DEVMEMPOOL_LIST_CGROUPS, census->cgroups,
+						sizeof(*census->cgroups), MODEL_CGROUPS);
+		model_stats(model, NULL, &census->region);
+	} while (memcmp(before.bytes, census->region.bytes, sizeof(before.bytes)) ||
+		 before.recycles != census->region.recycles ||
+		 before.bytes[DEVMEMPOOL_STATE_SCRUBBING]);
+}
+
+static u64 sum_of_states(const struct devmempool_figures *figures)
+{
+	const u64 *bytes;
+	u64 sum = 0;
+
+	for_each_in(bytes, figures->bytes)
+		sum += *bytes;
+	return sum;
+}
+
+/*
+ * A report could make its states add up whatever they are. So they are also compared with
+ * figures that come from elsewhere: the idle and occupied bytes, and the client's pages.
+ */
+static void check_client_pages(struct model *model, const struct model_client *client)
+{
+	const struct devmempool_figures *figures = &model->census->clients[client - model->clients];
+	const struct model_ranges *pages = &model->census->pages[client - model->clients];
+	const struct model_ranges *in_use = model_pages_in_use(model, client);
+	struct kunit *test = model->test;
+	const struct model_range *range;
+
+	CHECK_EQ(sum_of_states(figures), figures->held);
+	CHECK_EQ(model_ranges_bytes(pages), figures->held);
+	CHECK_EQ(figures->idle_bytes + figures->occupied_bytes, figures->held);
+	if (!client->quarantine)
+		CHECK_EQ(figures->bytes[DEVMEMPOOL_STATE_CACHED] + figures->bytes[DEVMEMPOOL_STATE_FIXED],
+			 figures->idle_bytes);
+	model_for_each_range(range, in_use)
+		CHECK(model_ranges_cover(pages, *range));
+	if (client->quarantine)
+		CHECK_EQ(figures->bytes[client->quarantine], figures->held);
+	/* A client that has ended keeps no page without a block. */
+	if (!client->file && model_knows_what_is_pending(model))
+		CHECK_EQ(figures->held, model_ranges_bytes(in_use));
+}
+
+/* Every page of every segment is clean or one client's, and no page is both or two clients'. */
+static void check_owners(struct model *model)
+{
+	const struct model_census *census = model->census;
+	struct model_ranges *all = &model->holes;
+	const struct devmempool_extent *segment;
+	struct kunit *test = model->test;
+	const struct model_range *range;
+	struct model_client *client;
+	u64 present = 0;
+
+	all->count = 0;
+	model_for_each_client(client, model)
+		model_for_each_range(range, &census->pages[client - model->clients])
+			model_ranges_add(model, all, *range);
+	CHECK_EQ(model_ranges_bytes(all), census->region.held);
+	CHECK_EQ(model_ranges_bytes(&census->clean), census->region.bytes[DEVMEMPOOL_STATE_IDLE]);
+	model_for_each_range(range, &census->clean)
+		model_ranges_add(model, all, *range);
+	model_for_each_segment(segment, model)
+		present += segment->length;
+	CHECK_EQ(model_ranges_bytes(all), present);
+	model_ranges_merge(all);
+	model_for_each_segment(segment, model)
+		CHECK(model_ranges_cover(all, (struct model_range){ segment->address,
+								    segment->length }));
+	CHECK_EQ(present + census->region.bytes[DEVMEMPOOL_STATE_ABSENT], model->info.out_region_size);
+}
+
+/* Returns whether the module lists the account, with its charge in @charged. */
+static bool find_charge(const struct model_census *census, const struct model_account *account,
+			u64 *charged)
+{
+	const struct devmempool_cgroup_entry *cgroup;
+	const struct devmempool_account_entry *uid;
+
+	for_each_of(uid, census->uids, account->name ? 0 : census->nr_uids) {
+		*charged = uid->charged;
+		if (uid->uid == account->id)
+			return true;
+	}
+	for_each_of(cgroup, census->cgroups, account->name ? census->nr_cgroups : 0) {
+		*charged = cgroup->charged;
+		if (cgroup->cgroup == account->id)
+			return true;
+	}
+	return false;
+}
+
+static void check_account(struct model *model, struct model_account *account)
+{
+	bool listed = account->guarantee || account->limit.bytes != DEVMEMPOOL_NO_LIMIT;
+	struct kunit *test = model->test;
+	struct model_client *client;
+	u64 held = 0, charged;
+
+	model_for_each_client(client, model) {
+		if (model_pays_into(client, account))
+			held += model->census->clients[client - model->clients].held;
+		listed |= client->uid == account;
+	}
+	CHECK_EQ(find_charge(model->census, account, &charged), listed);
+	if (listed)
+		CHECK_EQ(charged, held);
+	check_limit(test, &account->limit, held);
+}
+
+static void check_region(struct model *model)
+{
+	const struct devmempool_figures *figures = &model->census->region;
+	u64 quarantined[DEVMEMPOOL_STATES] = {};
 	struct kunit *test = model->test;
 	struct model_client *client;
 	struct model_block *block;
 	struct count count = {};
-	unsigned int i;
 
-	rig_settle();
-	model_for_each_block(block, model) {
-		model_check_memory(model, block);
-		imports += block->kind == DEVMEMPOOL_KIND_IMPORTED;
+	model_for_each_block(block, model)
 		if (!block->stream->client->quarantine)
 			count_block(&count, block);
+	model_for_each_client(client, model)
+		quarantined[client->quarantine] += model->census->clients[client - model->clients].held;
+	CHECK_EQ(sum_of_states(figures), model->info.out_region_size);
+	CHECK_EQ(figures->bytes[DEVMEMPOOL_STATE_LIVE], count.live);
+	CHECK_EQ(figures->bytes[DEVMEMPOOL_STATE_EXPORTED], count.exported);
+	CHECK(figures->bytes[DEVMEMPOOL_STATE_PENDING] >= count.pending);
+	CHECK_EQ(figures->bytes[DEVMEMPOOL_STATE_ASIDE], quarantined[DEVMEMPOOL_STATE_ASIDE]);
+	CHECK_EQ(figures->bytes[DEVMEMPOOL_STATE_HELD], quarantined[DEVMEMPOOL_STATE_HELD]);
+	if (model_knows_what_is_pending(model))
+		CHECK_EQ(figures->largest_idle, model_largest_for_newcomer(model));
+}
+
+/* All that users are told, and the blocks' memory, once background work is done. */
+void model_check_reports(struct model *model)
+{
+	struct kunit *test = model->test;
+	struct model_account *account;
+	struct model_client *client;
+	struct model_block *block;
+	unsigned int imports = 0;
+
+	model_check_streams(model);
+	take_census(model);
+	model_for_each_block(block, model) {
+		model_check_marks(model, block);
+		imports += block->kind == DEVMEMPOOL_KIND_IMPORTED;
 	}
 	CHECK_EQ(model->foreign->mappings, imports);
-	model_for_each_client(client, model) {
-		check_client_report(model, client);
-		bytes[client->quarantine] += client->real->l1.owned.count.bytes;
-		/* It holds no page that has no block in it. */
-		if (client->quarantine)
-			CHECK_EQ(client->real->l1.idle_pages, 0);
-	}
-
-	/* As counted: a report would force the states to add up. */
-	dmp_region_count(model->rig->region, NULL, &figures);
-	for (i = 0; i < DEVMEMPOOL_STATES; i++)
-		sum += figures.bytes[i];
-	CHECK_EQ(sum, model->rig->region->memory.size);
-	CHECK_EQ(figures.bytes[DEVMEMPOOL_STATE_LIVE], count.live);
-	CHECK_EQ(figures.bytes[DEVMEMPOOL_STATE_EXPORTED], count.exported);
-	CHECK(figures.bytes[DEVMEMPOOL_STATE_PENDING] >= count.pending);
-	CHECK_EQ(figures.bytes[DEVMEMPOOL_STATE_ASIDE], bytes[DEVMEMPOOL_STATE_ASIDE]);
-	CHECK_EQ(figures.bytes[DEVMEMPOOL_STATE_HELD], bytes[DEVMEMPOOL_STATE_HELD]);
-	CHECK_EQ(figures.bytes[DEVMEMPOOL_STATE_SCRUBBING], 0);
-
-	CHECK_EQ(dmp_region_stats(model->rig->region, NULL, &figures), 0);
-	if (model_can_judge(model))
-		CHECK_EQ(figures.largest_idle, model_largest_for_newcomer(model));
-	check_index(model);
+	model_for_each_client(client, model)
+		check_client_pages(model, client);
+	check_owners(model);
+	for_each_in(account, model->accounts)
+		check_account(model, account);
+	check_region(model);
 }

@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The model's rules for when freed memory may be handed out, and to whom. */
-#include "limits.h"
+#include <linux/io.h>
 
 #include "model.h"
+
+/* The distance between a client's marks. No unit is smaller. */
+#define MARK_STRIDE	64
 
 struct model_block *model_new_block(struct model *model, struct model_stream *stream)
 {
@@ -19,14 +22,26 @@ struct model_block *model_new_block(struct model *model, struct model_stream *st
 	return NULL;
 }
 
-unsigned int model_spare_blocks(struct model *model)
+/* The live block that has @handle, or NULL. */
+struct model_block *model_find_block(struct model *model, const struct model_client *client,
+				     u64 handle)
+{
+	struct model_block *block;
+
+	model_for_each_block(block, model)
+		if (block->stream->client == client && block->references && block->handle == handle)
+			return block;
+	return NULL;
+}
+
+bool model_has_headroom(struct model *model)
 {
 	unsigned int spare = MODEL_BLOCKS;
 	struct model_block *block;
 
 	model_for_each_block(block, model)
 		spare--;
-	return spare;
+	return spare >= MODEL_HEADROOM;
 }
 
 u64 model_block_len(const struct model_block *block)
@@ -39,8 +54,15 @@ u64 model_block_len(const struct model_block *block)
 	return len;
 }
 
+/* Whether all that @stamp waits for is complete. */
+bool model_has_passed(const struct model_stream *stream, struct model_stamp stamp)
+{
+	return stamp.point <= stream->completed ||
+	       (stamp.alone && stream->ahead & BIT_ULL(stamp.point - stream->completed));
+}
+
 /* Whether another stream has yet to finish with a freed block. */
-bool model_awaits_user(const struct model_block *block)
+static bool awaits_user(const struct model_block *block)
 {
 	unsigned int i;
 
@@ -54,17 +76,40 @@ bool model_awaits_user(const struct model_block *block)
 /* Whether @stream may reuse it for the device before its stamp is complete. */
 bool model_is_reusable(const struct model_block *block, const struct model_stream *stream)
 {
-	return block->stream == stream && !block->references && !block->dmabuf &&
-	       !model_awaits_user(block);
+	return block->stream == stream && !stream->unordered && !block->references &&
+	       !block->dmabuf && !awaits_user(block);
+}
+
+bool model_has_reusable(struct model *model, const struct model_stream *stream)
+{
+	struct model_block *block;
+
+	model_for_each_block(block, model)
+		if (model_is_reusable(block, stream))
+			return true;
+	return false;
+}
+
+/* Several incomplete points make a block wait for every point up to the last of them. */
+static struct model_stamp join(const struct model_stream *stream, struct model_stamp a,
+			       struct model_stamp b)
+{
+	if (model_has_passed(stream, a))
+		return b;
+	if (model_has_passed(stream, b))
+		return a;
+	return (struct model_stamp){
+		max(a.point, b.point), a.alone && b.alone && a.point == b.point,
+	};
 }
 
 /* Drops one reference. */
-void model_drop(struct model_block *block, u64 stamp)
+void model_drop(struct model_block *block, struct model_stamp stamp)
 {
 	struct model_client *client = block->stream->client;
 	unsigned int i;
 
-	block->stamp = max(block->stamp, stamp);
+	block->stamp = join(block->stream, block->stamp, stamp);
 	if (--block->references)
 		return;
 	client->frees += !!block->handle;
@@ -78,34 +123,26 @@ void model_retire(struct model *model)
 	struct model_block *block;
 
 	model_for_each_block(block, model) {
-		if (block->references || block->dmabuf || block->stamp > block->stream->completed)
+		if (block->references || block->dmabuf ||
+		    !model_has_passed(block->stream, block->stamp))
 			continue;
-		if (model_awaits_user(block))
+		if (awaits_user(block))
 			model->seen->waited_for_user++;
 		else
 			block->stream = NULL;
 	}
 }
 
-static bool overlap(const struct model_range *a, const struct model_range *b)
-{
-	return a->start < model_end(b) && b->start < model_end(a);
-}
-
-static bool contains(const struct model_range *outer, const struct model_range *inner)
-{
-	return outer->start <= inner->start && model_end(inner) <= model_end(outer);
-}
-
 /* Takes @range out of one extent of a freed block. */
 static void cut(struct model *model, struct model_block *freed, struct model_range *extent,
 		const struct model_range *range)
 {
-	struct model_range above = { model_end(range), dmp_room(model_end(extent),
-								model_end(range)) };
+	struct model_range above = {
+		model_end(range), model_less(model_end(extent), model_end(range)),
+	};
 	struct model_block *rest;
 
-	extent->len = dmp_room(range->start, extent->start);
+	extent->len = model_less(range->start, extent->start);
 	if (!extent->len) {
 		*extent = above;
 	} else if (above.len) {
@@ -118,31 +155,35 @@ static void cut(struct model *model, struct model_block *freed, struct model_ran
 		freed->stream = NULL;
 }
 
+/* No two clients share a page. */
 static void take_from_blocks(struct model *model, struct model_block *block,
 			     const struct model_range *range, bool reuse)
 {
+	struct model_range pages = model_widen(*range, PAGE_SIZE), *extent;
 	struct kunit *test = model->test;
-	struct model_range *extent;
 	struct model_block *other;
 
 	model_for_each_block(other, model) {
+		bool own = other->stream->client == block->stream->client;
+
 		model_for_each_extent(extent, other) {
-			if (!extent->len || !overlap(extent, range))
+			if (!model_overlap(extent, own ? range : &pages))
 				continue;
 			KUNIT_ASSERT_TRUE_MSG(test, reuse &&
 					      model_is_reusable(other, block->stream),
-					      "%#llx+%#llx was handed out too early: %#llx+%#llx has %u references and stamp %llu, with %llu complete", range->start, range->len, extent->start, extent->len,
-					      other->references, other->stamp,
+					      "%#llx+%#llx was handed out too early: %#llx+%#llx has %u references and stamp %llu, with %llu complete",
+					      range->start, range->len, extent->start, extent->len,
+					      other->references, other->stamp.point,
 					      other->stream->completed);
-			block->stamp = max(block->stamp, other->stamp);
+			block->stamp = join(block->stream, block->stamp, other->stamp);
 			model->seen->reused_pending++;
 			cut(model, other, extent, range);
 		}
 	}
 }
 
-/* The client may touch its pages, no other client may, and fixed pools keep to themselves. */
-static void check_owner(struct model *model, const struct model_stream *owner,
+/* Fixed pools keep to themselves. */
+static void check_apart(struct model *model, const struct model_stream *owner,
 			const struct model_range *range)
 {
 	struct kunit *test = model->test;
@@ -150,55 +191,44 @@ static void check_owner(struct model *model, const struct model_stream *owner,
 	struct model_client *client;
 
 	model_for_each_client(client, model) {
-		const struct dmp_span *held;
-
-		held = dmp_spanset_from(&client->real->l1.owned, range->start);
-		if (client == owner->client)
-			CHECK(held &&
-			      contains(&(struct model_range){ held->start, held->len }, range));
-		else
-			CHECK(!held || held->start >= model_end(range));
 		model_for_each_stream(stream, client) {
 			if (!stream->fixed_range.len)
 				continue;
 			if (stream == owner || stream == owner->client->streams)
-				CHECK(contains(&stream->fixed_range, range));
+				CHECK(model_contains(&stream->fixed_range, range));
 			else
-				CHECK(!overlap(&stream->fixed_range, range));
+				CHECK(!model_overlap(&stream->fixed_range, range));
 		}
 	}
 }
 
-static u64 client_id(const struct model_block *block)
+/* The offset of @range, all of which must lie in one segment. */
+static u64 offset_of(struct model *model, const struct model_range *range)
 {
-	return block->stream->client->real->who.client;
+	const struct devmempool_extent *segment;
+
+	model_list_segments(model);
+	model_for_each_segment(segment, model)
+		if (model_contains(&(struct model_range){ segment->address, segment->length }, range))
+			return segment->offset + range->start - segment->address;
+	KUNIT_FAIL_AND_ABORT(model->test, "%#llx+%#llx is in no segment", range->start, range->len);
+	return 0;
 }
 
 /* A client writes its id at the start of each line of its blocks. */
 static void mark(struct model *model, const struct model_block *block,
 		 const struct model_range *range, bool zeroed)
 {
-	u64 id = client_id(block), *word = rig_cpu(model->rig, range->start), at;
-	u64 page = dmp_memory_offset(&model->rig->region->memory, range->start) >> PAGE_SHIFT;
+	u64 id = block->stream->client->id, *word = phys_to_virt(range->start), at;
+	bool padded = block->args.flags & DEVMEMPOOL_ALLOC_EXPORTABLE && !zeroed;
 	struct kunit *test = model->test;
 
-	for (at = 0; at < range->len; at += DMP_MIN_UNIT, word += DMP_MIN_UNIT / sizeof(*word)) {
-		if (*word)
+	for (at = 0; at < range->len; at += MARK_STRIDE, word += MARK_STRIDE / sizeof(*word)) {
+		/* The zeroes beyond an exportable block's size may begin in the middle of a mark. */
+		if (*word && !(padded && *word == (id & GENMASK_ULL(__fls(*word) | 7, 0))))
 			CHECK_EQ(*word, zeroed ? 0 : id);
 		*word = id;
 	}
-	model->seen->changed_owner += model->last_owner[page] && model->last_owner[page] != id;
-	model->last_owner[page] = id;
-}
-
-/* The export of a block that has been resized zeroes the bytes beyond its size. */
-void model_mark_again(struct model *model, const struct model_block *block)
-{
-	const struct model_range *extent;
-
-	model_for_each_extent(extent, block)
-		if (extent->len)
-			mark(model, block, extent, false);
 }
 
 /**
@@ -212,34 +242,58 @@ void model_mark_again(struct model *model, const struct model_block *block)
 void model_hand_out(struct model *model, struct model_block *block, struct model_range range,
 		    bool reuse, bool zeroed)
 {
-	const struct devmempool_extent *segment = model->rig->region->memory.base.segments;
+	u64 id = block->stream->client->id, page = offset_of(model, &range) >> PAGE_SHIFT;
 	struct kunit *test = model->test;
 
 	CHECK(range.len);
-	CHECK(contains(&(struct model_range){ segment->address, segment->length }, &range));
 	take_from_blocks(model, block, &range, reuse);
-	check_owner(model, block->stream, &range);
-	if (model->has_cpu)
-		mark(model, block, &range, zeroed);
+	check_apart(model, block->stream, &range);
+	if (!model->has_cpu)
+		return;
+	mark(model, block, &range, zeroed);
+	model->seen->changed_owner += model->last_owner[page] && model->last_owner[page] != id;
+	model->last_owner[page] = id;
 }
 
-/* A block that is live, or that work may still use, has been neither revoked nor written to. */
-void model_check_memory(struct model *model, const struct model_block *block)
+/* For after a call that may have zeroed some of the block. */
+void model_mark_again(struct model *model, const struct model_block *block)
 {
-	struct dmp_l1 *l1 = &block->stream->client->real->l1;
+	const struct model_range *extent;
+
+	model_for_each_extent(extent, block)
+		mark(model, block, extent, false);
+}
+
+/* A block that is live, or that work may still use, has not been written to. */
+void model_check_marks(struct model *model, const struct model_block *block)
+{
+	u64 id = block->stream->client->id;
 	const struct model_range *extent;
 	struct kunit *test = model->test;
 
 	model_for_each_extent(extent, block) {
-		const struct dmp_span *held = dmp_spanset_at(&l1->owned, extent->start);
-
-		if (!extent->len)
+		if (!extent->len || !model->has_cpu)
 			continue;
-		CHECK(held && model_end(extent) <= dmp_span_end(held));
-		if (!model->has_cpu)
-			continue;
-		CHECK_EQ(*(u64 *)rig_cpu(model->rig, extent->start), client_id(block));
-		CHECK_EQ(*(u64 *)rig_cpu(model->rig, model_end(extent) - DMP_MIN_UNIT),
-			 client_id(block));
+		CHECK_EQ(*(u64 *)phys_to_virt(extent->start), id);
+		CHECK_EQ(*(u64 *)phys_to_virt(model_end(extent) - MARK_STRIDE), id);
 	}
+}
+
+/* The pages that cannot be taken from @client, merged. The result is in scratch space. */
+struct model_ranges *model_pages_in_use(struct model *model, const struct model_client *client)
+{
+	struct model_ranges *pages = &model->obstacles;
+	const struct model_stream *stream;
+	const struct model_range *range;
+	struct model_block *block;
+
+	pages->count = 0;
+	model_for_each_block(block, model)
+		if (block->stream->client == client)
+			model_for_each_extent(range, block)
+				model_ranges_add(model, pages, model_widen(*range, PAGE_SIZE));
+	model_for_each_stream(stream, client)
+		model_ranges_add(model, pages, stream->fixed_range);
+	model_ranges_merge(pages);
+	return pages;
 }

@@ -1,24 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Working out what a stream could have, to show that no cache hides memory from it. */
-#include <linux/sort.h>
-
 #include "model.h"
 
-/**
- * struct holes - what a stream could have
- * @at: the holes, by address
- * @count: how many
- * @bytes: their bytes
- * @largest: the length of the longest
- */
-struct holes {
-	struct model_range *at;
-	unsigned int count;
-	u64 bytes;
-	u64 largest;
-};
-
-bool model_can_judge(struct model *model)
+bool model_knows_what_is_pending(struct model *model)
 {
 	struct model_stream *stream;
 	struct model_client *client;
@@ -27,100 +11,109 @@ bool model_can_judge(struct model *model)
 		model_for_each_stream(stream, client)
 			if (stream->unsure_until > stream->completed)
 				return false;
-	return !model->bounded;
+	return true;
 }
 
-static void add_obstacle(struct model *model, unsigned int *count, u64 start, u64 len, u64 unit)
+/* Whether the holes alone decide what can be had. A waiter may take memory at any moment. */
+bool model_can_judge(struct model *model)
 {
-	struct kunit *test = model->test;
-	u64 from = round_down(start, unit);
-
-	CHECK(*count < ARRAY_SIZE(model->ranges) - 2);
-	if (len)
-		model->ranges[++*count] = (struct model_range){ from, round_up(start + len,
-									       unit) - from };
+	return model->policy == MODEL_UNLIMITED && model_knows_what_is_pending(model) &&
+	       !model_has_waiters(model);
 }
+
+/**
+ * enum moment - when the holes are wanted
+ * @NOW: now
+ * @LATER: once all work is complete
+ * @LATER_AT_BEST: the same, if a held client's pending blocks and the exported ones of a client
+ *	that is set aside come back too. The ABI leaves open whether they count
+ */
+enum moment {
+	NOW,
+	LATER,
+	LATER_AT_BEST,
+};
 
 /* A block with extents is the one kind of pending memory that the module need not reuse. */
 static bool is_obstacle(const struct model_block *block, const struct model_stream *stream,
-			bool reuse, bool later)
+			bool reuse, enum moment moment)
 {
-	if (block->stream->client->quarantine)
-		return false;
-	if (later)
-		return block->references || block->dmabuf;
-	return !(reuse && block->kind <= DEVMEMPOOL_KIND_WINDOWED &&
-		 model_is_reusable(block, stream));
+	enum devmempool_state quarantine = block->stream->client->quarantine;
+
+	if (moment == NOW)
+		return !(reuse && block->kind <= DEVMEMPOOL_KIND_WINDOWED &&
+			 model_is_reusable(block, stream));
+	if (quarantine == DEVMEMPOOL_STATE_ASIDE)
+		return moment == LATER && block->dmabuf;
+	return block->references || block->dmabuf || (quarantine && moment == LATER);
 }
 
-/* Lists them in the model's ranges, from index 1, and returns how many. */
-static unsigned int list_obstacles(struct model *model, const struct model_stream *self, bool reuse,
-				   bool later)
+static void list_obstacles(struct model *model, const struct model_stream *self, bool reuse,
+			   enum moment moment)
 {
-	const struct model_range *extent;
-	const struct dmp_span *held;
+	struct model_ranges *obstacles = &model->obstacles;
+	const struct model_range *range;
 	struct model_stream *stream;
 	struct model_client *client;
 	struct model_block *block;
-	unsigned int count = 0;
 
-	model_for_each_block(block, model)
-		if (is_obstacle(block, self, reuse, later))
-			model_for_each_extent(extent, block)
-				add_obstacle(model, &count, extent->start, extent->len,
-					     block->stream->client == self->client ? 1 : PAGE_SIZE);
-	model_for_each_client(client, model) {
-		if (client->quarantine == DEVMEMPOOL_STATE_HELD || (client->quarantine && !later))
-			dmp_spanset_for_each(held, &client->real->l1.owned)
-				add_obstacle(model, &count, held->start, held->len, 1);
+	obstacles->count = 0;
+	model_for_each_block(block, model) {
+		u64 unit = block->stream->client == self->client ? 1 : PAGE_SIZE;
+
+		if (is_obstacle(block, self, reuse, moment))
+			model_for_each_extent(range, block)
+				model_ranges_add(model, obstacles, model_widen(*range, unit));
+	}
+	model_for_each_client(client, model)
 		model_for_each_stream(stream, client)
 			if (stream != self && stream != self->client->streams)
-				add_obstacle(model, &count, stream->fixed_range.start,
-					     stream->fixed_range.len, 1);
+				model_ranges_add(model, obstacles, stream->fixed_range);
+	model_ranges_merge(obstacles);
+}
+
+static void add_holes(struct model *model, struct model_range bounds)
+{
+	u64 at = bounds.start, end = model_end(&bounds);
+	const struct model_range *obstacle;
+
+	model_for_each_range(obstacle, &model->obstacles) {
+		model_ranges_add(model, &model->holes, (struct model_range){
+			at, model_less(min(obstacle->start, end), at),
+		});
+		at = max(at, model_end(obstacle));
 	}
-	return count;
+	model_ranges_add(model, &model->holes, (struct model_range){ at, model_less(end, at) });
 }
 
-static int compare_starts(const void *a, const void *b)
+/* Makes a hole of what the obstacles leave of each segment. */
+static struct model_ranges *holes_in_segments(struct model *model)
 {
-	const struct model_range *x = a, *y = b;
+	const struct devmempool_extent *segment;
 
-	return (x->start > y->start) - (x->start < y->start);
+	model_list_segments(model);
+	model->holes.count = 0;
+	model_for_each_segment(segment, model)
+		add_holes(model, (struct model_range){ segment->address, segment->length });
+	return &model->holes;
 }
 
-/* The range that a fixed stream, or one of a fixed client, must stay in; or NULL. */
-static const struct model_range *fixed_range_of(const struct model_stream *stream)
+static struct model_ranges *find_holes(struct model *model, const struct model_stream *stream,
+				       bool reuse, enum moment moment)
 {
-	if (!stream->fixed_range.len)
-		stream = stream->client->streams;
-	return stream->fixed_range.len ? &stream->fixed_range : NULL;
+	list_obstacles(model, stream, reuse, moment);
+	if (!model_fixed_range(stream))
+		return holes_in_segments(model);
+	model->holes.count = 0;
+	add_holes(model, *model_fixed_range(stream));
+	return &model->holes;
 }
 
-/* With @later, as if all work were complete. The result lasts until the next call. */
-static struct holes find_holes(struct model *model, const struct model_stream *stream, bool reuse,
-			       bool later)
+/* What @stream could have now, but for limits and growth. The result lasts until the next call. */
+struct model_ranges *model_find_holes(struct model *model, const struct model_stream *stream,
+				      bool reuse)
 {
-	const struct devmempool_extent *segment = model->rig->region->memory.base.segments;
-	const struct model_range whole = { segment->address, segment->length };
-	const struct model_range *bounds = fixed_range_of(stream) ?: &whole;
-	unsigned int count = list_obstacles(model, stream, reuse, later), i;
-	struct holes holes = { .at = model->ranges };
-	u64 at = bounds->start;
-
-	sort(model->ranges + 1, count, sizeof(*model->ranges), compare_starts, NULL);
-	model->ranges[++count] = (struct model_range){ model_end(&whole), 0 };
-	/* Each obstacle gives at most one hole, so holes overwrite only what has been read. */
-	for (i = 1; i <= count; i++) {
-		struct model_range obstacle = model->ranges[i];
-		u64 len = dmp_room(min(obstacle.start, model_end(bounds)), at);
-
-		if (len)
-			holes.at[holes.count++] = (struct model_range){ at, len };
-		holes.bytes += len;
-		holes.largest = max(holes.largest, len);
-		at = max(at, model_end(&obstacle));
-	}
-	return holes;
+	return find_holes(model, stream, reuse, NOW);
 }
 
 /* Whether a request's boundary and highest address allow it this range. */
@@ -132,16 +125,17 @@ bool model_is_allowed(const struct devmempool_alloc *args, struct model_range ra
 	       (!args->boundary || last < round_down(range.start, args->boundary) + args->boundary);
 }
 
-static bool fits(const struct holes *holes, u64 len, u64 align, const struct devmempool_alloc *args)
+static bool fits(const struct model_ranges *holes, u64 len, u64 align,
+		 const struct devmempool_alloc *args)
 {
 	struct model_range range = { .len = len };
-	unsigned int i;
+	const struct model_range *hole;
 
-	for (i = 0; i < holes->count; i++) {
-		range.start = round_up(holes->at[i].start, align);
+	model_for_each_range(hole, holes) {
+		range.start = round_up(hole->start, align);
 		if (args->boundary && !model_is_allowed(args, range))
 			range.start = round_up(range.start, args->boundary);
-		if (model_end(&range) <= model_end(&holes->at[i]) && model_is_allowed(args, range))
+		if (model_end(&range) <= model_end(hole) && model_is_allowed(args, range))
 			return true;
 	}
 	return false;
@@ -150,9 +144,18 @@ static bool fits(const struct holes *holes, u64 len, u64 align, const struct dev
 bool model_has_span(struct model *model, const struct model_stream *stream, u64 len, u64 align,
 		    bool reuse)
 {
-	struct holes holes = find_holes(model, stream, reuse, false);
+	return fits(model_find_holes(model, stream, reuse), len, align,
+		    &(struct devmempool_alloc){});
+}
 
-	return fits(&holes, len, align, &(struct devmempool_alloc){});
+/* Whether one hole would serve a request for a single block. */
+bool model_would_fit(struct model *model, const struct model_request *request)
+{
+	const struct devmempool_alloc *args = &request->args;
+	bool reuse = model_may_reuse(model, request->stream, args, args->flags);
+	u64 align, len = model_rounded_len(args, request->unit, &align);
+
+	return fits(model_find_holes(model, request->stream, reuse), len, align, args);
 }
 
 /* The largest block that a client with no memory yet could have. */
@@ -161,35 +164,22 @@ u64 model_largest_for_newcomer(struct model *model)
 	struct model_client *client = &model->newcomer;
 
 	client->streams->client = client;
-	return find_holes(model, client->streams, false, false).largest;
-}
-
-bool model_has_range(struct model *model, const struct model_stream *stream,
-		     struct model_range range, bool reuse)
-{
-	struct holes holes = find_holes(model, stream, reuse, false);
-	unsigned int i;
-
-	for (i = 0; i < holes.count; i++)
-		if (holes.at[i].start <= range.start &&
-		    model_end(&range) <= model_end(&holes.at[i]))
-			return true;
-	return false;
+	return model_ranges_longest(model_find_holes(model, client->streams, false));
 }
 
 /* The bytes of the @count longest holes, less @waste of each. Empties them. */
-static u64 take_longest(struct holes *holes, unsigned int count, u64 waste)
+static u64 take_longest(struct model_ranges *holes, unsigned int count, u64 waste)
 {
+	struct model_range *hole;
 	u64 bytes = 0;
-	unsigned int i;
 
 	while (count-- && holes->count) {
 		struct model_range *longest = holes->at;
 
-		for (i = 1; i < holes->count; i++)
-			if (holes->at[i].len > longest->len)
-				longest = &holes->at[i];
-		bytes += dmp_room(longest->len, waste);
+		model_for_each_range(hole, holes)
+			if (hole->len > longest->len)
+				longest = hole;
+		bytes += model_less(longest->len, waste);
 		longest->len = 0;
 	}
 	return bytes;
@@ -198,43 +188,94 @@ static u64 take_longest(struct holes *holes, unsigned int count, u64 waste)
 static bool has_any_place(struct model *model, u64 len, u64 align,
 			  const struct devmempool_alloc *args)
 {
-	const struct devmempool_extent *segment = model->rig->region->memory.base.segments;
-	struct model_range whole = { segment->address, segment->length };
-
-	return fits(&(struct holes){ .at = &whole, .count = 1 }, len, align, args);
+	model->obstacles.count = 0;
+	return fits(holes_in_segments(model), len, align, args);
 }
 
-/* Judges the refusal of a single block, which needed @len bytes at a multiple of @align. */
-void model_judge_refusal(struct model *model, const struct model_stream *stream,
-			 const struct dmp_alloc_ctx *request, u64 len, u64 align, bool reuse,
+/* Returns the bytes that the region could grow by, with the longest run of them in @longest. */
+static u64 find_absent(struct model *model, u64 *longest)
+{
+	const struct devmempool_extent *segment;
+	u64 size = model->info.out_region_size, absent = size, at = 0;
+
+	*longest = 0;
+	model_for_each_segment(segment, model) {
+		*longest = max(*longest, segment->offset - at);
+		at = segment->offset + segment->length;
+		absent -= segment->length;
+	}
+	*longest = max(*longest, size - at);
+	return absent;
+}
+
+/* Why a request for one span has no room, in a region that could grow by @absent bytes. */
+static int reason_for(struct model *model, const struct model_request *request, u64 absent,
+		      enum moment moment)
+{
+	u64 align, len = model_rounded_len(&request->args, request->unit, &align);
+	struct model_ranges *holes = find_holes(model, request->stream, false, moment);
+
+	if (model_ranges_bytes(holes) + absent < len)
+		return model_fixed_range(request->stream) ? -EDQUOT : -ENOSPC;
+	return fits(holes, len, align, &request->args) ? -EAGAIN : -ENOBUFS;
+}
+
+static void judge_reason(struct model *model, const struct model_request *request, u64 absent,
 			 int err)
 {
-	const struct devmempool_alloc *args = &request->args;
-	struct holes holes = find_holes(model, stream, reuse, false);
+	int reason = reason_for(model, request, absent, LATER);
 	struct kunit *test = model->test;
 
+	/* Pending frees may let a region that grows trade its memory for a longer run. */
+	if (model->grows && reason == -ENOBUFS && err == -EAGAIN)
+		return;
+	if (reason == reason_for(model, request, absent, LATER_AT_BEST))
+		CHECK_EQ(err, reason);
+}
+
+/* Judges the refusal of a single block, in a round with no limits. */
+void model_judge_refusal(struct model *model, const struct model_request *request, int err)
+{
+	const struct devmempool_alloc *args = &request->args;
+	bool reuse = model_may_reuse(model, request->stream, args, args->flags);
+	u64 align, len = model_rounded_len(args, request->unit, &align);
+	u64 largest, absent = 0, vacant = 0;
+	struct kunit *test = model->test;
+
+	if (model_has_waiters(model)) {
+		/* Only memory that a waiter is about to get may be withheld, and only for now. */
+		model_tend_waiters(model);
+		if (model_knows_what_is_pending(model) && !model->grows &&
+		    model_would_fit(model, request))
+			CHECK_EQ(err, -EAGAIN);
+		return;
+	}
 	model->seen->refusal_judged++;
-	KUNIT_ASSERT_FALSE_MSG(test, fits(&holes, len, align, args),
+	largest = model_ranges_longest(model_find_holes(model, request->stream, reuse));
+	KUNIT_ASSERT_FALSE_MSG(test, model_would_fit(model, request),
 			       "%#llx bytes aligned to %#llx were refused with %d, beside a hole of %#llx",
-			       len, align, err, holes.largest);
-	CHECK(args->out_largest <= holes.largest);
+			       len, align, err, largest);
+	if (!model_fixed_range(request->stream))
+		absent = find_absent(model, &vacant);
+	CHECK(args->out_largest <= max(largest, vacant));
+	/* New memory lies where the host chooses, if it has any. */
+	if (model->grows && (args->highest || args->out_bound == DEVMEMPOOL_BOUND_HOST))
+		return;
+	CHECK(vacant < round_up(len + align, PAGE_SIZE) + (args->boundary ? len + PAGE_SIZE : 0));
 	/* Such a request leaves others' caches alone, and must not be told to wait. */
 	if (args->highest && !has_any_place(model, len, align, args)) {
 		CHECK(err != -EAGAIN);
 		return;
 	}
-	CHECK(args->out_largest + 2 * stream->unit > holes.largest);
+	CHECK(args->out_largest + 2 * request->unit > largest);
 	if (args->flags & DEVMEMPOOL_ALLOC_SCATTER || args->kind == DEVMEMPOOL_KIND_EXPANDABLE) {
 		u64 waste = 2 * max_t(u64, align, PAGE_SIZE) + args->granule;
+		struct model_ranges *holes = model_find_holes(model, request->stream, reuse);
 
-		CHECK(take_longest(&holes, args->max_extents, waste) < len + waste);
-		return;
+		CHECK(take_longest(holes, args->max_extents, waste) < len + waste);
+	} else {
+		judge_reason(model, request, absent, err);
 	}
-	holes = find_holes(model, stream, reuse, true);
-	if (holes.bytes < len)
-		CHECK_EQ(err, fixed_range_of(stream) ? -EDQUOT : -ENOSPC);
-	else
-		CHECK_EQ(err, fits(&holes, len, align, args) ? -EAGAIN : -ENOBUFS);
 }
 
 /* Checks that @err is one of the four reasons. */
@@ -247,7 +288,7 @@ void model_count_refusal(struct model *model, struct model_stream *stream, int e
 	} else if (err == -ENOBUFS) {
 		model->seen->fragmented++;
 	} else if (err == -EDQUOT) {
-		CHECK(model->bounded || fixed_range_of(stream));
+		CHECK(model->policy != MODEL_UNLIMITED || model_fixed_range(stream));
 		model->seen->over_limit++;
 	} else {
 		CHECK_EQ(err, -ENOSPC);

@@ -1,39 +1,103 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The model's steps on timelines, and the lives of streams and clients. */
-#include "limits.h"
-
+/* The model's steps on the settings and the lives of streams and clients. */
 #include "model.h"
 
-#define UIDS	2
+#define POOL_SETTINGS	(DEVMEMPOOL_SET_UNIT | DEVMEMPOOL_SET_LIMIT | DEVMEMPOOL_SET_KEEP_IDLE | \
+			 DEVMEMPOOL_SET_LAYER_SPANS | DEVMEMPOOL_SET_DIRECT_FROM)
 
-static bool by_page(struct model *model, const struct model_stream *stream)
+static u64 random_bound(struct model *model, u64 most)
 {
-	return model_stream_index(stream) && one_in(&model->random, 2);
+	return one_in(&model->random, 2) ? DEVMEMPOOL_NO_LIMIT : random_size(&model->random, most);
 }
 
-void model_submit(struct model *model, struct model_stream *stream)
+static void configure(struct model *model, struct model_stream *stream,
+		      struct devmempool_configure *args)
 {
-	struct devmempool_point args = { .stream = stream->id };
 	struct kunit *test = model->test;
 
-	stream->submitted++;
-	if (by_page(model, stream)) {
-		stream->real->timeline.page->submitted = stream->submitted;
-		model->unread = true;
-		return;
-	}
-	CHECK_EQ(dmp_point_submit(stream->client->real, &args), 0);
-	CHECK_EQ(args.out_submitted, stream->submitted);
+	/* A waiter goes on with the unit that it began with. */
+	if (args->flags & DEVMEMPOOL_SET_UNIT)
+		model_interrupt_waiters(model, stream);
+	args->stream = stream->id;
+	CHECK_EQ(CALL(model, stream->client, CONFIGURE, args), 0);
+	stream->unit = args->unit;
+	stream->keep_idle = args->keep_idle;
+	model_set_limit(&stream->limit, args->limit);
 }
 
-static bool is_drained(const struct model_client *client)
+void model_configure(struct model *model, struct model_stream *stream)
 {
-	const struct model_stream *stream;
+	bool bounded = model->policy == MODEL_BOUNDED;
+	u64 size = model->info.out_region_size;
+	struct devmempool_configure args = {};
 
-	model_for_each_stream(stream, client)
-		if (stream->completed < stream->submitted)
-			return false;
-	return true;
+	args.flags = random_below(&model->random, POOL_SETTINGS + 1);
+	args.unit = model->info.out_min_unit << random_below(&model->random, 8);
+	args.limit = bounded ? random_below(&model->random, size) : DEVMEMPOOL_NO_LIMIT;
+	args.keep_idle = random_bound(model, size);
+	args.layer_spans = random_bound(model, 4);
+	args.direct_from = random_bound(model, size);
+	configure(model, stream, &args);
+	if (bounded && one_in(&model->random, 2))
+		model_change_account(model);
+}
+
+void model_reset_settings(struct model *model, struct model_stream *stream)
+{
+	configure(model, stream, &(struct devmempool_configure){
+		.flags = POOL_SETTINGS,
+		.unit = MODEL_DEFAULT_UNIT,
+		.limit = DEVMEMPOOL_NO_LIMIT,
+		.keep_idle = DEVMEMPOOL_NO_LIMIT,
+		.layer_spans = DEVMEMPOOL_NO_LIMIT,
+		.direct_from = DEVMEMPOOL_NO_LIMIT,
+	});
+}
+
+void model_recycle(struct model *model, struct model_stream *stream)
+{
+	struct devmempool_recycle args = { .stream = stream->id };
+	struct kunit *test = model->test;
+	int err;
+
+	args.keep = random_size(&model->random, model->info.out_region_size) - 1;
+	model_tempt_fate(model);
+	err = CALL(model, stream->client, RECYCLE, &args);
+	if (!model_was_starved(model, err))
+		CHECK_EQ(err, 0);
+}
+
+static void start_stream(struct model_client *client, struct model_stream *stream, u64 id, u64 unit)
+{
+	*stream = (struct model_stream){
+		.client = client,
+		.id = id,
+		.unit = unit,
+		.limit.bytes = DEVMEMPOOL_NO_LIMIT,
+		.keep_idle = DEVMEMPOOL_NO_LIMIT,
+	};
+}
+
+/* @flags are those of STREAM_CREATE. */
+void model_add_stream(struct model *model, struct model_client *client,
+		      struct model_stream *stream, u32 flags)
+{
+	struct devmempool_stream_create args = { .flags = flags };
+	struct kunit *test = model->test;
+
+	CHECK_EQ(CALL(model, client, STREAM_CREATE, &args), 0);
+	start_stream(client, stream, args.out_stream, client->streams[0].unit);
+	stream->unordered = flags & DEVMEMPOOL_STREAM_UNORDERED;
+	stream->page = caller_pin_page(test, client->file, args.out_page_offset);
+}
+
+void model_create_stream(struct model *model, struct model_client *client,
+			 struct model_stream *stream)
+{
+	model_add_stream(model, client, stream,
+			 one_in(&model->random, 4) ? DEVMEMPOOL_STREAM_UNORDERED : 0);
+	if (one_in(&model->random, 8))
+		model_fix(model, stream);
 }
 
 /* Returns how many of its blocks were live. */
@@ -44,158 +108,20 @@ static u64 free_blocks(struct model *model, struct model_stream *stream)
 
 	model_for_each_block(block, model) {
 		if (block->stream == stream && block->references) {
-			if (stream->client->quarantine)
-				continue;
 			block->references = 1;
-			model_drop(block, stream->submitted);
+			model_drop(block, model_all_submitted(stream));
 			count++;
 		}
 	}
 	return count;
 }
 
-static void end_quarantine(struct model *model, struct model_client *client)
+static void unpin_pages(struct model_stream *stream)
 {
-	struct model_stream *stream;
-
-	client->quarantine = 0;
-	model_for_each_stream(stream, client)
-		free_blocks(model, stream);
-}
-
-/* Completes @point, and what signalled fences then let follow it. */
-static void advance(struct model *model, struct model_stream *stream, u64 point)
-{
-	stream->completed = max(stream->completed, point);
-	while (stream->nr_fences && (stream->fences[0].point <= stream->completed ||
-				     dma_fence_is_signaled(stream->fences[0].fence))) {
-		model->seen->completed_by_fence += stream->fences[0].point > stream->completed;
-		stream->completed = max(stream->completed, stream->fences[0].point);
-		memmove(stream->fences, stream->fences + 1,
-			--stream->nr_fences * sizeof(*stream->fences));
-	}
-	if (stream->client->quarantine == DEVMEMPOOL_STATE_ASIDE && is_drained(stream->client))
-		end_quarantine(model, stream->client);
-}
-
-/* The device lags: it gets some of the way to the submitted point. */
-void model_complete(struct model *model, struct model_stream *stream)
-{
-	struct devmempool_point args = { .stream = stream->id };
-	struct kunit *test = model->test;
-
-	args.point = stream->submitted;
-	if (one_in(&model->random, 2))
-		args.point -= random_below(&model->random,
-					   stream->submitted - stream->completed + 1);
-	if (!stream->nr_fences && by_page(model, stream)) {
-		stream->real->timeline.page->completed = args.point;
-		model->unread = true;
-	} else {
-		CHECK_EQ(dmp_point_complete(stream->client->real, &args), 0);
-	}
-	advance(model, stream, args.point);
-}
-
-/* Submits a point that a fence is to complete. */
-void model_fence(struct model *model, struct model_stream *stream)
-{
-	struct kunit *test = model->test;
-	struct dma_fence *fence;
-	int err;
-
-	if (stream->nr_fences == MODEL_FENCES)
-		return;
-	model_submit(model, stream);
-	fence = foreign_fence_create(test);
-	model_tempt_fate(model);
-	err = dmp_point_fence(stream->client->real, stream->id, stream->submitted, fence);
-	if (model_was_starved(model, err))
-		return;
-	CHECK_EQ(err, 0);
-	stream->fences[stream->nr_fences].point = stream->submitted;
-	stream->fences[stream->nr_fences++].fence = fence;
-}
-
-/* In any order. The client may have ended. */
-void model_signal(struct model *model, struct model_stream *stream)
-{
-	if (!stream->nr_fences)
-		return;
-	dma_fence_signal(stream->fences[random_below(&model->random, stream->nr_fences)].fence);
-	rig_settle();
-	advance(model, stream, 0);
-}
-
-static u64 random_bound(struct model *model, u64 most)
-{
-	return one_in(&model->random, 2) ? DEVMEMPOOL_NO_LIMIT : random_size(&model->random, most);
-}
-
-static void limit_uid(struct model *model)
-{
-	u64 size = model->rig->region->memory.size;
-	u64 guarantee = random_below(&model->random, size / 2 / UIDS);
-	u64 limit = guarantee + random_below(&model->random, 2 * size);
-	kuid_t uid = KUIDT_INIT(random_below(&model->random, UIDS));
-	struct kunit *test = model->test;
-
-	CHECK_EQ(dmp_region_limit(model->rig->region, uid, NULL, limit, guarantee), 0);
-}
-
-void model_configure(struct model *model, struct model_stream *stream)
-{
-	struct devmempool_configure args = { .stream = stream->id };
-	u64 size = model->rig->region->memory.size;
-	struct kunit *test = model->test;
-
-	args.flags = random_below(&model->random, DEVMEMPOOL_SET_DIRECT_FROM * 2);
-	args.unit = DMP_MIN_UNIT << random_below(&model->random, 8);
-	args.limit = model->bounded ? random_below(&model->random, size) : DEVMEMPOOL_NO_LIMIT;
-	args.keep_idle = random_bound(model, size);
-	args.layer_spans = random_bound(model, 4);
-	args.direct_from = random_bound(model, size);
-	CHECK_EQ(dmp_stream_configure(stream->client->real, &args), 0);
-	stream->unit = args.unit;
-	stream->limit = args.limit;
-	stream->keep_idle = args.keep_idle;
-	if (model->bounded && one_in(&model->random, 3))
-		limit_uid(model);
-}
-
-void model_recycle(struct model *model, struct model_stream *stream)
-{
-	struct devmempool_recycle args = { .stream = stream->id };
-	struct kunit *test = model->test;
-	int err;
-
-	args.keep = random_size(&model->random, model->rig->region->memory.size) - 1;
-	model_tempt_fate(model);
-	err = dmp_stream_recycle(stream->client->real, &args);
-	if (!model_was_starved(model, err))
-		CHECK_EQ(err, 0);
-}
-
-static void start_stream(struct model *model, struct model_client *client,
-			 struct model_stream *stream, u64 id, u64 unit)
-{
-	*stream = (struct model_stream){
-		.client = client,
-		.real = dmp_client_peek_stream(client->real, id),
-		.id = id,
-		.unit = unit,
-		.limit = DEVMEMPOOL_NO_LIMIT,
-		.keep_idle = DEVMEMPOOL_NO_LIMIT,
-	};
-	if (one_in(&model->random, 8))
-		model_fix(model, stream);
-}
-
-void model_create_stream(struct model *model, struct model_client *client,
-			 struct model_stream *stream)
-{
-	start_stream(model, client, stream, rig_stream(model->rig, client->real),
-		     client->streams[0].unit);
+	caller_unpin_page(stream->page);
+	caller_unpin_page(stream->lease.table);
+	stream->page = NULL;
+	stream->lease = (struct model_lease){};
 }
 
 void model_destroy_stream(struct model *model, struct model_stream *stream)
@@ -209,7 +135,8 @@ void model_destroy_stream(struct model *model, struct model_stream *stream)
 
 	if (!index)
 		return;
-	err = dmp_client_remove_stream(client->real, &args);
+	model_interrupt_waiters(model, stream);
+	err = CALL(model, client, STREAM_DESTROY, &args);
 	CHECK_EQ(err, stream->completed < stream->submitted ? -EBUSY : 0);
 	if (err)
 		return;
@@ -219,65 +146,122 @@ void model_destroy_stream(struct model *model, struct model_stream *stream)
 			block->users &= ~BIT(index);
 		if (block->stream == stream) {
 			block->stream = client->streams;
-			block->stamp = 0;
+			block->stamp = (struct model_stamp){};
 		}
 	}
+	unpin_pages(stream);
 	stream->client = NULL;
 }
 
 void model_open(struct model *model, struct model_client *client)
 {
-	*client = (struct model_client){
-		.real = rig_open(model->rig, random_below(&model->random, UIDS)),
-	};
-	client->real->hold = one_in(&model->random, 4);
-	start_stream(model, client, client->streams, DEVMEMPOOL_CLIENT_STREAM, DMP_DEFAULT_UNIT);
+	struct devmempool_hold hold = {};
+	struct devmempool_info info = {};
+	struct kunit *test = model->test;
+
+	memset(client, 0, sizeof(*client));
+	model_choose_accounts(model, client);
+	if (client->cgroup)
+		caller_enter_cgroup(test, client->cgroup->name);
+	client->file = caller_open(test, MODEL_NODE, O_RDWR, client->uid->id);
+	if (client->cgroup)
+		caller_enter_cgroup(test, "");
+	CHECK_EQ(CALL(model, client, INFO, &info), 0);
+	client->id = info.out_client;
+	client->hold = one_in(&model->random, 4);
+	hold.flags = client->hold ? DEVMEMPOOL_HOLD_ON : 0;
+	CHECK_EQ(CALL(model, client, HOLD, &hold), 0);
+	start_stream(client, client->streams, DEVMEMPOOL_CLIENT_STREAM, MODEL_DEFAULT_UNIT);
+	if (client != model->clients && one_in(&model->random, 8))
+		model_fix(model, client->streams);
 }
 
-/* Ends the stream's client: with its work done, with fences for it, or in the middle of it. */
-void model_close(struct model *model, struct model_stream *stream)
+/* Leaves the books as they are. */
+void model_close_file(struct model_client *client)
+{
+	struct model_stream *stream;
+
+	model_for_each_stream(stream, client)
+		unpin_pages(stream);
+	caller_close(client->file);
+	client->file = NULL;
+	rig_settle();
+}
+
+static bool is_drained(const struct model_client *client)
+{
+	const struct model_stream *stream;
+
+	model_for_each_stream(stream, client)
+		if (stream->completed < stream->submitted)
+			return false;
+	return true;
+}
+
+static void end_quarantine(struct model *model, struct model_client *client)
+{
+	struct model_stream *stream;
+
+	client->quarantine = 0;
+	model_for_each_stream(stream, client)
+		free_blocks(model, stream);
+}
+
+/* Call once a point of the client has completed. */
+void model_review_quarantine(struct model *model, struct model_client *client)
+{
+	if (client->quarantine == DEVMEMPOOL_STATE_ASIDE && is_drained(client))
+		end_quarantine(model, client);
+}
+
+/* Ends a client: with its work done, with fences for it, or in the middle of it. */
+void model_close(struct model *model, struct model_client *client)
 {
 	unsigned int manner = random_below(&model->random, 3);
-	struct model_client *client = stream->client;
+	struct model_stream *stream;
 	struct model_block *block;
 
+	model_for_each_stream(stream, client)
+		model_interrupt_waiters(model, stream);
 	model_for_each_stream(stream, client) {
-		while (manner == 0 && stream->completed < stream->submitted)
-			model_complete(model, stream);
+		if (manner == 0)
+			model_drain(model, stream);
 		if (manner == 1 && stream->completed < stream->submitted)
 			model_fence(model, stream);
-	}
-	model_retire(model);
-	dmp_client_end(client->real);
-	rig_settle();
-	client->ended = true;
-	if (!is_drained(client)) {
-		client->quarantine = client->real->hold ? DEVMEMPOOL_STATE_HELD : DEVMEMPOOL_STATE_ASIDE;
-		client->quarantined_bytes = client->real->l1.owned.count.bytes;
-		model_for_each_block(block, model)
-			if (block->stream->client == client)
-				model_check_memory(model, block);
-		model->seen->held += client->real->hold;
-		model->seen->set_quarantine += !client->real->hold;
-	}
-	model_for_each_stream(stream, client) {
-		free_blocks(model, stream);
 		stream->fixed_range.len = 0;
 		stream->keep_idle = DEVMEMPOOL_NO_LIMIT;
 	}
+	model_retire(model);
+	model_close_file(client);
+	if (is_drained(client)) {
+		model_for_each_stream(stream, client)
+			free_blocks(model, stream);
+		return;
+	}
+	/* Its live blocks stay live, and those that it has freed go idle as usual. */
+	client->quarantine = client->hold ? DEVMEMPOOL_STATE_HELD : DEVMEMPOOL_STATE_ASIDE;
+	model_for_each_block(block, model)
+		if (block->stream->client == client)
+			model_check_marks(model, block);
+	model->seen->held += client->hold;
+	model->seen->set_quarantine += !client->hold;
 }
 
 /* Says that an ended client's device has been reset. */
 void model_release(struct model *model, struct model_client *client)
 {
+	struct devmempool_clients args = { .client = client->id };
 	struct kunit *test = model->test;
 	struct model_stream *stream;
-	u64 bytes = 0;
 
-	CHECK_EQ(dmp_client_release(client->real, &bytes), !!client->quarantine);
+	CHECK_EQ(ADMIN_CALL(model, RELEASE, &args), 0);
+	CHECK_EQ(args.out_clients, !!client->quarantine);
 	rig_settle();
 	if (client->quarantine)
 		end_quarantine(model, client);
-	model_for_each_stream(stream, client)
-		advance(model, stream, stream->submitted);
+	model_for_each_stream(stream, client) {
+		stream->completed = stream->submitted;
+		stream->ahead = 0;
+		stream->nr_fences = 0;
+	}
 }

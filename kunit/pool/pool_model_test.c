@@ -60,17 +60,14 @@ static void allocate(struct run *run)
 	u64 len = random_len(run, SPACE);
 	u64 align = run->unit << (one_in(&run->random, 3) ? random_below(&run->random, 28) : 0);
 	struct twin_piece *best = twin_best_fit(run->twin, len, align);
-	struct dmp_spanset *idle = &run->twin->pool.idle;
-	struct dmp_span *quick = dmp_spanset_fit(idle, len, align);
-	struct dmp_span *span = dmp_place_any(idle, &(struct dmp_fit){ len, align });
+	struct dmp_span *span = twin_find(run->twin, len, align);
 	struct kunit *test = run->twin->test;
 
-	CHECK_EQ(span ? span->start : -1, best ? best->start : -1);
-	/* The quick search may pass over a span only if it fits by the luck of its alignment. */
+	/* The search may pass over a span only if it fits by the luck of its alignment. */
 	if (align == run->unit)
-		CHECK(quick == span);
-	else if (quick)
-		CHECK(round_up(quick->start, align) + len <= dmp_span_end(quick));
+		CHECK_EQ(span ? span->start : -1, best ? best->start : -1);
+	else if (span)
+		CHECK(round_up(span->start, align) + len <= dmp_span_end(span));
 	else
 		CHECK(!twin_best_fit(run->twin, len + align - 1, 1));
 	if (span)

@@ -90,7 +90,7 @@ static void pieces_merge_when_they_touch(struct kunit *test)
 	struct twin *twin = pool_of(test, SZ_4K);
 
 	twin_grow(twin, BASE + SZ_8K, SZ_4K);
-	CHECK(!dmp_spanset_fit(&twin->pool.idle, SZ_4K + UNIT, UNIT));
+	CHECK(!twin_find(twin, SZ_4K + UNIT, UNIT));
 	twin_grow(twin, BASE + SZ_4K, SZ_4K);
 	CHECK_EQ(dmp_spanset_largest(&twin->pool.idle), 3 * SZ_4K);
 }
@@ -113,33 +113,29 @@ static void finds_the_best_fit(struct kunit *test)
 {
 	static const u64 holes[] = { 9 * UNIT, 11 * UNIT, 2 * UNIT, 9 * UNIT, SZ_1M };
 	struct twin *twin = twin_create(test, UNIT);
-	struct dmp_spanset *idle = &twin->pool.idle;
 	unsigned int i;
 
 	for (i = 0; i < ARRAY_SIZE(holes); i++)
 		twin_grow(twin, i * SZ_1T, holes[i]);
-	CHECK_EQ(dmp_spanset_fit(idle, UNIT, UNIT)->start, 2 * SZ_1T);
-	CHECK_EQ(dmp_spanset_fit(idle, 9 * UNIT, UNIT)->start, 0);
-	CHECK_EQ(dmp_spanset_fit(idle, 10 * UNIT, UNIT)->start, SZ_1T);
-	CHECK_EQ(dmp_spanset_fit(idle, 12 * UNIT, UNIT)->start, 4 * SZ_1T);
-	CHECK(!dmp_spanset_fit(idle, SZ_1M + UNIT, UNIT));
+	CHECK_EQ(twin_find(twin, UNIT, UNIT)->start, 2 * SZ_1T);
+	CHECK_EQ(twin_find(twin, 9 * UNIT, UNIT)->start, 0);
+	CHECK_EQ(twin_find(twin, 10 * UNIT, UNIT)->start, SZ_1T);
+	CHECK_EQ(twin_find(twin, 12 * UNIT, UNIT)->start, 4 * SZ_1T);
+	CHECK(!twin_find(twin, SZ_1M + UNIT, UNIT));
 }
 
 static void finds_an_aligned_span_among_many_that_are_not(struct kunit *test)
 {
 	struct twin *twin = twin_create(test, UNIT);
-	struct dmp_spanset *idle = &twin->pool.idle;
 	unsigned int i;
 
 	for (i = 0; i < 100; i++)
 		twin_grow(twin, i * SZ_1M + UNIT, SZ_4K);
-	CHECK(!dmp_place_any(idle, &((struct dmp_fit){ SZ_4K, SZ_4K })));
-	twin_grow(twin, SZ_1G, SZ_4K);
-	CHECK_EQ(dmp_place_any(idle, &((struct dmp_fit){ SZ_4K, SZ_4K }))->start, SZ_1G);
+	CHECK(!twin_find(twin, SZ_4K, SZ_4K));
 	twin_grow(twin, SZ_2G + UNIT, SZ_8K);
-	CHECK(dmp_span_fits(dmp_spanset_fit(idle, SZ_4K, SZ_4K), SZ_4K, SZ_4K));
-	CHECK(!dmp_spanset_fit(idle, UNIT, DMP_ADDRESS_END));
-	CHECK(!dmp_spanset_fit(idle, U64_MAX, UNIT));
+	CHECK_EQ(twin_find(twin, SZ_4K, SZ_4K)->start, SZ_2G + UNIT);
+	CHECK(!twin_find(twin, UNIT, DMP_ADDRESS_END));
+	CHECK(!twin_find(twin, U64_MAX, UNIT));
 }
 
 static void overlapping_ranges_become_one(struct kunit *test)

@@ -57,6 +57,14 @@ struct twin_piece *twin_best_fit(struct twin *twin, u64 len, u64 align)
 	return best;
 }
 
+/* The pool's own answer to that. */
+struct dmp_span *twin_find(struct twin *twin, u64 len, u64 align)
+{
+	struct dmp_range hole;
+
+	return dmp_place_find(&twin->pool.idle, &(struct dmp_fit){ len, align }, DMP_NO_MIDDLE, &hole);
+}
+
 static void compare_order_by_length(struct twin *twin, u64 spans)
 {
 	const struct dmp_layers *layers = &twin->pool.layers;
@@ -66,7 +74,7 @@ static void compare_order_by_length(struct twin *twin, u64 spans)
 	for (span = dmp_layers_at_least(layers, 1); span; span = dmp_layers_next(layers, span)) {
 		CHECK(spans--);
 		CHECK(dmp_spanset_at(&twin->pool.idle, span->start) == span);
-		CHECK(dmp_layers_prev(layers, span) == shorter);
+		CHECK(dmp_layers_before(layers, dmp_span_range(span)) == shorter);
 		CHECK(!shorter || shorter->len < span->len ||
 		      (shorter->len == span->len && shorter->start < span->start));
 		shorter = span;

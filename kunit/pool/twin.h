@@ -6,6 +6,7 @@
 #ifndef _DMP_KUNIT_TWIN_H
 #define _DMP_KUNIT_TWIN_H
 
+#include "pool/place.h"
 #include "pool/pool.h"
 
 #include "support/check.h"
@@ -51,6 +52,7 @@ struct twin *twin_create(struct kunit *test, u64 unit);
 unsigned int twin_layer_of(u64 len);
 struct twin_piece *twin_piece_at(struct twin *twin, u64 address);
 struct twin_piece *twin_best_fit(struct twin *twin, u64 len, u64 align);
+struct dmp_span *twin_find(struct twin *twin, u64 len, u64 align);
 
 /* An occupied span is named by its first address. */
 void twin_grow(struct twin *twin, u64 start, u64 len);

@@ -8,15 +8,6 @@
 
 #include "rig.h"
 
-/* Runs the background work, and the work that it queues: an import's, a client's, its release. */
-void rig_settle(void)
-{
-	unsigned int i;
-
-	for (i = 0; i < 3; i++)
-		flush_workqueue(dmp_workqueue);
-}
-
 static void take_down(void *data)
 {
 	struct rig *rig = data;
@@ -38,14 +29,14 @@ static void take_down(void *data)
 	flush_delayed_fput();
 	rig_settle();
 	KUNIT_EXPECT_EQ(rig->test, region->nr_clients, 0);
-	KUNIT_EXPECT_EQ(rig->test, dmp_pool_idle(&region->pool), region->memory.size);
-	KUNIT_EXPECT_EQ(rig->test, region->pool.idle.count.spans, region->memory.base.nr_segments);
+	KUNIT_EXPECT_EQ(rig->test, region->map.clean.count.bytes, region->memory.size);
+	KUNIT_EXPECT_EQ(rig->test, region->map.clean.count.spans, region->memory.base.nr_segments);
 	dmp_region_remove(region, true);
 	dmp_region_put(region);
 	dmp_grace_ms = rig->grace_ms;
 }
 
-struct rig *rig_create_empty(struct kunit *test, enum devmempool_backing backing, u64 size)
+struct rig *rig_create(struct kunit *test, enum devmempool_backing backing, u64 size)
 {
 	struct rig *rig = kunit_kzalloc(test, sizeof(*rig), GFP_KERNEL);
 	struct dmp_config config = {
@@ -63,13 +54,6 @@ struct rig *rig_create_empty(struct kunit *test, enum devmempool_backing backing
 	KUNIT_ASSERT_NOT_ERR_OR_NULL_MSG(test, rig->region, "%s", config.args.out_error);
 	rig->grace_ms = xchg(&dmp_grace_ms, 24 * 3600 * MSEC_PER_SEC);
 	CHECK_EQ(kunit_add_action_or_reset(test, take_down, rig), 0);
-	return rig;
-}
-
-struct rig *rig_create(struct kunit *test, enum devmempool_backing backing, u64 size)
-{
-	struct rig *rig = rig_create_empty(test, backing, size);
-
 	rig->client = rig_open(rig, 0);
 	rig->stream = rig_stream(rig, rig->client);
 	return rig;
@@ -105,13 +89,6 @@ struct dmp_client *rig_open(struct rig *rig, uid_t uid)
 	return client;
 }
 
-/* Makes room for another, once a client has left the region. */
-void rig_forget(struct rig *rig, struct dmp_client *client)
-{
-	*slot_of(rig, client) = NULL;
-	dmp_client_put(client);
-}
-
 u64 rig_stream(struct rig *rig, struct dmp_client *client)
 {
 	struct devmempool_stream_create args = {};
@@ -122,7 +99,7 @@ u64 rig_stream(struct rig *rig, struct dmp_client *client)
 }
 
 /* The rig's memory is one segment with no IOMMU, so the kernel sees it in one piece too. */
-void *rig_cpu(struct rig *rig, u64 address)
+static void *rig_cpu(struct rig *rig, u64 address)
 {
 	u64 len = 1;
 

@@ -10,9 +10,10 @@
 
 #include "alloc/alloc.h"
 #include "dmabuf/dmabuf.h"
-#include "stats/stats.h"
+#include "report/report.h"
 
 #include "check.h"
+#include "inside.h"
 
 #define RIG_CLIENTS	4
 
@@ -34,13 +35,9 @@ struct rig {
 	unsigned int grace_ms;
 };
 
-struct rig *rig_create_empty(struct kunit *test, enum devmempool_backing backing, u64 size);
 struct rig *rig_create(struct kunit *test, enum devmempool_backing backing, u64 size);
-void rig_settle(void);
 struct dmp_client *rig_open(struct rig *rig, uid_t uid);
-void rig_forget(struct rig *rig, struct dmp_client *client);
 u64 rig_stream(struct rig *rig, struct dmp_client *client);
-void *rig_cpu(struct rig *rig, u64 address);
 bool rig_is_filled(struct rig *rig, u64 address, u64 len, u8 byte);
 void rig_fill(struct rig *rig, u64 address, u64 len, u8 byte);
 u64 rig_bytes(struct rig *rig, enum devmempool_state state);

@@ -99,12 +99,15 @@ TEST(memory_set_aside_stays_charged)
 static void end_with_fence(const char *node, const struct fence *fence, bool more_work, bool held)
 {
 	struct client a = client_start(node);
+	struct dmp_block freed = TAKE(a.stream, SIZE / 2);
 
-	memset(TAKE(a.stream, SIZE).cpu, 0xa1, SIZE);
+	memset(freed.cpu, 0xa1, SIZE / 2);
+	memset(TAKE(a.stream, SIZE / 2).cpu, 0xa1, SIZE / 2);
 	CHECK_OK(dmp_hold(a.pool, held));
 	CHECK_OK(dmp_attach_fence(a.stream, next_point(a.stream), fence->fd));
 	if (more_work)
 		next_point(a.stream);
+	CHECK_OK(dmp_free(a.stream, &freed));
 	dmp_close(a.pool);
 }
 

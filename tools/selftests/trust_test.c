@@ -147,9 +147,9 @@ TEST(memory_given_up_is_zeroed_in_the_background)
 
 	CHECK_OK(dmp_set_setting(whole_client(&a), DMP_SETTING_KEEP_IDLE, 0));
 	drop(block);
-	check_unreachable(block.cpu, SIZE);
 	/* Nobody allocates meanwhile. */
 	EVENTUALLY(REGION_BYTES(a.fd, IDLE) == SIZE);
+	check_unreachable(block.cpu, SIZE);
 	CHECK_EQ(region_figures(a.fd).zeroed, SIZE);
 }
 

@@ -933,9 +933,10 @@ enum devmempool_lease_flags {
  * @out_large: a block of this size or more is best placed on the side away from @out_middle
  * @out_middle: a device address
  * @out_shift: added to an address of the lease, gives the one that the client has named for it
- * @ranges: what is given back, and then what is lent
+ * @ranges: what is given back, and then what is lent. If there is room, the next has the address
+ *	and length of the unused pages between the open holes, as a hint; those are not lent
  *
- * It never waits, takes nothing from other clients and counts no failure. On a
+ * It never waits, empties no other client's cache and counts no failure. On a
  * region that is not coherent, SYNC each new block to the device, as ALLOC would.
  * After ENOMEM, any lease has ended.
  */
@@ -1528,6 +1529,7 @@ struct devmempool_cgroup_entry {
  * @DEVMEMPOOL_BOUND_GUARANTEES: what is idle is guaranteed to other uids or cgroups
  * @DEVMEMPOOL_BOUND_CGROUP: the limit of a cgroup
  * @DEVMEMPOOL_BOUND_HOST: the region may grow, but the host has no such memory to give
+ * @DEVMEMPOOL_BOUND_IOMMU: the region may grow, but the IOMMU has no addresses left for that
  */
 enum devmempool_bound {
 	DEVMEMPOOL_BOUND_NONE = 0,
@@ -1537,6 +1539,7 @@ enum devmempool_bound {
 	DEVMEMPOOL_BOUND_GUARANTEES = 4,
 	DEVMEMPOOL_BOUND_CGROUP = 5,
 	DEVMEMPOOL_BOUND_HOST = 6,
+	DEVMEMPOOL_BOUND_IOMMU = 7,
 };
 
 /**
@@ -1593,7 +1596,7 @@ struct devmempool_splitter {
  * @time: CLOCK_REALTIME, in nanoseconds
  * @owner: who asked
  * @stream: on which stream
- * @length: for how many bytes, rounded; in a batch, the block that failed
+ * @length: for how many bytes, rounded; in a batch, the longest block
  * @alignment: at what alignment
  * @flags: its enum devmempool_alloc_flags
  * @reason: EAGAIN, ENOBUFS, EDQUOT or ENOSPC

@@ -31,15 +31,6 @@ void dmp_alloc_init(struct dmp_alloc_ctx *ctx, struct dmp_stream *stream, u32 ki
 		     dmp_may_reuse(stream->region, flags);
 }
 
-/* For slow work once a request has its memory: it must hold up no lease, and get no second range. */
-static void unlock_served(struct dmp_alloc_ctx *ctx)
-{
-	dmp_stream_unlock(ctx->stream);
-	dmp_reclaim_undrain(ctx);
-	if (ctx->reclaim)
-		dmp_capture_end(ctx);
-}
-
 /* Zeroes or syncs blocks that are being built, if they need it, with the stream unlocked. */
 int dmp_alloc_prepare(struct dmp_alloc_ctx *ctx, struct list_head *blocks)
 {
@@ -50,7 +41,7 @@ int dmp_alloc_prepare(struct dmp_alloc_ctx *ctx, struct list_head *blocks)
 
 	if (likely(!zero && dmp_memory_can(memory, DEVMEMPOOL_CAP_COHERENT)))
 		return 0;
-	unlock_served(ctx);
+	dmp_stream_unlock(ctx->stream);
 	list_for_each_entry(block, blocks, node)
 		err = err ?: dmp_block_prepare(block, memory, zero);
 	dmp_stream_lock_stale(ctx->stream);
@@ -63,17 +54,13 @@ void dmp_alloc_end(struct dmp_alloc_ctx *ctx)
 	struct dmp_stream *stream = ctx->stream;
 
 	stream->busy--;
-	if (unlikely(ctx->drained))
-		dmp_reclaim_undrain(ctx);
+	if (dmp_stream_over_limit(stream))
+		dmp_client_review_limits(ctx->client);
 	if (ctx->missed) {
 		stream->l2_misses++;
 		dmp_l2_sample(stream);
 	}
 	dmp_stream_leave(stream);
-	if (unlikely(ctx->reclaim)) {
-		dmp_capture_end(ctx);
-		dmp_reclaim_end(ctx);
-	}
 }
 
 static int check_windowed(const struct devmempool_alloc *args, struct dmp_alloc_ctx *ctx)
@@ -235,7 +222,7 @@ static int add_mmap_range(struct dmp_stream *stream, struct dmp_block_ext *ext)
 
 	if (!dmp_memory_can(&stream->region->memory, DEVMEMPOOL_CAP_CPU))
 		return 0;
-	mmap_range = dmp_mmap_range_create(&stream->client->l1, &ext->extents,
+	mmap_range = dmp_mmap_range_create(&stream->client->l1.mapping, &ext->extents,
 					   dmp_block_ext_reserve(ext));
 	if (IS_ERR(mmap_range))
 		return PTR_ERR(mmap_range);
@@ -304,7 +291,7 @@ static int stitch_blocks(struct dmp_alloc_ctx *ctx, struct list_head *built)
 	struct dmp_block *block;
 	int err = 0;
 
-	unlock_served(ctx);
+	dmp_stream_unlock(ctx->stream);
 	list_for_each_entry(block, built, node)
 		if (!err && !block->span)
 			err = stitch_block(ctx, block);
@@ -318,7 +305,7 @@ static int clear_padding(struct dmp_alloc_ctx *ctx, struct list_head *built)
 	struct dmp_block *block;
 	int err = 0;
 
-	unlock_served(ctx);
+	dmp_stream_unlock(ctx->stream);
 	list_for_each_entry(block, built, node)
 		err = err ?: dmp_block_clear_padding(block, &ctx->client->region->memory);
 	dmp_stream_lock_stale(ctx->stream);
@@ -361,10 +348,12 @@ int dmp_alloc_build(struct dmp_stream *stream, struct dmp_alloc_ctx *ctx,
 
 	dmp_alloc_init(ctx, stream, args->kind, args->flags, args->deadline);
 	err = check_request(ctx) ?: dmp_alloc_slowpath(ctx, &built) ?: complete_blocks(ctx, &built);
-	if (unlikely(err))
-		dmp_alloc_discard(stream, &built);
-	list_for_each_entry_safe(block, next, &built, node)
-		dmp_block_publish(stream, block, out++);
+	list_for_each_entry_safe(block, next, &built, node) {
+		if (unlikely(err))
+			dmp_block_discard(stream, block);
+		else
+			dmp_block_publish(stream, block, out++);
+	}
 	dmp_alloc_end(ctx);
 	return err;
 }
@@ -406,40 +395,6 @@ static bool is_alone(const struct dmp_stream *stream, u64 len)
 	       stream->pool.occupied.now == len && !stream->lease.active;
 }
 
-static void fix_stream(struct dmp_stream *stream, struct dmp_block *block)
-{
-	struct dmp_l1 *l1 = &stream->client->l1;
-
-	stream->fixed_range.start = block->span->start;
-	stream->fixed_range.len = block->span->len;
-	dmp_l2_recycle(stream, 0);
-	WRITE_ONCE(stream->pool.settings.fixed, true);
-	dmp_l1_lock(l1);
-	dmp_spanset_insert(&l1->fixed_ranges, &stream->fixed_range);
-	dmp_l1_unlock(l1);
-}
-
-/* The streams' caches have been emptied, so whatever is not idle in L1 is in a block. */
-static int check_client(struct dmp_l1 *l1, u64 len)
-{
-	lockdep_assert_held(&l1->lock);
-	if (l1->pool.settings.fixed || l1->owned.count.bytes != dmp_pool_idle(&l1->pool) + len)
-		return -EBUSY;
-	return 0;
-}
-
-static int fix_client(struct dmp_l1 *l1, u64 len)
-{
-	int err;
-
-	dmp_l1_lock(l1);
-	err = check_client(l1, len) ?: dmp_l1_revoke_down_to(l1, 0);
-	if (!err)
-		WRITE_ONCE(l1->pool.settings.fixed, true);
-	dmp_l1_unlock(l1);
-	return err;
-}
-
 static int take_and_fix(struct dmp_alloc_ctx *ctx, u64 *start)
 {
 	struct dmp_stream *stream = ctx->stream;
@@ -457,12 +412,8 @@ static int take_and_fix(struct dmp_alloc_ctx *ctx, u64 *start)
 		return err;
 	block = list_first_entry(&built, struct dmp_block, node);
 	*start = block->span->start;
-	if (!is_alone(stream, len))
-		err = -EBUSY;
-	else if (stream == ctx->client->root)
-		err = fix_client(&stream->client->l1, len);
-	else
-		fix_stream(stream, block);
+	err = is_alone(stream, len) ? dmp_stream_make_fixed(stream, dmp_span_range(block->span)) :
+				      -EBUSY;
 	dmp_block_discard(stream, block);
 	return err;
 }
@@ -483,7 +434,9 @@ int dmp_stream_fix(struct dmp_client *client, struct devmempool_fix *args)
 	if (args->stream == DEVMEMPOOL_CLIENT_STREAM) {
 		err = dmp_client_drain(client, false);
 		dmp_l1_lock(l1);
-		err = err ?: check_client(l1, 0);
+		/* The streams' caches have been emptied, so whatever is not idle is in a block. */
+		if (!err && (l1->pool.settings.fixed || dmp_l1_mappable(l1) != dmp_pool_idle(&l1->pool)))
+			err = -EBUSY;
 		dmp_l1_unlock(l1);
 	}
 	stream = err ? NULL : dmp_client_lock_settled(client, args->stream);

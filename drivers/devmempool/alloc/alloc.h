@@ -3,30 +3,75 @@
 #ifndef _DEVMEMPOOL_ALLOC_H
 #define _DEVMEMPOOL_ALLOC_H
 
-#include "core/cache.h"
-#include "core/index.h"
-#include "stats/stats.h"
+#include "client/drain.h"
+#include "report/report.h"
 
 #define DMP_ALLOC_FLAGS	(DEVMEMPOOL_ALLOC_ZERO | DEVMEMPOOL_ALLOC_DEVICE_ONLY | \
 			 DEVMEMPOOL_ALLOC_SCATTER | DEVMEMPOOL_ALLOC_EXPORTABLE)
 
 /**
- * struct dmp_reclaim - what a request needs only once its own client cannot serve it
- * @holes: the answer to its last look at the index
- * @plan: the ranges that it has chosen from those
+ * struct dmp_want - one block of a request
+ * @len: its rounded length
+ * @index: its place in the request
+ * @nr_extents: how many extents the plan has for it; 0 for one span
+ * @block: the block, while it is being built; or NULL
+ */
+struct dmp_want {
+	u64 len;
+	u32 index;
+	u32 nr_extents;
+	struct dmp_block *block;
+};
+
+/**
+ * struct dmp_outlook - what a request could have, now or once all work is complete
+ * @limit: the tightest limit on its stream, its client or its accounts
+ * @share: the limit that others' guarantees set
+ * @slack: idle bytes in pages that its client pays for anyway, and so beyond those limits' room
+ * @bytes: the bytes of all holes
+ * @available: those of them that the limits allow
+ * @largest: the largest plain block that could be had
+ * @cost: the bytes of the pages that the plan would bring into use
+ * @dear: there was a place for it, but no room under the limits for that place's pages
+ */
+struct dmp_outlook {
+	struct dmp_quota limit;
+	struct dmp_quota share;
+	u64 slack;
+	u64 bytes;
+	u64 available;
+	u64 largest;
+	u64 cost;
+	bool dear;
+};
+
+/**
+ * struct dmp_shortage - what a request needs only once the map cannot serve it as it is
+ * @scope: whose streams could help it, as in client/drain.h; NULL for its own alone
+ * @drained: the account whose shortages count it, or NULL
+ * @growth: why the region did not grow for it, as from dmp_region_grow(); or 0
+ * @survey: the holes that it has last looked at
+ * @plan: the ranges that it has chosen from those, each with its struct dmp_want as the owner
+ * @outlook: the figures of that plan
  * @why: why its last attempt failed
  * @waiter: its place in the region's queue
- * @look_ns: how long it sleeps before it looks again by itself
- * @timed_out: its last sleep ended in that way
- * @blocker: the first address of its capture that was not idle, when it last looked
+ * @look_ns: how long it gives a capture, and sleeps with no news
+ * @look_at: when that time is next over
+ * @pokes: how often it has had to arm streams again
+ * @blocker: the first address of its capture that was not idle, when that time began
  */
-struct dmp_reclaim {
-	struct dmp_holes holes;
+struct dmp_shortage {
+	const struct dmp_account *scope;
+	struct dmp_account *drained;
+	int growth;
+	struct dmp_survey survey;
 	struct dmp_spanset plan;
+	struct dmp_outlook outlook;
 	struct dmp_fail_reason why;
 	struct dmp_waiter waiter;
 	u64 look_ns;
-	bool timed_out;
+	u64 look_at;
+	unsigned int pokes;
 	u64 blocker;
 };
 
@@ -48,19 +93,14 @@ struct dmp_reclaim {
  * @max_extents: the most extents that would; with 0, not even one span can serve
  * @at: the address to try first, for a block that grows; or 0
  * @reuse: the stream's own pending memory would serve
- * @scope: whose memory it may drain; see core/index.h
- * @met: the limit that keeps it from taking any more pages, or DEVMEMPOOL_BOUND_NONE
- * @near_limit: it might meet a limit
  * @missed: it has gone beyond the stream's cache
- * @undrained: it is to try the index before it drains anyone
- * @for_lease: the memory is to be lent
+ * @for_lease: the memory is to be lent, so no other client's stream is disturbed for it
+ * @in_place: it grows a plain block, and so neither plans nor waits
  * @stitch: the extents of a block are to be shown to the device as one
- * @drained: bit n is set if it has drained the scope n in this attempt
- * @kin_shortages: if it has drained its kin, the count that says so
- * @growth: why the region did not grow for it, as from dmp_region_grow(); or 0
- * @reclaim: the rest, or NULL
- * @captured: the captures of earlier waiters; set only if there are any
- * @firm: those of them that it may not use even if nothing else fits
+ * @wants: its blocks, longest first, so that their order in the request changes nothing
+ * @only: what @wants points to if there is one
+ * @claim: the last memory that it took from L1, or was refused
+ * @shortage: the rest, or NULL
  *
  * The fast path reads only the first three fields. dmp_alloc_init() sets the rest.
  */
@@ -83,21 +123,19 @@ struct dmp_alloc_ctx {
 		u32 max_extents;
 		u64 at;
 		bool reuse;
-		enum devmempool_bound scope;
-		enum devmempool_bound met;
-		bool near_limit;
 		bool missed;
-		bool undrained;
 		bool for_lease;
+		bool in_place;
 		bool stitch;
-		u8 drained;
-		atomic_t *kin_shortages;
-		int growth;
-		struct dmp_reclaim *reclaim;
+		struct dmp_want *wants;
+		struct dmp_want only;
+		struct dmp_claim claim;
+		struct dmp_shortage *shortage;
 	);
-	struct dmp_avoid captured;
-	struct dmp_avoid firm;
 };
+
+#define dmp_for_each_want(want, ctx) \
+	for ((want) = (ctx)->wants; (want) < (ctx)->wants + (ctx)->args.count; (want)++)
 
 static inline bool dmp_is_fail_reason(int err)
 {
@@ -137,7 +175,19 @@ static inline void dmp_alloc_set_len(struct dmp_alloc_ctx *ctx, u64 len)
 
 static inline bool dmp_alloc_is_waiting(const struct dmp_alloc_ctx *ctx)
 {
-	return ctx->reclaim && ctx->reclaim->waiter.sleeps;
+	return ctx->shortage && ctx->shortage->waiter.turn;
+}
+
+/* Whether every client's memory could help it, since no limit stands in its way. */
+static inline bool dmp_alloc_reaches_all(const struct dmp_alloc_ctx *ctx)
+{
+	return ctx->shortage->scope == &ctx->client->region->accounts.root;
+}
+
+/* The bytes of its stream's pending memory that would serve it. */
+static inline u64 dmp_alloc_reusable(const struct dmp_alloc_ctx *ctx)
+{
+	return ctx->reuse ? dmp_peek(ctx->stream->pending.spans.count.bytes) : 0;
 }
 
 /* alloc.c */
@@ -182,29 +232,25 @@ static __always_inline int dmp_block_alloc(struct dmp_client *client, struct dmp
 	return likely(dmp_alloc_fastpath(stream, ctx, out)) ? 0 : dmp_alloc_build(stream, ctx, out);
 }
 
-/* slowpath.c */
+/* build.c; these need the stream's lock, and may drop it meanwhile */
+bool dmp_alloc_never_fits(const struct dmp_alloc_ctx *ctx);
 int dmp_alloc_slowpath(struct dmp_alloc_ctx *ctx, struct list_head *built);
-struct dmp_block *dmp_alloc_nearby(struct dmp_alloc_ctx *ctx);
-struct dmp_block *dmp_alloc_in_place(struct dmp_alloc_ctx *ctx);
-void dmp_alloc_discard(struct dmp_stream *stream, struct list_head *built);
+int dmp_build_directly(struct dmp_alloc_ctx *ctx);
+int dmp_build_planned(struct dmp_alloc_ctx *ctx);
 
 /* The rest is called with the stream unlocked. */
 
-/* reclaim.c */
-int dmp_reclaim_start(struct dmp_alloc_ctx *ctx);
-void dmp_reclaim_end(struct dmp_alloc_ctx *ctx);
-int dmp_reclaim_drain(struct dmp_alloc_ctx *ctx, enum devmempool_bound scope);
-void dmp_reclaim_undrain(struct dmp_alloc_ctx *ctx);
-void dmp_reclaim_siblings(struct dmp_client *client, const struct dmp_stream *self);
-int dmp_reclaim_range(struct dmp_region *region, const struct dmp_client *self, u64 start, u64 end,
-		      bool drain);
-int dmp_reclaim_plan(struct dmp_alloc_ctx *ctx);
-int dmp_reclaim_pins(struct dmp_alloc_ctx *ctx);
-int dmp_reclaim_grow(struct dmp_alloc_ctx *ctx);
-int dmp_reclaim_for_limit(struct dmp_alloc_ctx *ctx, enum devmempool_bound bound, u64 bytes);
-void dmp_reclaim_confine(struct dmp_alloc_ctx *ctx, enum devmempool_bound bound);
-int dmp_reclaim_check_limits(struct dmp_alloc_ctx *ctx);
-int dmp_reclaim_explain(struct dmp_alloc_ctx *ctx, bool never_fits);
+/* shortage.c */
+int dmp_shortage_serve(struct dmp_alloc_ctx *ctx, bool never_fits);
+void dmp_shortage_end(struct dmp_alloc_ctx *ctx);
+
+/* plan.c */
+int dmp_plan(struct dmp_alloc_ctx *ctx, unsigned int sources);
+int dmp_plan_explain(struct dmp_alloc_ctx *ctx, bool never_fits);
+
+/* capture.c */
+int dmp_capture_intrude(struct dmp_alloc_ctx *ctx);
+int dmp_capture_wait(struct dmp_alloc_ctx *ctx);
 
 /**
  * enum dmp_shrink - which grown chunks to give back
@@ -223,12 +269,5 @@ u64 dmp_region_shrink(struct dmp_region *region, enum dmp_shrink how, u64 enough
 int dmp_shrinker_start(struct dmp_region *region);
 void dmp_shrinker_kick(struct dmp_region *region);
 void dmp_shrinker_stop(struct dmp_region *region);
-
-/* capture.c */
-void dmp_capture_avoid(struct dmp_alloc_ctx *ctx);
-int dmp_capture_intrude(struct dmp_alloc_ctx *ctx);
-void dmp_capture_plan(struct dmp_alloc_ctx *ctx);
-int dmp_capture_wait(struct dmp_alloc_ctx *ctx);
-void dmp_capture_end(struct dmp_alloc_ctx *ctx);
 
 #endif /* _DEVMEMPOOL_ALLOC_H */

@@ -7,98 +7,56 @@
  * on streams that are moving. Live blocks are never waited out in that way, since
  * refusing their owner might keep them live for ever.
  */
+#include <linux/sched/signal.h>
+
 #include "alloc/alloc.h"
 
 /* Some gains wake nobody, and a capture may be stuck; so a waiter also looks again by itself. */
 #define FIRST_LOOK_NS	(100 * NSEC_PER_MSEC)
 #define LAST_LOOK_NS	NSEC_PER_SEC
+/* It arms streams again at once this often; then after a time that doubles from a millisecond. */
+#define EAGER_POKES	3
 
-/* Keeps the request out of the ranges that earlier waiters have captured. */
-void dmp_capture_avoid(struct dmp_alloc_ctx *ctx)
+static bool is_one_hole(struct dmp_holes *holes, struct dmp_range range)
 {
-	struct dmp_waiters *waiters = &ctx->client->region->waiters;
-	const struct dmp_avoid *avoid;
+	const struct dmp_span *hole = dmp_holes_at(holes, range.start);
 
-	ctx->fit.avoid = NULL;
-	if (likely(!READ_ONCE(waiters->captured.count)) || dmp_stream_is_apart(ctx->stream))
-		return;
-	dmp_waiters_captures(waiters, ctx->reclaim ? &ctx->reclaim->waiter : NULL,
-			     dmp_peek(ctx->stream->pending.own_bytes), &ctx->firm, &ctx->captured);
-	avoid = dmp_peek(dmp_stream_is_exempt(ctx->stream)) ? &ctx->firm : &ctx->captured;
-	ctx->fit.avoid = avoid->count ? avoid : NULL;
+	return hole && range.end <= dmp_span_end(hole);
 }
 
-/* Looks up the holes that there will be once the streams that are moving have completed. */
-static int find_soon(struct dmp_alloc_ctx *ctx, const struct dmp_fit *fit, u64 granule)
+static bool is_guaranteed(const struct dmp_alloc_ctx *ctx)
 {
-	return dmp_holes_find(&ctx->reclaim->holes, &(struct dmp_hole_query){
-		.stream = ctx->stream,
-		.viewer = ctx->client,
-		.pages = &ctx->client->region->index,
-		.sources = DMP_MOVING,
-		.fit = *fit,
-		.granule = granule,
-		.max_extents = max(ctx->max_extents, 1U),
-		.stitched = ctx->stitch,
-	});
+	struct dmp_l1 *l1 = &ctx->client->l1;
+	bool guaranteed;
+	s64 room;
+
+	dmp_region_lock(l1->region);
+	room = dmp_payer_guaranteed(&l1->payer, DMP_IN_USE);
+	guaranteed = room >= 0 && room + dmp_l1_fragments(l1) + dmp_alloc_reusable(ctx) >= ctx->total;
+	dmp_region_unlock(l1->region);
+	return guaranteed;
 }
 
-static bool is_one_hole(struct dmp_holes *holes, const struct dmp_range *range)
-{
-	const struct dmp_span *hole = dmp_holes_at(holes, range->start);
-
-	return hole && range->end <= dmp_span_end(hole);
-}
-
-static bool is_listed(const struct dmp_avoid *avoid, const struct dmp_range *range)
-{
-	unsigned int i;
-
-	for (i = 0; i < avoid->count; i++)
-		if (avoid->at[i].start == range->start && avoid->at[i].end == range->end)
-			return true;
-	return false;
-}
-
-/* Lets a request that fits nowhere else into the captures that are not firm, or gives -ENOSPC. */
+/* Lets a request that fits nowhere else into the captured range, or gives -ENOSPC. */
 int dmp_capture_intrude(struct dmp_alloc_ctx *ctx)
 {
-	bool opened = false;
-	unsigned int i;
+	struct dmp_capture capture = dmp_peek(ctx->client->region->waiters.capture);
+	struct dmp_shortage *shortage = ctx->shortage;
 	int err;
 
-	if (ctx->fit.avoid != &ctx->captured)
-		return -ENOSPC;
-	/* A client at its limit looks at no other, so for it only a capture that is ready is firm. */
-	err = ctx->scope ? 0 : find_soon(ctx, &(struct dmp_fit){}, 0);
-	for (i = 0; !err && i < ctx->captured.count; i++) {
-		const struct dmp_range *range = &ctx->captured.at[i];
-
-		if (is_listed(&ctx->firm, range))
-			continue;
-		if (!ctx->scope && is_one_hole(&ctx->reclaim->holes, range))
-			ctx->firm.at[ctx->firm.count++] = *range;
-		else
-			opened = true;
+	if (capture.waiter && capture.waiter != &shortage->waiter && !is_guaranteed(ctx)) {
+		if (capture.grade == DMP_CAPTURED_READY ||
+		    (capture.grade == DMP_CAPTURED_SPREAD && dmp_peek(ctx->stream->pending.own_bytes)))
+			return -ENOSPC;
+		/* A client at its limit looks at no other, so it cannot tell what lies there. */
+		if (dmp_alloc_reaches_all(ctx)) {
+			err = dmp_survey_take(&shortage->survey, shortage->scope, DMP_MOVING);
+			if (err || is_one_hole(&shortage->survey.holes, capture.range))
+				return err ?: -ENOSPC;
+		}
 	}
-	ctx->fit.avoid = ctx->firm.count ? &ctx->firm : NULL;
-	return err ?: (opened ? 0 : -ENOSPC);
-}
-
-/* Captures the range that the request is about to reclaim, after others have beaten it to one. */
-void dmp_capture_plan(struct dmp_alloc_ctx *ctx)
-{
-	const struct dmp_span *range = dmp_spanset_first(&ctx->reclaim->plan);
-	struct dmp_waiter *waiter = &ctx->reclaim->waiter;
-
-	if (ctx->scope || ctx->reclaim->plan.count.spans != 1)
-		return;
-	dmp_waiter_update(&ctx->client->region->waiters, waiter, &(struct dmp_waiter){
-		.bound = waiter->bound,
-		.need = waiter->need,
-		.capture = { range->start, dmp_span_end(range) },
-		.ready = true,
-	});
+	ctx->fit.avoid = (struct dmp_range){};
+	return 0;
 }
 
 /* The idle run at @address, or else the next one; empty if there is none. */
@@ -108,7 +66,7 @@ static struct dmp_range idle_from(struct dmp_region *region, u64 address)
 	const struct dmp_span *span;
 
 	dmp_region_lock(region);
-	span = dmp_spanset_from(&region->index, address);
+	span = dmp_spanset_from(&region->map.index, address);
 	if (span)
 		run = (struct dmp_range){ span->start, dmp_span_end(span) };
 	dmp_region_unlock(region);
@@ -144,12 +102,13 @@ static struct dmp_range next_place(const struct dmp_memory *memory, const struct
 	dmp_for_each_segment(&segment, memory) {
 		u64 end = segment.address + segment.length, at;
 
-		if (!dmp_fits(segment.address, end, fit))
+		if (!dmp_fits((struct dmp_range){ segment.address, end }, fit))
 			continue;
 		at = dmp_place_lowest(segment.address, fit);
 		if (!first.end || at < first.start)
 			first = (struct dmp_range){ at, at + fit->len };
-		if (end <= start || !dmp_fits(max(segment.address, least), end, fit))
+		if (end <= start ||
+		    !dmp_fits((struct dmp_range){ max(segment.address, least), end }, fit))
 			continue;
 		at = min(dmp_place_lowest(max(segment.address, start), fit),
 			 dmp_place_highest(end, fit));
@@ -159,110 +118,130 @@ static struct dmp_range next_place(const struct dmp_memory *memory, const struct
 	return next.end ? next : first;
 }
 
-/*
- * Chooses a range that live blocks are in. Nothing says how long those will last, so it
- * starts at the largest hole, and moves past a block that has outlasted a whole sleep.
- */
-static struct dmp_range choose_live(struct dmp_alloc_ctx *ctx, const struct dmp_fit *fit,
-				    struct dmp_range capture, u64 largest_hole)
+static u64 first_busy(struct dmp_region *region, u64 address)
 {
-	struct dmp_region *region = ctx->client->region;
-	struct dmp_reclaim *reclaim = ctx->reclaim;
-	struct dmp_range idle;
-	u64 blocker = reclaim->blocker;
+	struct dmp_range idle = idle_from(region, address);
 
-	if (capture.end - capture.start != fit->len) {
-		capture = next_place(&region->memory, fit, largest_hole, 0);
-	} else if (reclaim->timed_out && blocker < capture.end) {
-		idle = idle_from(region, capture.start);
-		if (blocker == (idle.start <= capture.start ? idle.end : capture.start))
-			capture = next_place(&region->memory, fit,
-					     min(idle_from(region, blocker).start,
-						 blocker + fit->len),
-					     blocker + 1);
-	}
-	idle = idle_from(region, capture.start);
-	reclaim->blocker = idle.start <= capture.start ? idle.end : capture.start;
-	return capture;
+	return idle.start <= address ? idle.end : address;
 }
 
-/* Extents may lie anywhere, so all between them is captured, firmly only against busy streams. */
-static int choose_extents(struct dmp_alloc_ctx *ctx, struct dmp_waiter *model)
+/*
+ * Chooses a range that live blocks are in. Nothing says how long those will last, so it starts
+ * at @start, and moves past a block that was in the way at the last look and still is at this one.
+ */
+static struct dmp_range choose_live(struct dmp_alloc_ctx *ctx, const struct dmp_fit *fit,
+				    struct dmp_range range, u64 start, bool looks)
 {
-	struct dmp_reclaim *reclaim = ctx->reclaim;
-	const struct dmp_span *range;
-	int err;
+	struct dmp_region *region = ctx->client->region;
+	u64 blocker = ctx->shortage->blocker;
 
-	err = find_soon(ctx, &ctx->fit, ctx->granule) ?:
-	      dmp_holes_plan(&reclaim->holes, &reclaim->plan);
-	if (err || reclaim->holes.bytes < ctx->total)
-		return err == -ENOSPC ? 0 : err;
-	model->capture.start = dmp_spanset_first(&reclaim->plan)->start;
-	dmp_spanset_for_each(range, &reclaim->plan)
-		model->capture.end = dmp_span_end(range);
-	model->spread = true;
+	if (dmp_range_len(range) != fit->len)
+		range = next_place(&region->memory, fit, start, 0);
+	else if (!looks)
+		return range;
+	else if (blocker < range.end && blocker == first_busy(region, range.start))
+		range = next_place(&region->memory, fit,
+				   min(idle_from(region, blocker).start, blocker + fit->len),
+				   blocker + 1);
+	ctx->shortage->blocker = first_busy(region, range.start);
+	return range;
+}
+
+/* Chooses a range that will be idle once the streams that are moving have completed. */
+static int choose_soon(struct dmp_alloc_ctx *ctx, const struct dmp_fit *fit,
+		       struct dmp_capture *capture)
+{
+	struct dmp_shortage *shortage = ctx->shortage;
+	struct dmp_holes *holes = &shortage->survey.holes;
+	const struct dmp_span *span;
+	struct dmp_range hole;
+	int err = dmp_survey_take(&shortage->survey, shortage->scope, DMP_MOVING);
+
+	if (err)
+		return err;
+	capture->grade = DMP_CAPTURED_SOON;
+	if (fit->len && dmp_range_len(capture->range) == fit->len &&
+	    is_one_hole(holes, capture->range))
+		return 0;
+	if (fit->len)
+		dmp_holes_add_best(holes, fit);
+	span = fit->len ? dmp_place_find(&holes->spans, fit, DMP_NO_MIDDLE, &hole) : NULL;
+	if (span) {
+		capture->range.start = choose_end(ctx->client->region, span, fit);
+		capture->range.end = capture->range.start + fit->len;
+		return holes->err;
+	}
+	/* Pieces may lie anywhere, so all between them is captured, firmly only against busy streams. */
+	err = ctx->granule || ctx->args.count > 1 ? dmp_plan(ctx, DMP_MOVING) : -ENOSPC;
+	if (err)
+		return err;
+	capture->grade = DMP_CAPTURED_SPREAD;
+	capture->range.start = dmp_spanset_first(&shortage->plan)->start;
+	dmp_spanset_for_each(span, &shortage->plan)
+		capture->range.end = dmp_span_end(span);
 	return 0;
 }
 
-static int choose_capture(struct dmp_alloc_ctx *ctx, struct dmp_waiter *model)
+/* Changes @capture, which is the waiter's own or nothing, to what it would capture now. */
+static int choose_capture(struct dmp_alloc_ctx *ctx, const struct dmp_fit *fit,
+			  struct dmp_capture *capture, bool looks)
 {
-	struct dmp_reclaim *reclaim = ctx->reclaim;
-	const struct dmp_span *hole = dmp_layers_largest(&reclaim->holes.layers);
-	struct dmp_range capture = dmp_peek(reclaim->waiter.capture);
-	u64 largest_hole = hole ? hole->start : 0;
-	struct dmp_fit fit = model->fit;
-	int err;
+	struct dmp_shortage *shortage = ctx->shortage;
+	const struct dmp_span *hole = dmp_layers_largest(&shortage->survey.holes.layers);
+	const struct dmp_span *planned = dmp_spanset_first(&shortage->plan);
+	u64 start = planned ? planned->start : hole ? hole->start : 0;
+	int err = shortage->why.reason == EAGAIN ? choose_soon(ctx, fit, capture) : -ENOSPC;
 
-	if (fit.len && reclaim->why.reason == EAGAIN) {
-		dmp_capture_avoid(ctx);
-		fit.avoid = ctx->fit.avoid;
-		err = find_soon(ctx, &fit, 0);
-		if (err)
-			return err;
-		if (capture.end - capture.start == fit.len &&
-		    is_one_hole(&reclaim->holes, &capture)) {
-			model->capture = capture;
-			return 0;
-		}
-		hole = dmp_place_any(&reclaim->holes.spans, &fit);
-		if (hole) {
-			model->capture.start = choose_end(ctx->client->region, hole, &fit);
-			model->capture.end = model->capture.start + fit.len;
-			return 0;
-		}
+	if (err == -ENOSPC) {
+		capture->grade = DMP_CAPTURED_LIVE;
+		capture->range = fit->len ? choose_live(ctx, fit, capture->range, start, looks) :
+					    (struct dmp_range){};
 	}
-	err = ctx->granule && reclaim->why.reason == EAGAIN ? choose_extents(ctx, model) : 0;
-	if (!err && !model->spread && fit.len)
-		model->capture = choose_live(ctx, &fit, capture, largest_hole);
-	return err;
+	capture->waiter = capture->range.end ? &shortage->waiter : NULL;
+	return err == -ENOSPC ? 0 : err;
 }
 
 /* Says what the index must have before the request is worth trying again. */
-static void describe_need(const struct dmp_alloc_ctx *ctx, struct dmp_waiter *model)
+static void describe_need(const struct dmp_alloc_ctx *ctx, struct dmp_need *need)
 {
-	u64 reusable = ctx->reuse ? dmp_peek(ctx->stream->pending.spans.count.bytes) : 0;
+	const struct dmp_memory *memory = &ctx->client->region->memory;
+	const struct dmp_outlook *outlook = &ctx->shortage->outlook;
 	u64 fragments = dmp_peek(dmp_l1_fragments(&ctx->client->l1));
-	u64 len = ctx->total, gaps = 0;
+	u64 reusable = dmp_alloc_reusable(ctx), len = ctx->total, gaps = 0;
 
 	/* The blocks of a batch are each aligned, which may leave gaps. */
-	if (ctx->fit.align > ctx->step &&
-	    check_mul_overflow(ctx->fit.align - ctx->step, (u64)ctx->args.count - 1, &gaps))
+	if (!IS_ALIGNED(ctx->step, ctx->fit.align) &&
+	    check_mul_overflow(ctx->fit.align, (u64)ctx->args.count - 1, &gaps))
 		gaps = U64_MAX;
-	len = round_up(len + min(gaps, ctx->client->region->memory.size), PAGE_SIZE);
-	model->total = ctx->total;
-	model->min_bytes = dmp_room(ctx->total, reusable + fragments);
-	model->min_span = dmp_room(ctx->granule ?: ctx->longest,
-				   reusable + min_t(u64, fragments, 2 * PAGE_SIZE));
-	if (model->bound || !ctx->max_extents || len > ctx->client->region->memory.largest_segment)
+	len = round_up(len + min(gaps, memory->size), PAGE_SIZE);
+	*need = (struct dmp_need){
+		.scope = ctx->shortage->scope,
+		.total = ctx->total,
+		.min_bytes = dmp_room(ctx->total, reusable + fragments),
+		.min_span = dmp_room(ctx->granule ?: ctx->longest,
+				     reusable + min_t(u64, fragments, 2 * PAGE_SIZE)),
+	};
+	/* A waiter that could not be charged for a range has no claim to one. */
+	if (!dmp_alloc_reaches_all(ctx) || !ctx->max_extents || len > memory->largest_segment ||
+	    outlook->share.room < (s64)need->min_bytes)
 		return;
-	model->fit = (struct dmp_fit){
+	need->fit = (struct dmp_fit){
 		.len = len,
 		.align = max_t(u64, ctx->fit.align, PAGE_SIZE),
-		.batch = len,
 		.hints = ctx->fit.hints,
 		.boundary = len <= ctx->fit.boundary ? ctx->fit.boundary : 0,
 		.end = ctx->fit.end,
 	};
+}
+
+static int sleep(struct dmp_alloc_ctx *ctx, u64 now)
+{
+	struct dmp_shortage *shortage = ctx->shortage;
+	u64 quiet = dmp_deadline_left(ctx->deadline, dmp_room(shortage->look_at, now)), poked = 0;
+
+	if (shortage->pokes >= EAGER_POKES)
+		poked = NSEC_PER_MSEC << min(shortage->pokes - EAGER_POKES, 10U);
+	return dmp_waiter_sleep(&shortage->waiter, now + quiet, now + min(quiet, poked));
 }
 
 /**
@@ -276,52 +255,42 @@ static void describe_need(const struct dmp_alloc_ctx *ctx, struct dmp_waiter *mo
  */
 int dmp_capture_wait(struct dmp_alloc_ctx *ctx)
 {
-	struct dmp_region *region = ctx->client->region;
-	struct dmp_reclaim *reclaim = ctx->reclaim;
-	struct dmp_waiter *waiter = &reclaim->waiter;
-	struct dmp_waiter model = { .sleeps = true, .bound = ctx->scope };
-	bool armed, moved;
-	int err;
+	struct dmp_waiters *waiters = &ctx->client->region->waiters;
+	struct dmp_capture had = dmp_peek(waiters->capture), capture = {};
+	struct dmp_shortage *shortage = ctx->shortage;
+	struct dmp_waiter *waiter = &shortage->waiter;
+	bool arms = !waiter->turn || waiter->need.scope != shortage->scope, moved;
+	u64 now = ktime_get_ns();
+	bool looks = now >= shortage->look_at;
+	struct dmp_need need;
+	int err = 0;
 
-	if (!ctx->scope && (ctx->met || reclaim->why.quota.bound))
-		model.bound = DEVMEMPOOL_BOUND_GUARANTEES;
-	describe_need(ctx, &model);
-	err = model.bound ? 0 : choose_capture(ctx, &model);
+	if (looks) {
+		shortage->look_ns = clamp_t(u64, 2 * shortage->look_ns, FIRST_LOOK_NS, LAST_LOOK_NS);
+		shortage->look_at = now + shortage->look_ns;
+	}
+	describe_need(ctx, &need);
+	if (had.waiter == waiter)
+		capture = had;
+	if (need.fit.len || (ctx->granule && dmp_alloc_reaches_all(ctx)))
+		err = choose_capture(ctx, &need.fit, &capture, looks);
+	else
+		capture = (struct dmp_capture){};
 	if (err)
 		return err;
-	armed = waiter->sleeps && waiter->bound == model.bound;
-	moved = reclaim->timed_out && model.capture.start != dmp_peek(waiter->capture.start);
-	dmp_waiter_update(&region->waiters, waiter, &model);
-	/* The new range may have been lent since the last drain, so then it tries again at once. */
-	if (armed && !moved) {
-		reclaim->look_ns = reclaim->look_ns ?: FIRST_LOOK_NS;
-		err = dmp_waiter_sleep(&region->waiters, waiter,
-				       dmp_deadline_left(ctx->deadline, reclaim->look_ns));
-	} else if (!armed) {
-		dmp_arm(ctx->stream, model.bound);
+	moved = looks && had.waiter == waiter && capture.range.start != had.range.start;
+	dmp_waiter_update(waiters, waiter, &need, &capture,
+			  moved && capture.grade == DMP_CAPTURED_LIVE);
+	/* A new range may have been lent since the last drain, so then it tries again at once. */
+	arms |= moved || (had.waiter != waiter && READ_ONCE(waiters->capture.waiter) == waiter);
+	err = arms ? 0 : sleep(ctx, now);
+	/* That also ends the excuses of streams that have entered the capture. */
+	if (arms || err == -ETIMEDOUT || READ_ONCE(waiter->poked)) {
+		shortage->pokes += !arms && READ_ONCE(waiter->poked);
+		WRITE_ONCE(waiter->poked, false);
+		dmp_arm(ctx->stream, shortage->scope);
 	}
-	reclaim->timed_out = err == -ETIMEDOUT;
-	if (reclaim->timed_out)
-		reclaim->look_ns = min_t(u64, 2 * reclaim->look_ns, LAST_LOOK_NS);
-	if (err == -EINTR)
-		return err;
-	return dmp_region_gone(region) ? -ENODEV : 0;
-}
-
-/* Leaves the queue, if the request is in it, and lets the next waiter have what was captured. */
-void dmp_capture_end(struct dmp_alloc_ctx *ctx)
-{
-	struct dmp_waiter *waiter = &ctx->reclaim->waiter;
-	struct dmp_region *region = ctx->client->region;
-
-	if (!waiter->task)
-		return;
-	dmp_waiter_leave(&region->waiters, waiter);
-	if (dmp_stream_is_apart(ctx->stream))
-		return;
-	if (dmp_waiters_any(&region->waiters))
-		dmp_l1_sync(&ctx->client->l1, false, 1);
-	if (waiter->sleeps && (dmp_bound_is_shared(waiter->bound) ||
-			       waiter->bound == DEVMEMPOOL_BOUND_UID))
-		dmp_disarm(region);
+	if (signal_pending(current))
+		return -EINTR;
+	return dmp_region_gone(ctx->client->region) ? -ENODEV : 0;
 }

@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/*
- * The fast path: plain blocks from the stream's own cache, under no lock but the stream's;
- * or one from its client's L1, where the slow path would have nothing to consider first.
- */
+/* The fast path: plain blocks from the stream's own cache, under no lock but the stream's. */
 #include "alloc/alloc.h"
 
 /* Lengths up to this can be rounded and added up with no check for overflow. */
@@ -51,52 +48,16 @@ static __always_inline void publish(struct dmp_stream *stream, struct dmp_span *
 	dmp_block_publish(stream, block, out);
 }
 
-/* Whether no limit, lease, pending span, waiter or crowd has a say in where a block goes. */
-static bool is_undisturbed(const struct dmp_stream *stream, u64 len)
-{
-	const struct dmp_region *region = stream->region;
-
-	/* What its client holds already cannot be too much to ask for. */
-	return len <= dmp_peek(stream->client->l1.charged.now) &&
-	       len <= region->memory.largest_segment && dmp_l2_keeps_all(stream) &&
-	       !dmp_stream_is_apart(stream) && !stream->lease.active &&
-	       !stream->pending.spans.count.spans && !list_empty(&stream->in_region) &&
-	       !READ_ONCE(region->waiters.captured.count) && !dmp_crowd_is_many(&region->crowd);
-}
-
-/* Takes the first step of take_from_client(). If it serves, it unlocks the stream. */
-static noinline bool refill(struct dmp_stream *stream, const struct dmp_fit *fit, u64 length,
-			    struct devmempool_block *out)
-{
-	struct dmp_client *client = stream->client;
-	struct dmp_hints *hints = &client->l1.hints;
-	struct dmp_span *span;
-	bool roomy;
-
-	if (!is_undisturbed(stream, fit->len) || !dmp_handle_cache_has(&stream->handle_cache, 1))
-		return false;
-	roomy = dmp_hints_roomy(hints, dmp_peek(client->l1.pool.held.now), fit->len);
-	/* Only to keep the client's peak up to date. */
-	dmp_hints_crowded(hints, &stream->region->crowd, dmp_client_occupied(stream), false, fit->len);
-	span = dmp_l2_refill(stream, fit,
-			     roomy || READ_ONCE(client->nr_streams) == 1 ? DMP_GROW : DMP_TIGHT_FIT,
-			     roomy);
-	if (IS_ERR_OR_NULL(span))
-		return false;
-	publish(stream, span, length, out);
-	stream->l2_misses++;
-	dmp_l2_sample(stream);
-	dmp_stream_leave(stream);
-	return true;
-}
-
 static __always_inline bool serve(struct dmp_stream *stream, const struct dmp_alloc_ctx *ctx,
 				  u32 count, struct devmempool_block *out)
 {
 	struct dmp_spanset *cache = &stream->pool.idle;
 	u64 unit = stream->pool.settings.unit, total = add_up(ctx, count, unit), start;
 	struct dmp_fit fit = {
-		.len = total, .align = unit, .batch = total, .hints = &stream->client->l1.hints,
+		.len = total,
+		.align = unit,
+		.hints = &stream->client->l1.hints,
+		.avoid = dmp_stream_avoids(stream, NULL),
 	};
 	struct dmp_span *rest;
 	u32 i;
@@ -104,20 +65,16 @@ static __always_inline bool serve(struct dmp_stream *stream, const struct dmp_al
 	if (unlikely(!total || !is_plain(ctx) || dmp_stream_over_limit(stream) ||
 		     !dmp_memory_can(&stream->region->memory, DEVMEMPOOL_CAP_COHERENT)))
 		return false;
-	rest = dmp_place_cached(cache, &fit);
-	if (!rest)
-		return count == 1 && refill(stream, &fit, dmp_alloc_length(ctx, 0), out);
-	if (unlikely(dmp_stream_avoids(stream, rest) ||
-		     !dmp_handle_cache_has(&stream->handle_cache, count) ||
-		     dmp_spanset_reserve(cache, DMP_CUT_NODES + count - 1)))
+	rest = dmp_l2_find(stream, &fit, &start);
+	if (unlikely(!rest || !dmp_handle_cache_has(&stream->handle_cache, count) ||
+		     dmp_spares_reserve(cache->spares, DMP_CUT_NODES + count - 1)))
 		return false;
-	start = dmp_place_in(rest, &fit);
 	rest = dmp_spanset_cut(cache, rest, start, total);
 	for (i = 0; i < count - 1; i++) {
 		u64 length = dmp_alloc_length(ctx, i), len = round_up(length, unit);
 
 		dmp_pool_count_occupied(&stream->pool, len);
-		publish(stream, dmp_spanset_new_node(cache, start, len), length, out++);
+		publish(stream, dmp_spares_get(cache->spares, start, len), length, out++);
 		start += len;
 	}
 	rest->len -= start - rest->start;

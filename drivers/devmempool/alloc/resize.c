@@ -24,12 +24,12 @@ static int split_extents(struct dmp_stream *stream, struct dmp_block *block, u64
 	const struct dmp_extent *first = dmp_extents_find(extents, len);
 	const struct dmp_span *mmap_range = block->ext->mmap_range;
 	u32 keep = first - extents->at, i;
-	struct dmp_l1 *l1 = &stream->client->l1;
+	struct dmp_mapping *mapping = &stream->client->l1.mapping;
 
 	if (dmp_block_spread(tail, extents->count - keep) ||
-	    dmp_spanset_reserve(&stream->pool.idle, 1))
+	    dmp_spares_reserve(stream->pool.idle.spares, 1))
 		return -ENOMEM;
-	dmp_l1_lock(l1);
+	rt_mutex_lock(&mapping->lock);
 	if (first->skip < len) {
 		dmp_extents_append(&tail->ext->extents,
 				   dmp_pool_split(&stream->pool, first->span, len - first->skip));
@@ -39,8 +39,8 @@ static int split_extents(struct dmp_stream *stream, struct dmp_block *block, u64
 		dmp_extents_append(&tail->ext->extents, extents->at[i].span);
 	extents->count = keep;
 	if (mmap_range)
-		dmp_l1_unmap(l1, mmap_range->start + len, mmap_range->len - len);
-	dmp_l1_unlock(l1);
+		dmp_mapping_clear(mapping, mmap_range->start + len, mmap_range->len - len);
+	rt_mutex_unlock(&mapping->lock);
 	return 0;
 }
 
@@ -82,12 +82,12 @@ static int merge(struct dmp_stream *stream, struct dmp_block *block, struct dmp_
 {
 	u32 count = dmp_block_nr_spans(added), more = new_extents(block, added), i;
 	u32 had = dmp_block_nr_spans(block);
-	struct dmp_l1 *l1 = &stream->client->l1;
+	struct dmp_mapping *mapping = &stream->client->l1.mapping;
 	int err = 0;
 
 	if (had + more > (block->span ? 1 : block->ext->max_extents))
 		return -EBUSY;
-	dmp_l1_lock(l1);
+	rt_mutex_lock(&mapping->lock);
 	if (more)
 		err = dmp_extents_reserve(&block->ext->extents, more);
 	if (!err && more < count)
@@ -95,7 +95,7 @@ static int merge(struct dmp_stream *stream, struct dmp_block *block, struct dmp_
 			      dmp_block_span(added, 0));
 	for (i = count - more; i < count && !err; i++)
 		dmp_extents_append(&block->ext->extents, dmp_block_span(added, i));
-	dmp_l1_unlock(l1);
+	rt_mutex_unlock(&mapping->lock);
 	if (err)
 		return err;
 	block->stamp = max(block->stamp, added->stamp);
@@ -154,17 +154,13 @@ static int grow(struct dmp_alloc_ctx *ctx, struct dmp_block *block)
 		whole.len = len + ctx->total;
 		if (dmp_fit_crosses(&whole, block->span->start))
 			return -ENOBUFS;
-		added = dmp_alloc_in_place(ctx);
-		if (IS_ERR(added))
-			return PTR_ERR(added);
-		list_add(&added->node, &built);
-	} else {
-		err = dmp_alloc_slowpath(ctx, &built);
-		stream->pool.failures += dmp_is_fail_reason(err);
-		if (err)
-			return err;
-		added = list_first_entry(&built, struct dmp_block, node);
+		ctx->in_place = true;
 	}
+	err = dmp_alloc_slowpath(ctx, &built);
+	stream->pool.failures += dmp_is_fail_reason(err) && !ctx->in_place;
+	if (err)
+		return err;
+	added = list_first_entry(&built, struct dmp_block, node);
 	err = dmp_alloc_prepare(ctx, &built) ?: check_unchanged(stream, block, handle, len) ?:
 	      merge(stream, block, added);
 	dmp_block_discard(stream, added);

@@ -62,16 +62,15 @@ static bool make_ready(struct dmp_region *region, struct dmp_grown *grown, enum 
 	size_t i;
 
 	if (how == DMP_SHRINK_OLD) {
-		grown->was_clean = is_all_in(region, grown, &region->pool.idle);
+		grown->was_clean = is_all_in(region, grown, &region->map.clean);
 		return was_clean;
 	}
 	if (how == DMP_SHRINK_CLEAN)
 		return true;
-	if (!is_all_in(region, grown, &region->index))
+	if (!is_all_in(region, grown, &region->map.index))
 		return false;
 	for (i = 0; i < grown->chunk.nr_segments; i++)
-		if (dmp_reclaim_range(region, NULL, grown->addresses[i].start,
-				      dmp_span_end(&grown->addresses[i]), false))
+		if (dmp_region_clean(region, dmp_span_range(&grown->addresses[i])))
 			return false;
 	return true;
 }
@@ -90,7 +89,8 @@ u64 dmp_region_shrink(struct dmp_region *region, enum dmp_shrink how, u64 enough
 	u64 offset = 0, total = 0, bytes;
 	struct dmp_grown *grown;
 
-	if (!dmp_memory_grown(memory) || (how == DMP_SHRINK_IDLE && dmp_drain_all(region)) ||
+	if (!dmp_memory_grown(memory) ||
+	    (how == DMP_SHRINK_IDLE && dmp_drain(region, NULL, &region->accounts.root)) ||
 	    mutex_lock_killable(&memory->growth->shrinking))
 		return 0;
 	while (total < enough && (grown = dmp_grown_from(memory, offset))) {

@@ -6,54 +6,53 @@
 #include "alloc/alloc.h"
 #include "dev/ioctl.h"
 
-struct dmp_chardev {
-	struct list_head link;
-	struct dmp_region *region;
-	/* The device whose driver asked for it, or NULL. */
-	const struct device *dev;
-	struct dmp_miscdev miscdev;
-};
-
 /* Outside every other lock of ours. */
 static DEFINE_MUTEX(chardevs_lock);
 static LIST_HEAD(chardevs);
-/* Regions that have lost their nodes but may still have clients. */
-static LIST_HEAD(orphans);
 
-static int add_nodes(struct dmp_miscdev *miscdev, struct dmp_region *region)
+static int add_nodes(struct dmp_chardev *node)
 {
+	struct dmp_region *region = node->region;
 	bool is_default = !strcmp(region->name, DEVMEMPOOL_DEFAULT_REGION);
 	int err;
 
-	snprintf(miscdev->name, sizeof(miscdev->name), "devmempool%s%s", is_default ? "" : "-",
+	snprintf(node->name, sizeof(node->name), "devmempool%s%s", is_default ? "" : "-",
 		 is_default ? "" : region->name);
-	miscdev->region = region;
-	miscdev->misc = (struct miscdevice){
+	node->misc = (struct miscdevice){
 		.minor = MISC_DYNAMIC_MINOR,
-		.name = miscdev->name,
+		.name = node->name,
 		.mode = 0600,
 		.fops = &dmp_file_ops,
 	};
-	err = misc_register(&miscdev->misc);
-	if (err)
-		miscdev->region = NULL;
-	return err || !region->heap[0] ? err : dmp_heap_add(region, miscdev->name);
+	err = misc_register(&node->misc);
+	node->registered = !err;
+	return err || !region->heap[0] ? err : dmp_heap_add(region, node->name);
 }
 
-static void remove_nodes(struct dmp_miscdev *miscdev)
+static void remove_nodes(struct dmp_chardev *node)
 {
-	if (!miscdev->region)
+	if (!node->registered)
 		return;
-	dmp_heap_remove(miscdev->region);
-	misc_deregister(&miscdev->misc);
-	miscdev->region = NULL;
+	dmp_heap_remove(node->region);
+	misc_deregister(&node->misc);
+	node->registered = false;
+}
+
+static struct dmp_chardev *find_chardev(const char *name)
+{
+	struct dmp_chardev *node;
+
+	list_for_each_entry(node, &chardevs, link)
+		if (node->registered && !strcmp(node->region->name, name))
+			return node;
+	return NULL;
 }
 
 static void free_chardev(struct dmp_chardev *node)
 {
 	list_del(&node->link);
-	remove_nodes(&node->miscdev);
-	dmp_identity_fini(&node->miscdev.tenant);
+	remove_nodes(node);
+	dmp_identity_fini(&node->tenant);
 	dmp_shrinker_stop(node->region);
 	dmp_region_put(node->region);
 	kfree(node);
@@ -63,17 +62,16 @@ static void free_vacant_orphans(void)
 {
 	struct dmp_chardev *node, *next;
 
-	list_for_each_entry_safe(node, next, &orphans, link)
-		if (!READ_ONCE(node->region->nr_clients))
+	list_for_each_entry_safe(node, next, &chardevs, link)
+		if (!node->registered && !READ_ONCE(node->region->nr_clients))
 			free_chardev(node);
 }
 
 /* Takes a region's nodes away, even if it is in use. */
 static void orphan(struct dmp_chardev *node)
 {
-	remove_nodes(&node->miscdev);
+	remove_nodes(node);
 	dmp_region_remove(node->region, true);
-	list_move(&node->link, &orphans);
 	free_vacant_orphans();
 }
 
@@ -84,6 +82,8 @@ static int check_vacant(struct dmp_config *config)
 	unsigned int count = 0;
 
 	list_for_each_entry(node, &chardevs, link) {
+		if (!node->registered)
+			continue;
 		if (!strcmp(node->region->name, args->name))
 			return dmp_config_fail(config, -EEXIST,
 					       "that name is taken: choose another, or destroy the region that has it");
@@ -117,7 +117,7 @@ static int add_chardev(struct dmp_config *config)
 	node->region = region;
 	node->dev = config->dev;
 	list_add_tail(&node->link, &chardevs);
-	err = dmp_shrinker_start(region) ?: add_nodes(&node->miscdev, region);
+	err = dmp_shrinker_start(region) ?: add_nodes(node);
 	if (err) {
 		orphan(node);
 		/* The misc core says EBUSY when it has no minor number left. */
@@ -157,8 +157,6 @@ void dmp_chardevs_flush_ended(void)
 	mutex_lock(&chardevs_lock);
 	list_for_each_entry(node, &chardevs, link)
 		dmp_region_flush_ended(node->region);
-	list_for_each_entry(node, &orphans, link)
-		dmp_region_flush_ended(node->region);
 	mutex_unlock(&chardevs_lock);
 }
 
@@ -169,14 +167,12 @@ static int dmp_chardev_destroy(const char *name)
 
 	if (mutex_lock_killable(&chardevs_lock))
 		return -EINTR;
-	list_for_each_entry(node, &chardevs, link) {
-		if (strcmp(node->region->name, name))
-			continue;
+	node = find_chardev(name);
+	if (node) {
 		dmp_region_flush_ended(node->region);
 		err = dmp_region_remove(node->region, false);
 		if (!err)
 			free_chardev(node);
-		break;
 	}
 	mutex_unlock(&chardevs_lock);
 	return err;
@@ -189,15 +185,11 @@ struct dmp_client *dmp_chardev_open_for(const struct device *dev, const char *na
 	struct dmp_chardev *node;
 
 	mutex_lock(&chardevs_lock);
-	list_for_each_entry(node, &chardevs, link) {
-		if (strcmp(node->region->name, name))
-			continue;
-		if (dev && node->region->memory.dma.bound != dev)
-			client = ERR_PTR(-EINVAL);
-		else
-			client = dmp_client_create(node->region, NULL, DEVMEMPOOL_ENTRY_DRIVER);
-		break;
-	}
+	node = find_chardev(name);
+	if (node && dev && node->region->memory.dma.bound != dev)
+		client = ERR_PTR(-EINVAL);
+	else if (node)
+		client = dmp_client_create(node->region, NULL, DEVMEMPOOL_ENTRY_DRIVER);
 	mutex_unlock(&chardevs_lock);
 	return client;
 }
@@ -209,7 +201,8 @@ void dmp_chardev_destroy_for(const struct device *dev, const char *name)
 
 	mutex_lock(&chardevs_lock);
 	list_for_each_entry(node, &chardevs, link) {
-		if (node->dev != dev || (name && strcmp(node->region->name, name)))
+		if (!node->registered || node->dev != dev ||
+		    (name && strcmp(node->region->name, name)))
 			continue;
 		orphan(node);
 		break;
@@ -235,14 +228,14 @@ void dmp_chardevs_exit(void)
 
 	mutex_lock(&chardevs_lock);
 	list_for_each_entry_safe(node, next, &chardevs, link) {
-		remove_nodes(&node->miscdev);
+		bool is_orphan = !node->registered;
+
+		remove_nodes(node);
 		wait_until_vacant(node->region);
-		dmp_region_remove(node->region, true);
+		if (!is_orphan)
+			dmp_region_remove(node->region, true);
 		free_chardev(node);
 	}
-	list_for_each_entry(node, &orphans, link)
-		wait_until_vacant(node->region);
-	free_vacant_orphans();
 	mutex_unlock(&chardevs_lock);
 }
 

@@ -8,29 +8,29 @@
 #include <linux/fs.h>
 #include <linux/miscdevice.h>
 
-#include "core/core.h"
+#include "client/client.h"
 
 struct dmp_region;
 
 /**
- * struct dmp_miscdev - a region's node
+ * struct dmp_chardev - a region's node
+ * @link: its place among the nodes
  * @misc: the device
+ * @registered: @misc is; otherwise the region has lost its nodes, but may still have clients
+ * @dev: the device whose driver asked for the region, or NULL
  * @region: the region; it outlasts every open() of the node
  * @tenant: the first client of a region that serves one tenant; under the region's lock
  * @name: the device's name, and the node's under /dev
  */
-struct dmp_miscdev {
+struct dmp_chardev {
+	struct list_head link;
 	struct miscdevice misc;
+	bool registered;
+	const struct device *dev;
 	struct dmp_region *region;
 	struct dmp_identity tenant;
 	char name[sizeof("devmempool-") + DEVMEMPOOL_NAME_SIZE];
 };
-
-/* For the open() of its file operations. */
-static inline struct dmp_region *dmp_miscdev_region(const struct file *filp)
-{
-	return container_of(filp->private_data, struct dmp_miscdev, misc)->region;
-}
 
 /* For the result of a registration whose arguments are right: EINVAL then means no memory. */
 static inline int dmp_driver_core_errno(int err)

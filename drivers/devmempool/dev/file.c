@@ -9,7 +9,7 @@
 #include "compat.h"
 #include "dev/dev.h"
 #include "dmabuf/dmabuf.h"
-#include "stats/stats.h"
+#include "report/report.h"
 
 #define DMP_FS_MAGIC	0x444d504c
 
@@ -54,7 +54,7 @@ static bool sees(struct dmp_region *region, const struct dmp_identity *from,
 }
 
 /* Memory that cannot be zeroed would show each tenant what the last one left. */
-static bool admits(struct dmp_miscdev *node, const struct dmp_identity *who)
+static bool admits(struct dmp_chardev *node, const struct dmp_identity *who)
 {
 	struct dmp_region *region = node->region;
 	bool same;
@@ -69,7 +69,7 @@ static bool admits(struct dmp_miscdev *node, const struct dmp_identity *who)
 	return same;
 }
 
-static int open_client(struct file *filp, struct dmp_file *file)
+static int open_client(struct dmp_chardev *node, struct file *filp, struct dmp_file *file)
 {
 	struct inode *inode = alloc_anon_inode(inode_mount->mnt_sb);
 
@@ -80,7 +80,7 @@ static int open_client(struct file *filp, struct dmp_file *file)
 		iput(inode);
 		return PTR_ERR(file->client);
 	}
-	if (!admits(container_of(filp->private_data, struct dmp_miscdev, misc), &file->client->who)) {
+	if (!admits(node, &file->client->who)) {
 		dmp_client_end(file->client);
 		iput(inode);
 		return -EUSERS;
@@ -92,6 +92,7 @@ static int open_client(struct file *filp, struct dmp_file *file)
 
 static int file_open(struct inode *node, struct file *filp)
 {
+	struct dmp_chardev *chardev = container_of(filp->private_data, struct dmp_chardev, misc);
 	struct dmp_file *file;
 	int err;
 
@@ -100,8 +101,8 @@ static int file_open(struct inode *node, struct file *filp)
 	file = kzalloc(sizeof(*file), GFP_KERNEL_ACCOUNT);
 	if (!file)
 		return -ENOMEM;
-	file->region = dmp_miscdev_region(filp);
-	err = filp->f_mode & FMODE_WRITE ? open_client(filp, file) : 0;
+	file->region = chardev->region;
+	err = filp->f_mode & FMODE_WRITE ? open_client(chardev, filp, file) : 0;
 	if (err) {
 		kfree(file);
 		return err;

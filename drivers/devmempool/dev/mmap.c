@@ -37,12 +37,14 @@ static vm_fault_t map_pages(struct vm_area_struct *vma, unsigned long at, unsign
 	u64 address, len;
 
 	while (at < end) {
-		len = dmp_l1_resolve(l1, (u64)linear_page_index(vma, at) << PAGE_SHIFT, &address);
-		if (!len) {
-			at += PAGE_SIZE;
+		bool sees = dmp_l1_resolve(l1, (u64)linear_page_index(vma, at) << PAGE_SHIFT,
+					   &address, &len);
+
+		len = min_t(u64, len, end - at);
+		if (!sees) {
+			at += len;
 			continue;
 		}
-		len = min_t(u64, len, end - at);
 		pfn = PHYS_PFN(dmp_memory_phys(&l1->region->memory, address, &len));
 		for (; len; len -= PAGE_SIZE, at += PAGE_SIZE) {
 			result = insert_pfn(vma, at, pfn++);
@@ -84,18 +86,19 @@ static vm_fault_t memory_huge_fault(struct vm_fault *vmf, unsigned int order)
 	if (order != PMD_ORDER || !(vma->vm_flags & VM_PFNMAP) || at < vma->vm_start ||
 	    vma->vm_end - at < PMD_SIZE)
 		return result;
-	if (dmp_l1_lock_killable(l1))
+	if (rt_mutex_lock_killable(&l1->mapping.lock))
 		return VM_FAULT_SIGBUS;
-	len = dmp_l1_resolve(l1, (u64)linear_page_index(vma, at) << PAGE_SHIFT, &address);
+	if (!dmp_l1_resolve(l1, (u64)linear_page_index(vma, at) << PAGE_SHIFT, &address, &len))
+		len = 0;
 	phys = len >= PMD_SIZE ? dmp_memory_phys(&l1->region->memory, address, &len) : 0;
 	/* Another thread may have put small entries here while we waited for the lock. */
 	if (len >= PMD_SIZE && IS_ALIGNED(phys, PMD_SIZE) &&
 	    (pmd_none(pmdp_get(vmf->pmd)) || has_huge_entry(vmf))) {
 		result = vmf_insert_pfn_pmd(vmf, dmp_pmd_pfn(PHYS_PFN(phys)),
 					    vma->vm_flags & VM_WRITE);
-		l1->faults++;
+		l1->mapping.faults++;
 	}
-	dmp_l1_unlock(l1);
+	rt_mutex_unlock(&l1->mapping.lock);
 	return result;
 }
 
@@ -117,12 +120,13 @@ unsigned long dmp_get_unmapped_area(struct file *filp, unsigned long hint, unsig
 /* The ends of a block that has huge entries take one fault each too. */
 static unsigned long fault_around(struct vm_area_struct *vma, unsigned long at)
 {
-	u64 offset = (u64)linear_page_index(vma, at) << PAGE_SHIFT, address;
+	u64 offset = (u64)linear_page_index(vma, at) << PAGE_SHIFT, address, len;
 	struct dmp_l1 *l1 = &client_of(vma)->l1;
 
 	if (vma->vm_flags & VM_PFNMAP &&
-	    (dmp_l1_resolve(l1, offset, &address) > PMD_SIZE ||
-	     (offset >= PMD_SIZE && dmp_l1_resolve(l1, offset - PMD_SIZE, &address) > PMD_SIZE)))
+	    ((dmp_l1_resolve(l1, offset, &address, &len) && len > PMD_SIZE) ||
+	     (offset >= PMD_SIZE && dmp_l1_resolve(l1, offset - PMD_SIZE, &address, &len) &&
+	      len > PMD_SIZE)))
 		return PMD_SIZE;
 	return FAULT_AROUND;
 }
@@ -146,11 +150,11 @@ static vm_fault_t memory_fault(struct vm_fault *vmf)
 	vm_fault_t result;
 
 	/* The task is dying. A retry would spin, were the fault the kernel's own. */
-	if (dmp_l1_lock_killable(l1))
+	if (rt_mutex_lock_killable(&l1->mapping.lock))
 		return VM_FAULT_SIGBUS;
 	/* Another thread may have put one here while we waited for the lock. */
 	if (has_huge_entry(vmf)) {
-		dmp_l1_unlock(l1);
+		rt_mutex_unlock(&l1->mapping.lock);
 		return VM_FAULT_NOPAGE;
 	}
 	/* Here, since mmap() and mprotect() work it out afresh, and wait for faults. */
@@ -162,27 +166,27 @@ static vm_fault_t memory_fault(struct vm_fault *vmf)
 		window = round_down(at, around);
 		map_pages(vma, max(window, vma->vm_start), at);
 		map_pages(vma, at + PAGE_SIZE, window + min(vma->vm_end - window, around));
-		l1->faults++;
+		l1->mapping.faults++;
 	}
-	dmp_l1_unlock(l1);
+	rt_mutex_unlock(&l1->mapping.lock);
 	return result;
 }
 
 /* For ptrace, which cannot follow a mapping by PFN. It sees what a fault would map. */
 static int memory_access(struct vm_area_struct *vma, unsigned long at, void *buf, int len, int write)
 {
-	u64 offset = (u64)linear_page_index(vma, at) << PAGE_SHIFT, address;
+	u64 offset = (u64)linear_page_index(vma, at) << PAGE_SHIFT, address, run;
 	struct dmp_l1 *l1 = &client_of(vma)->l1;
 	int done = -EFAULT;
 
 	if (write && !(vma->vm_flags & VM_WRITE))
 		return -EACCES;
-	if (dmp_l1_lock_killable(l1))
+	if (rt_mutex_lock_killable(&l1->mapping.lock))
 		return -EINTR;
-	if (dmp_l1_resolve(l1, offset, &address))
+	if (dmp_l1_resolve(l1, offset, &address, &run))
 		done = dmp_memory_access(&l1->region->memory, address + offset_in_page(at), buf, len,
 					 write);
-	dmp_l1_unlock(l1);
+	rt_mutex_unlock(&l1->mapping.lock);
 	return done;
 }
 
@@ -249,10 +253,10 @@ static bool is_in_mmap_range(struct dmp_l1 *l1, u64 offset, u64 len)
 	const struct dmp_span *mmap_range;
 	bool inside;
 
-	dmp_l1_lock(l1);
-	mmap_range = dmp_spanset_at(&l1->mmap_ranges, offset);
+	rt_mutex_lock(&l1->mapping.lock);
+	mmap_range = dmp_spanset_at(&l1->mapping.ranges, offset);
 	inside = mmap_range && len <= dmp_span_end(mmap_range) - offset;
-	dmp_l1_unlock(l1);
+	rt_mutex_unlock(&l1->mapping.lock);
 	return inside;
 }
 

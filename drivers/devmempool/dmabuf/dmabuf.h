@@ -3,7 +3,7 @@
 #ifndef _DEVMEMPOOL_DMABUF_H
 #define _DEVMEMPOOL_DMABUF_H
 
-#include "core/core.h"
+#include "client/client.h"
 
 struct dma_buf *dmp_block_export(struct dmp_client *client, u64 handle, bool read_only,
 				 int file_flags);

@@ -9,7 +9,7 @@
 #include <linux/slab.h>
 
 #include "compat.h"
-#include "core/cache.h"
+#include "client/l2.h"
 #include "dmabuf/dmabuf.h"
 
 struct dmp_export {
@@ -382,42 +382,18 @@ static int export_end_cpu_access(struct dma_buf *dmabuf, enum dma_data_direction
 	       sync_owner(export, DEVMEMPOOL_SYNC_TO_DEVICE);
 }
 
-/* A place in the buffer. */
-struct cursor {
-	const struct dmp_export *export;
-	const struct devmempool_extent *extent;
-	u64 skip;
-};
-
-/* The device address at the cursor. */
-static u64 seek(struct cursor *cursor)
-{
-	for (; cursor->skip >= cursor->extent->length; cursor->extent++)
-		cursor->skip -= cursor->extent->length;
-	return cursor->extent->address + cursor->skip;
-}
-
-/* The physical address at the cursor. Shortens *len to what follows it there, and moves on. */
-static u64 next_run(struct cursor *cursor, u64 *len)
-{
-	u64 address = seek(cursor), phys;
-
-	*len = min3(*len, cursor->extent->length - cursor->skip, DMP_STEP_BYTES);
-	phys = dmp_memory_phys(cursor->export->memory, address, len);
-	cursor->skip += *len;
-	return phys;
-}
-
 /* For ptrace, which cannot follow a mapping by PFN. */
 static int export_access(struct vm_area_struct *vma, unsigned long at, void *buf, int len, int write)
 {
 	const struct dmp_export *export = vma->vm_private_data;
 	u64 offset = ((u64)vma->vm_pgoff << PAGE_SHIFT) + (at - vma->vm_start);
-	struct cursor cursor = { export, export->extents, offset };
+	u64 run = PAGE_SIZE;
 
 	if (offset >= export->len || (write && !(vma->vm_flags & VM_WRITE)))
 		return -EACCES;
-	return dmp_memory_access(export->memory, seek(&cursor), buf, len, write);
+	return dmp_memory_access(export->memory,
+				 dmp_block_locate(export->keeper.block, offset, &run),
+				 buf, len, write);
 }
 
 static const struct vm_operations_struct export_vm_ops = { .access = export_access };
@@ -426,7 +402,7 @@ static const struct vm_operations_struct export_vm_ops = { .access = export_acce
 static int export_mmap(struct dma_buf *dmabuf, struct vm_area_struct *vma)
 {
 	const struct dmp_export *export = dmabuf->priv;
-	struct cursor cursor = { export, export->extents, (u64)vma->vm_pgoff << PAGE_SHIFT };
+	u64 offset = (u64)vma->vm_pgoff << PAGE_SHIFT;
 	unsigned long at;
 	int err = 0;
 	u64 len;
@@ -441,11 +417,12 @@ static int export_mmap(struct dma_buf *dmabuf, struct vm_area_struct *vma)
 		vma->vm_page_prot = dmp_prot_dirty(vma->vm_page_prot);
 	vma->vm_ops = &export_vm_ops;
 	vma->vm_private_data = dmabuf->priv;
-	for (at = vma->vm_start; at < vma->vm_end && !err; at += len) {
-		u64 phys;
+	for (at = vma->vm_start; at < vma->vm_end && !err; at += len, offset += len) {
+		u64 address, phys;
 
-		len = vma->vm_end - at;
-		phys = next_run(&cursor, &len);
+		len = min_t(u64, vma->vm_end - at, DMP_STEP_BYTES);
+		address = dmp_block_locate(export->keeper.block, offset, &len);
+		phys = dmp_memory_phys(export->memory, address, &len);
 		err = remap_pfn_range(vma, at, PHYS_PFN(phys), len, vma->vm_page_prot);
 		cond_resched();
 	}

@@ -5,7 +5,7 @@
 #include <linux/slab.h>
 
 #include "compat.h"
-#include "core/cache.h"
+#include "client/l2.h"
 #include "dmabuf/dmabuf.h"
 
 static void detach(struct dmp_import *import)

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Allocating span nodes, and merging, splitting and searching a set of spans. */
 #include <linux/errno.h>
-#include <linux/overflow.h>
 #include <linux/sched.h>
 #include <linux/slab.h>
 #include <linux/string.h>
@@ -43,6 +42,27 @@ struct dmp_span *dmp_span_new(u64 start, u64 len)
 void dmp_span_delete(struct dmp_span *span)
 {
 	kmem_cache_free(dmp_span_cache, span);
+}
+
+/* The slow part of dmp_spares_reserve(). */
+int dmp_spares_fill(struct dmp_spares *spares, unsigned int count)
+{
+	while (spares->count < count) {
+		struct dmp_span *span = kmem_cache_alloc(spares->cache ?: dmp_span_cache,
+							 GFP_KERNEL | __GFP_NOWARN);
+
+		if (!span)
+			return -ENOMEM;
+		dmp_spares_push(spares, span);
+	}
+	return 0;
+}
+
+/* Frees all but @count. */
+void dmp_spares_trim(struct dmp_spares *spares, unsigned int count)
+{
+	while (spares->count > count)
+		kmem_cache_free(spares->cache ?: dmp_span_cache, dmp_spares_pop(spares));
 }
 
 #define span_of(node) rb_entry_safe(node, struct dmp_span, by_len)
@@ -128,30 +148,23 @@ struct dmp_span *dmp_layers_next(const struct dmp_layers *layers, const struct d
 	return next ?: dmp_layers_above(layers, dmp_layer_of(span->len));
 }
 
-/* The span that comes before @span in order of length, or NULL. */
-struct dmp_span *dmp_layers_prev(const struct dmp_layers *layers, const struct dmp_span *span)
+/* The last span, by length and then by address, that comes before @range; or if that is empty, of all. */
+struct dmp_span *dmp_layers_before(const struct dmp_layers *layers, struct dmp_range range)
 {
-	struct dmp_span *prev = span_of(rb_prev(&span->by_len));
-
-	return prev ?: last_among(layers, layers->filled & (BIT_ULL(dmp_layer_of(span->len)) - 1));
-}
-
-/* The first span, in order of length and then of address, that is not before (@len, @start). */
-struct dmp_span *dmp_layers_from(const struct dmp_layers *layers, u64 len, u64 start)
-{
+	u64 len = dmp_range_len(range) ?: U64_MAX;
 	unsigned int index = dmp_layer_of(len);
 	struct rb_node *node = layers->layer[index].spans.rb_node;
 	struct dmp_span *found = NULL;
 
 	while (node) {
 		struct dmp_span *span = span_of(node);
-		bool before = span->len < len || (span->len == len && span->start < start);
+		bool before = span->len < len || (span->len == len && span->start < range.start);
 
-		if (!before)
+		if (before)
 			found = span;
 		node = before ? node->rb_right : node->rb_left;
 	}
-	return found ?: dmp_layers_above(layers, index);
+	return found ?: last_among(layers, layers->filled & (BIT_ULL(index) - 1));
 }
 
 struct dmp_span *dmp_layers_largest(const struct dmp_layers *layers)
@@ -159,54 +172,31 @@ struct dmp_span *dmp_layers_largest(const struct dmp_layers *layers)
 	return last_among(layers, layers->filled);
 }
 
-/* Spans that are long enough but badly aligned, to try before skipping to a sure fit. */
-#define ALIGNED_TRIES	8
-
 void dmp_spanset_init(struct dmp_spanset *set, struct dmp_layers *layers)
 {
-	*set = (struct dmp_spanset){ .by_start = RB_ROOT, .layers = layers };
+	*set = (struct dmp_spanset){ .layers = layers, .spares = &set->own_spares };
 	if (layers)
 		memset(layers, 0, sizeof(*layers));
 }
 
-/* Empties @set and frees all its nodes. */
-void dmp_spanset_clear(struct dmp_spanset *set)
+/* Takes every span out, and keeps some of their nodes. */
+void dmp_spanset_empty(struct dmp_spanset *set)
 {
-	struct dmp_span *span, *next;
+	struct dmp_span *span;
 
-	rbtree_postorder_for_each_entry_safe(span, next, &set->by_start, by_start) {
-		dmp_span_delete(span);
+	while ((span = dmp_spanset_first(set))) {
+		dmp_spanset_remove(set, span);
+		dmp_spares_keep(set->spares, span);
 		cond_resched();
 	}
-	while (set->spares)
-		dmp_span_delete(dmp_spanset_pop_spare(set));
-	dmp_spanset_init(set, set->layers);
 }
 
-/* Empties a set with layers at once. Returns its spans, which are still linked by address. */
-struct rb_root dmp_spanset_detach(struct dmp_spanset *set)
+/* Empties @set, and frees all its own nodes. */
+void dmp_spanset_clear(struct dmp_spanset *set)
 {
-	struct dmp_layers *layers = set->layers;
-	struct rb_root spans = set->by_start;
-
-	for (; layers->filled; layers->filled &= layers->filled - 1)
-		layers->layer[__ffs64(layers->filled)] = (struct dmp_layer){};
-	set->by_start = RB_ROOT;
-	set->count = (struct dmp_count){};
-	return spans;
-}
-
-/* The slow part of dmp_spanset_reserve(). */
-int dmp_spanset_add_spares(struct dmp_spanset *set, unsigned int nodes)
-{
-	while (set->nr_spares < nodes) {
-		struct dmp_span *span = dmp_span_new(0, 0);
-
-		if (!span)
-			return -ENOMEM;
-		dmp_spanset_push_spare(set, span);
-	}
-	return 0;
+	set->spares = &set->own_spares;
+	dmp_spanset_empty(set);
+	dmp_spares_trim(set->spares, 0);
 }
 
 static __always_inline void file_span(struct dmp_spanset *set, struct dmp_span *span)
@@ -303,10 +293,10 @@ struct dmp_span *dmp_spanset_add(struct dmp_spanset *set, struct dmp_span *span)
 		end = dmp_span_end(above);
 	if (below && above) {
 		dmp_spanset_remove(set, above);
-		dmp_spanset_keep_node(set, above);
+		dmp_spares_keep(set->spares, above);
 	}
 	reshape(set, merged, start, end);
-	dmp_spanset_keep_node(set, span);
+	dmp_spares_keep(set->spares, span);
 	return merged;
 }
 
@@ -317,15 +307,15 @@ int dmp_spanset_add_range(struct dmp_spanset *set, u64 start, u64 end)
 
 	if (start >= end)
 		return 0;
-	if (dmp_spanset_reserve(set, 1))
+	if (dmp_spares_reserve(set->spares, 1))
 		return -ENOMEM;
 	while ((other = dmp_spanset_from(set, start)) && other->start < end) {
 		start = min(start, other->start);
 		end = max(end, dmp_span_end(other));
 		dmp_spanset_remove(set, other);
-		dmp_spanset_keep_node(set, other);
+		dmp_spares_keep(set->spares, other);
 	}
-	dmp_spanset_add(set, dmp_spanset_new_node(set, start, end - start));
+	dmp_spanset_add(set, dmp_spares_get(set->spares, start, end - start));
 	return 0;
 }
 
@@ -336,12 +326,12 @@ struct dmp_span *dmp_spanset_split(struct dmp_spanset *set, struct dmp_span *spa
 	u64 end = start + len, span_end = dmp_span_end(span);
 	bool keep_below = start > span->start, keep_above = end < span_end;
 
-	if (dmp_spanset_reserve(set, keep_below + keep_above))
+	if (dmp_spares_reserve(set->spares, keep_below + keep_above))
 		return NULL;
 	reshape(set, span, keep_below ? span->start : end, keep_below ? start : span_end);
 	if (keep_below && keep_above)
-		dmp_spanset_insert(set, dmp_spanset_new_node(set, end, span_end - end));
-	return dmp_spanset_new_node(set, start, len);
+		dmp_spanset_insert(set, dmp_spares_get(set->spares, end, span_end - end));
+	return dmp_spares_get(set->spares, start, len);
 }
 
 /* Takes out whatever is there of [start, end). Needs a node only to split one span in two. */
@@ -355,13 +345,13 @@ int dmp_spanset_remove_range(struct dmp_spanset *set, u64 start, u64 end)
 
 		if (span->start >= start && span_end <= end) {
 			dmp_spanset_remove(set, span);
-			dmp_spanset_keep_node(set, span);
+			dmp_spares_keep(set->spares, span);
 		} else if (span->start >= start) {
 			reshape(set, span, end, span_end);
 		} else if (span_end <= end) {
 			reshape(set, span, span->start, start);
 		} else {
-			above = dmp_spanset_new_node(set, end, span_end - end);
+			above = dmp_spares_get(set->spares, end, span_end - end);
 			if (!above)
 				return -ENOMEM;
 			reshape(set, span, span->start, start);
@@ -398,6 +388,17 @@ struct dmp_span *dmp_spanset_at(const struct dmp_spanset *set, u64 address)
 	return span && span->start <= address ? span : NULL;
 }
 
+/* How many bytes of @range the set has. Visits each span there. */
+u64 dmp_spanset_bytes_in(const struct dmp_spanset *set, struct dmp_range range)
+{
+	const struct dmp_span *span = dmp_spanset_from(set, range.start);
+	u64 bytes = 0;
+
+	for (; span && span->start < range.end; span = dmp_spanset_next(span))
+		bytes += dmp_range_len(dmp_range_clip(dmp_span_range(span), range));
+	return bytes;
+}
+
 /* Extends @range over the spans that touch its ends. Returns whether there were any. */
 bool dmp_spanset_extend(const struct dmp_spanset *set, struct dmp_range *range)
 {
@@ -409,38 +410,6 @@ bool dmp_spanset_extend(const struct dmp_spanset *set, struct dmp_range *range)
 	if (above)
 		range->end = dmp_span_end(above);
 	return below || above;
-}
-
-/* Goes on from @span, which is long enough but badly aligned. */
-static noinline struct dmp_span *fit_aligned(const struct dmp_spanset *set, struct dmp_span *span,
-					     u64 len, u64 align)
-{
-	for (unsigned int tries = 1; tries < ALIGNED_TRIES; tries++) {
-		span = dmp_layers_next(set->layers, span);
-		if (!span || dmp_span_fits(span, len, align))
-			return span;
-	}
-	if (check_add_overflow(len, align - 1, &len))
-		return NULL;
-	return dmp_layers_at_least(set->layers, len);
-}
-
-/**
- * dmp_spanset_fit() - find the best fit in logarithmic time
- * @set: a set with layers
- * @len: the length wanted
- * @align: its alignment
- *
- * Return: a span with room, or NULL. One that fits only by the luck of its
- * alignment may be missed; dmp_place_any() finds that too.
- */
-struct dmp_span *dmp_spanset_fit(const struct dmp_spanset *set, u64 len, u64 align)
-{
-	struct dmp_span *span = dmp_layers_at_least(set->layers, len);
-
-	if (!span || likely(!(span->start & (align - 1))) || dmp_span_fits(span, len, align))
-		return span;
-	return fit_aligned(set, span, len, align);
 }
 
 /* The length of the longest span of a set with layers, or 0. */

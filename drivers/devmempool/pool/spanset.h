@@ -21,7 +21,7 @@
  * @by_start: its place in a span set
  * @by_len: its place in a layer
  * @owner: for the user of a set that has no layers, and merges only by hand
- * @next_spare: chains a set's spare nodes
+ * @next_spare: chains spare nodes
  *
  * Nodes pass between streams, so each must have a cache line to itself.
  */
@@ -51,16 +51,26 @@ static inline u64 dmp_span_end(const struct dmp_span *span)
 	return span->start + span->len;
 }
 
-/* Whether [start, end) has room for @len bytes at a multiple of @align. */
-static inline bool dmp_range_fits(u64 start, u64 end, u64 len, u64 align)
+static inline struct dmp_range dmp_span_range(const struct dmp_span *span)
 {
-	start = (start + align - 1) & ~(align - 1);
-	return start <= end && end - start >= len;
+	return (struct dmp_range){ span->start, dmp_span_end(span) };
 }
 
-static inline bool dmp_span_fits(const struct dmp_span *span, u64 len, u64 align)
+/* What is left of @limit once @used is taken. */
+static inline u64 dmp_room(u64 limit, u64 used)
 {
-	return dmp_range_fits(span->start, dmp_span_end(span), len, align);
+	return limit - min(limit, used);
+}
+
+static inline u64 dmp_range_len(struct dmp_range range)
+{
+	return dmp_room(range.end, range.start);
+}
+
+/* What two ranges have in common; of length 0 if that is nothing. */
+static inline struct dmp_range dmp_range_clip(struct dmp_range a, struct dmp_range b)
+{
+	return (struct dmp_range){ max(a.start, b.start), min(a.end, b.end) };
 }
 
 /* Makes @node the only node of an empty tree, without the call that rb_add() would make. */
@@ -70,10 +80,77 @@ static inline void dmp_tree_plant(struct rb_root *tree, struct rb_node *node)
 	rb_set_parent_color(node, NULL, RB_BLACK);
 }
 
+struct kmem_cache;
+
 int dmp_span_cache_create(void);
 void dmp_span_cache_destroy(void);
 struct dmp_span *dmp_span_new(u64 start, u64 len);
 void dmp_span_delete(struct dmp_span *span);
+
+/**
+ * struct dmp_spares - unused nodes, under the lock of the sets that draw on them
+ * @first: the nodes
+ * @count: how many
+ * @extra: how many to keep beyond DMP_MAX_SPARES
+ * @cache: the slab of nodes that are longer than a span, and start with one; or NULL
+ */
+struct dmp_spares {
+	struct dmp_span *first;
+	unsigned int count;
+	unsigned int extra;
+	struct kmem_cache *cache;
+};
+
+/* The most nodes that dmp_spanset_cut() needs. */
+#define DMP_CUT_NODES	2
+/* Enough that a batch of 64, split from one span and merged again, never visits the slab. */
+#define DMP_MAX_SPARES	(64 + DMP_CUT_NODES)
+
+int dmp_spares_fill(struct dmp_spares *spares, unsigned int count);
+void dmp_spares_trim(struct dmp_spares *spares, unsigned int count);
+
+/* Makes sure that the next @count nodes can be had without failing. */
+static inline int dmp_spares_reserve(struct dmp_spares *spares, unsigned int count)
+{
+	return likely(spares->count >= count) ? 0 : dmp_spares_fill(spares, count);
+}
+
+static inline void dmp_spares_push(struct dmp_spares *spares, struct dmp_span *span)
+{
+	span->next_spare = spares->first;
+	spares->first = span;
+	spares->count++;
+}
+
+static inline struct dmp_span *dmp_spares_pop(struct dmp_spares *spares)
+{
+	struct dmp_span *span = spares->first;
+
+	spares->first = span->next_spare;
+	spares->count--;
+	return span;
+}
+
+/* Takes over a node that is no longer needed. */
+static inline void dmp_spares_keep(struct dmp_spares *spares, struct dmp_span *span)
+{
+	dmp_spares_push(spares, span);
+	if (unlikely(spares->count > DMP_MAX_SPARES + spares->extra))
+		dmp_spares_trim(spares, spares->count - 1);
+}
+
+/* A node that is in no set; or NULL, unless one has been reserved. */
+static inline struct dmp_span *dmp_spares_get(struct dmp_spares *spares, u64 start, u64 len)
+{
+	struct dmp_span *span;
+
+	if (dmp_spares_reserve(spares, 1))
+		return NULL;
+	span = dmp_spares_pop(spares);
+	span->start = start;
+	span->len = len;
+	return span;
+}
 
 /*
  * Layers file spans by length. There are two layers to each doubling, a bitmap
@@ -147,8 +224,7 @@ static inline unsigned int dmp_layer_of(u64 len)
 
 u64 dmp_layer_min_len(unsigned int index);
 struct dmp_span *dmp_layers_next(const struct dmp_layers *layers, const struct dmp_span *span);
-struct dmp_span *dmp_layers_prev(const struct dmp_layers *layers, const struct dmp_span *span);
-struct dmp_span *dmp_layers_from(const struct dmp_layers *layers, u64 len, u64 start);
+struct dmp_span *dmp_layers_before(const struct dmp_layers *layers, struct dmp_range range);
 struct dmp_span *dmp_layers_largest(const struct dmp_layers *layers);
 
 /* The shortest span of the layers after @index, or NULL. */
@@ -202,21 +278,16 @@ static inline struct dmp_span *dmp_layers_at_least(const struct dmp_layers *laye
  * @by_start: the spans
  * @layers: the same spans by length, or NULL if nobody searches by length
  * @count: what is in the set
- * @spares: unused nodes
- * @nr_spares: how many
+ * @spares: where its nodes come from and go to; sets under one lock may share them
+ * @own_spares: what @spares points to at first
  */
 struct dmp_spanset {
 	struct rb_root by_start;
 	struct dmp_layers *layers;
 	struct dmp_count count;
-	struct dmp_span *spares;
-	unsigned int nr_spares;
+	struct dmp_spares *spares;
+	struct dmp_spares own_spares;
 };
-
-/* The most nodes that dmp_spanset_cut() needs. */
-#define DMP_CUT_NODES	2
-/* Enough that a batch of 64, split from one span and merged again, never visits the slab. */
-#define DMP_MAX_SPARES	(64 + DMP_CUT_NODES)
 
 static inline struct dmp_span *dmp_spanset_first(const struct dmp_spanset *set)
 {
@@ -232,9 +303,8 @@ static inline struct dmp_span *dmp_spanset_next(const struct dmp_span *span)
 	for (span = dmp_spanset_first(set); span; span = dmp_spanset_next(span))
 
 void dmp_spanset_init(struct dmp_spanset *set, struct dmp_layers *layers);
+void dmp_spanset_empty(struct dmp_spanset *set);
 void dmp_spanset_clear(struct dmp_spanset *set);
-struct rb_root dmp_spanset_detach(struct dmp_spanset *set);
-int dmp_spanset_add_spares(struct dmp_spanset *set, unsigned int nodes);
 
 struct dmp_span *dmp_spanset_add(struct dmp_spanset *set, struct dmp_span *span);
 int dmp_spanset_add_range(struct dmp_spanset *set, u64 start, u64 end);
@@ -246,8 +316,8 @@ struct dmp_span *dmp_spanset_split(struct dmp_spanset *set, struct dmp_span *spa
 
 struct dmp_span *dmp_spanset_from(const struct dmp_spanset *set, u64 address);
 struct dmp_span *dmp_spanset_at(const struct dmp_spanset *set, u64 address);
+u64 dmp_spanset_bytes_in(const struct dmp_spanset *set, struct dmp_range range);
 bool dmp_spanset_extend(const struct dmp_spanset *set, struct dmp_range *range);
-struct dmp_span *dmp_spanset_fit(const struct dmp_spanset *set, u64 len, u64 align);
 u64 dmp_spanset_largest(const struct dmp_spanset *set);
 
 /**
@@ -269,22 +339,6 @@ static inline struct dmp_span *dmp_spanset_cut(struct dmp_spanset *set, struct d
 	return span;
 }
 
-static inline void dmp_spanset_push_spare(struct dmp_spanset *set, struct dmp_span *span)
-{
-	span->next_spare = set->spares;
-	set->spares = span;
-	set->nr_spares++;
-}
-
-static inline struct dmp_span *dmp_spanset_pop_spare(struct dmp_spanset *set)
-{
-	struct dmp_span *span = set->spares;
-
-	set->spares = span->next_spare;
-	set->nr_spares--;
-	return span;
-}
-
 static inline bool dmp_spanset_overlaps(const struct dmp_spanset *set, u64 start, u64 end)
 {
 	const struct dmp_span *span = dmp_spanset_from(set, start);
@@ -292,40 +346,13 @@ static inline bool dmp_spanset_overlaps(const struct dmp_spanset *set, u64 start
 	return span && span->start < end;
 }
 
-/* Takes over a node that is no longer needed. */
-static inline void dmp_spanset_keep_node(struct dmp_spanset *set, struct dmp_span *span)
+/* The span that has all of [start, end), or NULL. */
+static inline struct dmp_span *dmp_spanset_covering(const struct dmp_spanset *set, u64 start,
+						    u64 end)
 {
-	if (likely(set->nr_spares < DMP_MAX_SPARES))
-		dmp_spanset_push_spare(set, span);
-	else
-		dmp_span_delete(span);
-}
+	struct dmp_span *span = dmp_spanset_at(set, start);
 
-/* Makes sure that the next @nodes nodes can be had without failing. */
-static inline int dmp_spanset_reserve(struct dmp_spanset *set, unsigned int nodes)
-{
-	return likely(set->nr_spares >= nodes) ? 0 : dmp_spanset_add_spares(set, nodes);
-}
-
-/* Moves spare nodes from @from, which has enough, until @to has @nodes. */
-static inline void dmp_spanset_move_spares(struct dmp_spanset *to, struct dmp_spanset *from,
-					   unsigned int nodes)
-{
-	while (to->nr_spares < nodes)
-		dmp_spanset_push_spare(to, dmp_spanset_pop_spare(from));
-}
-
-/* A node that is in no set, or NULL. */
-static inline struct dmp_span *dmp_spanset_new_node(struct dmp_spanset *set, u64 start, u64 len)
-{
-	struct dmp_span *span;
-
-	if (unlikely(!set->spares))
-		return dmp_span_new(start, len);
-	span = dmp_spanset_pop_spare(set);
-	span->start = start;
-	span->len = len;
-	return span;
+	return span && end <= dmp_span_end(span) ? span : NULL;
 }
 
 #endif /* _DEVMEMPOOL_SPANSET_H */

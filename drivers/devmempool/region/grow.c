@@ -133,22 +133,20 @@ static noinline_for_stack int take(struct dmp_memory *memory, struct dmp_chunk *
 	return err;
 }
 
-/* Puts the chunk's memory in the region's pool. @spares has two nodes for each segment. */
-static void fill_pool(struct dmp_region *region, struct dmp_grown *grown, struct dmp_spanset *spares)
+/* Puts the chunk's memory in the map. @spares has two nodes for each segment. */
+static void fill_map(struct dmp_region *region, struct dmp_grown *grown, struct dmp_spares *spares)
 {
 	struct dmp_growth *growth = region->memory.growth;
-	const struct dmp_chunk *chunk = &grown->chunk;
 	u64 bytes = 0;
 	size_t i;
 
-	for (i = 0; i < chunk->nr_segments; i++) {
-		u64 start = chunk->segments[i].address, len = chunk->segments[i].length;
-
+	for (i = 0; i < grown->chunk.nr_segments; i++) {
 		dmp_region_lock(region);
-		dmp_pool_grow(&region->pool, dmp_spanset_new_node(spares, start, len));
-		dmp_region_index(region, start, start + len, true, spares);
+		dmp_spares_push(&region->map.spare_spans, dmp_spares_pop(spares));
+		dmp_spares_push(&region->map.spare_spans, dmp_spares_pop(spares));
+		dmp_map_add(&region->map, dmp_span_range(&grown->addresses[i]));
 		dmp_region_unlock(region);
-		bytes += len;
+		bytes += grown->addresses[i].len;
 	}
 	spin_lock(&growth->lock);
 	dmp_spanset_remove(&growth->by_offset, &grown->offsets);
@@ -158,7 +156,7 @@ static void fill_pool(struct dmp_region *region, struct dmp_grown *grown, struct
 	spin_unlock(&growth->lock);
 
 	dmp_region_lock(region);
-	dmp_waiters_offer(&region->waiters, &region->index, bytes);
+	dmp_waiters_offer(region, NULL, bytes);
 	dmp_region_unlock(region);
 }
 
@@ -169,13 +167,14 @@ static void fill_pool(struct dmp_region *region, struct dmp_grown *grown, struct
  * @want: the bytes that would do, which are at least as many
  *
  * Return: 0; -ENOSPC if it has no room to grow that far, or -EAGAIN if others are growing into
- * that room; -ENOMEM if the host has nothing to give; -EINTR or -ENODEV.
+ * that room; -ENOMEM if the host has nothing to give, or -EADDRNOTAVAIL if the IOMMU has no
+ * addresses left; -EINTR or -ENODEV.
  */
 int dmp_region_grow(struct dmp_region *region, u64 least, u64 want)
 {
 	struct dmp_grown *grown = kzalloc(sizeof(*grown), GFP_KERNEL | __GFP_RETRY_MAYFAIL);
 	struct dmp_memory *memory = &region->memory;
-	struct dmp_spanset spares;
+	struct dmp_spares spares = {};
 	int err;
 
 	err = grown ? reserve_offsets(memory, grown, least, want) : -ENOMEM;
@@ -183,18 +182,16 @@ int dmp_region_grow(struct dmp_region *region, u64 least, u64 want)
 		kfree(grown);
 		return err;
 	}
-	dmp_spanset_init(&spares, NULL);
 	err = take(memory, &grown->chunk, least, grown->offsets.len);
 	if (err && grown->offsets.len > want && !fatal_signal_pending(current))
 		err = take(memory, &grown->chunk, least, want);
-	err = err ?: publish(memory, grown) ?:
-	      dmp_spanset_reserve(&spares, 2 * grown->chunk.nr_segments);
+	err = err ?: publish(memory, grown) ?: dmp_spares_reserve(&spares, 2 * grown->chunk.nr_segments);
 	if (err)
 		free_grown(memory, grown);
 	else
-		fill_pool(region, grown, &spares);
-	dmp_spanset_clear(&spares);
-	if (!err || err == -ENODEV)
+		fill_map(region, grown, &spares);
+	dmp_spares_trim(&spares, 0);
+	if (!err || err == -ENODEV || err == -EADDRNOTAVAIL)
 		return err;
 	return fatal_signal_pending(current) ? -EINTR : -ENOMEM;
 }
@@ -237,16 +234,10 @@ u64 dmp_region_give_back(struct dmp_region *region, struct dmp_grown *grown)
 
 	lockdep_assert_held(&region->memory.growth->shrinking);
 	dmp_region_lock(region);
-	clean = dmp_grown_is_in(grown, &region->pool.idle) &&
+	clean = dmp_grown_is_in(grown, &region->map.clean) &&
 		(!atomic_read(&region->unstitching) || dmp_region_gone(region));
-	/* A segment touches no other, so no span is split. */
-	for (i = 0; clean && i < grown->chunk.nr_segments; i++) {
-		const struct dmp_span *segment = &grown->addresses[i];
-
-		dmp_spanset_remove_range(&region->pool.idle, segment->start, dmp_span_end(segment));
-		dmp_spanset_remove_range(&region->index, segment->start, dmp_span_end(segment));
-		region->pool.held.now -= segment->len;
-	}
+	for (i = 0; clean && i < grown->chunk.nr_segments; i++)
+		dmp_map_remove(&region->map, dmp_span_range(&grown->addresses[i]));
 	dmp_region_unlock(region);
 	if (!clean)
 		return 0;

@@ -1,15 +1,61 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Making and ending a region, and lending its pages. */
+/* Making and ending a region, and locking it. */
 #include <linux/dma-mapping.h>
 #include <linux/slab.h>
 
-#include "region/region.h"
+#include "region/l1.h"
+
+/* Out of line, so that make bench can count what happens between the two. */
+noinline void dmp_region_lock(struct dmp_region *region)
+{
+	rt_mutex_lock(&region->lock);
+}
+
+noinline void dmp_region_unlock(struct dmp_region *region)
+{
+	rt_mutex_unlock(&region->lock);
+}
+
+static void add_spares(struct dmp_spares *to, struct dmp_spares *from)
+{
+	while (from->count)
+		dmp_spares_push(to, dmp_spares_pop(from));
+}
+
+/*
+ * Locks the region, with the spare nodes for one change to its map; or gives -ENOMEM. Allocating
+ * can stall for as long as the caller's cgroup is at its limit, so that is done unlocked.
+ */
+int dmp_region_lock_stocked(struct dmp_region *region)
+{
+	struct dmp_map *map = &region->map;
+
+	dmp_region_lock(region);
+	while (unlikely(!dmp_map_is_stocked(map))) {
+		struct dmp_spares spans = {}, runs = { .cache = map->spare_runs.cache };
+		unsigned int want = (map->booked + 2) * DMP_CHANGE_NODES;
+		unsigned int nr_spans = dmp_room(want, map->spare_spans.count);
+		unsigned int nr_runs = dmp_room(want, map->spare_runs.count);
+		int err;
+
+		dmp_region_unlock(region);
+		err = dmp_spares_reserve(&spans, nr_spans) ?: dmp_spares_reserve(&runs, nr_runs);
+		dmp_region_lock(region);
+		add_spares(&map->spare_spans, &spans);
+		add_spares(&map->spare_runs, &runs);
+		if (err && !dmp_map_is_stocked(map)) {
+			dmp_region_unlock(region);
+			return err;
+		}
+	}
+	return 0;
+}
 
 /* Sends waiters, and those who allocate in a lease, to the module for their ENODEV. */
 static void announce_gone(struct dmp_region *region)
 {
 	dmp_waiters_count_watcher(&region->waiters, 1);
-	dmp_waiters_wake_all(&region->waiters);
+	dmp_waiters_wake(&region->waiters, NULL);
 }
 
 static int on_bus_event(struct notifier_block *notifier, unsigned long action, void *dev)
@@ -24,19 +70,21 @@ static int on_bus_event(struct notifier_block *notifier, unsigned long action, v
 	return NOTIFY_DONE;
 }
 
-static int fill_pool(struct dmp_region *region)
+static int fill_map(struct dmp_region *region)
 {
 	struct devmempool_extent segment;
 
 	dmp_for_each_segment(&segment, &region->memory) {
-		struct dmp_span *span = dmp_span_new(segment.address, segment.length);
+		struct dmp_range pages = { segment.address, segment.address + segment.length };
 
-		if (!span)
+		if (dmp_region_lock_stocked(region))
 			return -ENOMEM;
-		dmp_pool_grow(&region->pool, span);
-		if (dmp_spanset_add_range(&region->index, span->start, dmp_span_end(span)))
-			return -ENOMEM;
+		dmp_map_add(&region->map, pages);
+		dmp_region_unlock(region);
+		if (segment.length > dmp_range_len(region->arena))
+			region->arena = pages;
 	}
+	region->map.middle = region->arena.start + dmp_range_len(region->arena) / 2;
 	return 0;
 }
 
@@ -62,12 +110,10 @@ static struct dmp_region *new_region(const struct devmempool_region_create *args
 	dmp_accounts_init(&region->accounts);
 	init_waitqueue_head(&region->vacated);
 	INIT_LIST_HEAD(&region->streams);
-	INIT_LIST_HEAD(&region->stale);
-	dmp_spanset_init(&region->owners, NULL);
-	dmp_spanset_init(&region->index, &region->index_layers);
-	dmp_waiters_init(&region->waiters, region->page);
+	dmp_map_init(&region->map);
+	init_waitqueue_head(&region->waiters.queue);
+	region->waiters.page = region->page;
 	dmp_recorders_init(&region->recorders);
-	dmp_pool_init(&region->pool, PAGE_SIZE);
 	dmp_trace_add_region(region);
 	return region;
 }
@@ -87,7 +133,7 @@ struct dmp_region *dmp_region_create(struct dmp_config *config)
 		return ERR_PTR(-ENOMEM);
 	err = dmp_dma_bind(&region->memory, config, on_bus_event);
 	err = err ?: dmp_backing_take(&region->memory, config);
-	err = err ?: fill_pool(region);
+	err = err ?: fill_map(region);
 	if (!err && config->args.max_length > config->args.length)
 		err = dmp_growth_init(&region->memory, config->args.max_length, config->args.flags);
 	if (err) {
@@ -95,6 +141,7 @@ struct dmp_region *dmp_region_create(struct dmp_config *config)
 		dmp_region_put(region);
 		return ERR_PTR(err);
 	}
+	region->accounts.root.limit = region->memory.size;
 	region->min_unit = DMP_MIN_UNIT;
 	if (region->memory.dma.needs_sync)
 		region->min_unit = max(DMP_MIN_UNIT, dma_get_cache_alignment());
@@ -140,12 +187,8 @@ static void free_region(struct kref *kref)
 	if (region->failures)
 		region->free_failures(region->failures);
 	dmp_accounts_fini(&region->accounts);
-	WARN_ON_ONCE(region->charged.now ||
-		     region->pool.idle.count.spans > region->memory.base.nr_segments);
-	WARN_ON_ONCE(region->owners.count.spans || !list_empty(&region->streams));
-	dmp_spanset_clear(&region->owners);
-	dmp_spanset_clear(&region->index);
-	dmp_pool_fini(&region->pool);
+	WARN_ON_ONCE(!list_empty(&region->streams));
+	dmp_map_fini(&region->map);
 	kvfree(region->memory.base.segments);
 	kfree(region->memory.growth);
 	free_page((unsigned long)region->page);
@@ -163,8 +206,9 @@ static bool has_reserve(const struct dmp_payer *payer)
 	const struct dmp_account *account;
 
 	dmp_for_each_account(account, payer)
-		if (account->users <= DMP_RESERVED_CLIENTS &&
-		    (account->guarantee || (!account->cgroup && uid_eq(account->uid, GLOBAL_ROOT_UID))))
+		if (account->clients <= DMP_RESERVED_CLIENTS &&
+		    (account->guarantee ||
+		     (account == payer->uid && uid_eq(account->uid, GLOBAL_ROOT_UID))))
 			return true;
 	return false;
 }
@@ -194,6 +238,7 @@ void dmp_region_leave(struct dmp_region *region, struct rb_node *client, struct 
 
 	dmp_region_lock(region);
 	dmp_history_add(&region->past, stats);
+	region->demand -= container_of(payer, struct dmp_l1, payer)->share.demand;
 	dmp_payer_leave(&region->accounts, payer);
 	rb_erase(client, &region->clients);
 	WRITE_ONCE(region->nr_clients, region->nr_clients - 1);
@@ -205,107 +250,17 @@ void dmp_region_leave(struct dmp_region *region, struct rb_node *client, struct 
 	wake_up_all(&region->vacated);
 }
 
-/* Takes the owner's run next to @address, if there is one, out of the map and into @run. */
-static void join_owned(struct dmp_spanset *owners, struct dmp_span *run, u64 address)
-{
-	struct dmp_span *other = dmp_spanset_at(owners, address);
-
-	if (!other || other->owner != run->owner)
-		return;
-	dmp_spanset_remove(owners, other);
-	run->start = min(run->start, other->start);
-	run->len += other->len;
-	dmp_spanset_keep_node(owners, other);
-}
-
-/**
- * dmp_region_get_pages() - give clean pages, which have been charged, an owner
- * @region: the region
- * @clean: a span of its pool that contains them
- * @start: their first address
- * @len: their length
- * @owner: the struct dmp_l1 that gets them
- * @spares: has DMP_REGION_NODES nodes, since nothing is allocated under the region's lock
- *
- * They stay in the index until their owner takes them out.
- *
- * Return: their span.
- */
-struct dmp_span *dmp_region_get_pages(struct dmp_region *region, struct dmp_span *clean, u64 start,
-				      u64 len, void *owner, struct dmp_spanset *spares)
-{
-	struct dmp_span *run;
-
-	lockdep_assert_held(&region->lock);
-	dmp_spanset_move_spares(&region->pool.idle, spares, DMP_CUT_NODES);
-	dmp_spanset_move_spares(&region->owners, spares, 1);
-	run = dmp_spanset_new_node(&region->owners, start, len);
-	run->owner = owner;
-	join_owned(&region->owners, run, start + len);
-	join_owned(&region->owners, run, start - 1);
-	dmp_spanset_insert(&region->owners, run);
-	dmp_watermark_add(&region->charged, len);
-	return dmp_spanset_cut(&region->pool.idle, clean, start, len);
-}
-
-/* Takes back pages that are unmapped, zeroed and no longer charged. */
-void dmp_region_put_pages(struct dmp_region *region, struct dmp_span *span,
-			  struct dmp_spanset *spares)
-{
-	u64 end = dmp_span_end(span);
-	struct dmp_span *run = dmp_spanset_at(&region->owners, span->start);
-	bool splits = run->start < span->start && end < dmp_span_end(run);
-
-	lockdep_assert_held(&region->lock);
-	dmp_spanset_move_spares(&region->owners, spares, splits);
-	dmp_spanset_remove_range(&region->owners, span->start, end);
-	if (splits)
-		dmp_spanset_at(&region->owners, end)->owner = run->owner;
-	dmp_region_index(region, span->start, end, true, spares);
-	region->charged.now -= span->len;
-	region->pool.recycles++;
-	dmp_spanset_add(&region->pool.idle, span);
-}
-
-/* Puts whole pages in the index or takes them out. Returns whether the index has grown. */
-bool dmp_region_index(struct dmp_region *region, u64 start, u64 end, bool idle,
-		      struct dmp_spanset *spares)
-{
-	struct dmp_spanset *index = &region->index;
-	const struct dmp_span *span;
-
-	lockdep_assert_held(&region->lock);
-	dmp_spanset_move_spares(index, spares, 1);
-	if (!idle) {
-		dmp_spanset_remove_range(index, start, end);
-		return false;
-	}
-	span = dmp_spanset_at(index, start);
-	if (span && end <= dmp_span_end(span))
-		return false;
-	dmp_spanset_add_range(index, start, end);
-	if (dmp_avoid_overlaps(&region->waiters.captured, start, end))
-		WRITE_ONCE(region->waiters.fed, region->waiters.fed + 1);
-	return true;
-}
-
 /* Bounds @cgroup, or if that is NULL, @uid. */
 int dmp_region_limit(struct dmp_region *region, kuid_t uid, struct cgroup *cgroup, u64 limit,
 		     u64 guarantee)
 {
-	struct dmp_accounts *accounts = &region->accounts;
-	u64 size = region->memory.size;
 	int err;
 
 	if (guarantee > limit)
 		return -EINVAL;
 	dmp_region_lock(region);
-	dmp_accounts_prune(accounts);
-	if (cgroup)
-		err = dmp_accounts_limit_cgroup(accounts, cgroup, limit, guarantee, size);
-	else
-		err = dmp_accounts_limit_uid(accounts, uid, limit, guarantee, size);
+	err = dmp_accounts_limit(&region->accounts, uid, cgroup, limit, guarantee);
 	dmp_region_unlock(region);
-	dmp_waiters_wake_all(&region->waiters);
+	dmp_waiters_wake(&region->waiters, NULL);
 	return err;
 }

@@ -41,7 +41,7 @@ static bool is_usable(const struct dmp_stitch *stitch, const struct dmp_fit *fit
 	whole.len = len;
 	return end - stitch->address == len &&
 	       end - 1 <= DMA_BIT_MASK(stitch->region->memory.dma.bits) &&
-	       dmp_fits(stitch->address, end, &whole);
+	       dmp_fits((struct dmp_range){ stitch->address, end }, &whole);
 }
 
 static int map_stitch(struct dmp_stitch *stitch, const struct devmempool_extent *pieces, u32 count)

@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: MIT
 /* One pool over the whole region, with the module's placement and all its figures. */
+#include "pool/place.h"
 #include "pool/pool.h"
 
 #include "bench.h"
 
 static struct dmp_pool pool;
 static struct dmp_hints hints;
+static u64 middle;
 
 static int create(u64 region_size)
 {
@@ -15,8 +17,8 @@ static int create(u64 region_size)
 		return -ENOMEM;
 	dmp_pool_init(&pool, UNIT);
 	dmp_pool_grow(&pool, all);
-	dmp_hints_init(&hints, 0, region_size, region_size);
-	dmp_hints_update(&hints, &pool, 0, 0);
+	hints = (struct dmp_hints){ .centre = region_size / 2, .large = region_size >> DMP_LARGE_SHIFT };
+	middle = hints.centre;
 	return 0;
 }
 
@@ -27,12 +29,21 @@ static void destroy(void)
 
 static int alloc(void *slot, u64 bytes)
 {
-	struct dmp_fit fit = { .len = bytes, .align = UNIT, .batch = bytes, .hints = &hints };
-	struct dmp_span *idle = dmp_place_best(&pool.idle, &fit), **span = slot;
+	struct dmp_fit fit = { .len = bytes, .align = UNIT, .hints = &hints };
+	struct dmp_range hole = { middle, middle }, taken;
+	struct dmp_span *idle = dmp_place_find(&pool.idle, &fit, hole, &hole), **span = slot;
 
-	if (!idle)
-		return -ENOSPC;
-	*span = dmp_pool_take(&pool, idle, dmp_place_in(idle, &fit), bytes);
+	if (!idle) {
+		hole = (struct dmp_range){ middle, middle };
+		if (!dmp_spanset_extend(&pool.idle, &hole) || !dmp_fits(hole, &fit))
+			return -ENOSPC;
+		idle = dmp_spanset_at(&pool.idle, hole.start);
+	}
+	taken.start = dmp_place_within(hole, &fit);
+	taken.end = taken.start + bytes;
+	if (middle >= taken.start && middle <= taken.end)
+		middle = dmp_place_middle(hole, taken);
+	*span = dmp_pool_take(&pool, idle, taken.start, bytes);
 	return *span ? 0 : -ENOMEM;
 }
 

@@ -75,7 +75,7 @@ static void report_verdict(const struct devmempool_failure_entry *failure,
 			   const struct diagnosis *diagnosis)
 {
 	static const char * const bounds[] = {
-		NULL, "stream", "client", "uid", "guarantees", "cgroup", "host"
+		NULL, "stream", "client", "uid", "guarantees", "cgroup", "host", "iommu"
 	};
 	const char *reason = reason_name(failure->reason) ?: "unknown";
 

@@ -195,6 +195,17 @@ static void explain_host(struct diagnosis *diagnosis,
 	advise(diagnosis, "A larger --size, which is taken at the start and kept.");
 }
 
+static void explain_iommu(struct diagnosis *diagnosis,
+			  const struct devmempool_failure_entry *failure,
+			  const struct devmempool_info *region)
+{
+	diagnosis->cause = must_format("the region had %s of its %s, and the IOMMU had no addresses left",
+				       human_size(failure->bound_used),
+				       human_size(failure->bound_limit));
+	diagnosis->culprit = must_format("the DMA mask of %u bits", region->out_dma_bits);
+	advise(diagnosis, "A larger --dma-bits, if the device drives that many.");
+}
+
 static bool pays_into_bound(const struct devmempool_failure_entry *failure,
 			    const struct devmempool_owner *owner)
 {
@@ -356,6 +367,8 @@ struct diagnosis diagnose(const struct devmempool_failure_entry *failure,
 		advise_on_states(&diagnosis, failure->bytes, 1);
 	} else if (failure->bound == DEVMEMPOOL_BOUND_HOST) {
 		explain_host(&diagnosis, failure, region);
+	} else if (failure->bound == DEVMEMPOOL_BOUND_IOMMU) {
+		explain_iommu(&diagnosis, failure, region);
 	} else if (failure->reason == EDQUOT ||
 		   (failure->reason == ENOSPC && failure->bound == DEVMEMPOOL_BOUND_GUARANTEES)) {
 		/* Guarantees make a region full, but the remedy is a limit's. */

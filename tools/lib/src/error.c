@@ -292,11 +292,16 @@ int dmpi_fail_alloc(struct dmp_pool *pool, const struct devmempool_alloc *sent, 
 			  "ask for less, or use a larger region");
 		return finish(-err, reason_of(err), request.out_largest);
 	}
-	if (request.out_bound == DEVMEMPOOL_BOUND_HOST && reason_of(err)) {
+	if ((request.out_bound == DEVMEMPOOL_BOUND_HOST ||
+	     request.out_bound == DEVMEMPOOL_BOUND_IOMMU) && reason_of(err)) {
+		bool host = request.out_bound == DEVMEMPOOL_BOUND_HOST;
+
 		dmpi_fail(-err, "cannot allocate %s: %s (%s); %s", what.text,
 			  dmp_reason_name(reason_of(err)),
-			  "the region may grow, but the host has no such memory to give",
-			  "free memory on the host, or free something");
+			  host ? "the region may grow, but the host has no such memory to give" :
+				 "the region may grow, but the IOMMU has no addresses left",
+			  host ? "free memory on the host, or free something" :
+				 "free a block or an import, or raise dma_bits");
 		append_held(pool);
 		return finish(-err, reason_of(err), request.out_largest);
 	}

@@ -71,6 +71,7 @@ struct lease {
 	struct span *spares;
 	uint64_t serial, last_serial;
 	uint64_t unit, large, middle, shift;
+	uint64_t unused_start, unused_end;	/* the pages between the open holes */
 	bool from_top;
 	bool needs_sync;
 	bool broken;				/* the module has taken an entry that was vacant */
@@ -174,30 +175,37 @@ static inline FORCED bool goes_to_top(const struct lease *lease, const struct sp
 	return lease->from_top;
 }
 
-/* Small blocks keep to one side of the unused pages, and a large one goes nearest to an end. */
+/* Whether a large block goes to the top of the unused pages, with the holes that touch them. */
+static NOINLINE bool large_goes_to_top(const struct lease *lease)
+{
+	uint64_t start = lease->unused_start, end = lease->unused_end;
+
+	for (const struct span *hole = lease->bins[OPEN_BIN]; hole; hole = hole->next) {
+		if (hole->start + hole->length == lease->unused_start)
+			start = hole->start;
+		if (hole->start == lease->unused_end)
+			end = hole->start + hole->length;
+	}
+	return start + (end - start) / 2 > lease->middle;
+}
+
+/* Whether an open hole is on the side of the unused pages that a block takes. */
+static inline FORCED bool is_its_side(const struct lease *lease, const struct span *hole,
+				      uint64_t length)
+{
+	if (length < lease->large)
+		return goes_to_top(lease, hole, length) == lease->from_top;
+	if (hole->start == lease->unused_end)
+		return large_goes_to_top(lease);
+	return hole->start + hole->length != lease->unused_start || !large_goes_to_top(lease);
+}
+
 static inline FORCED struct span *find_open(struct lease *lease, uint64_t length, bool any_side)
 {
-	struct span *best = NULL;
-	uint64_t farthest = 0;
-
-	for (struct span *hole = lease->bins[OPEN_BIN]; hole; hole = hole->next) {
-		bool top = goes_to_top(lease, hole, length);
-		uint64_t at = top ? hole->start + hole->length : hole->start, distance;
-
-		if (hole->length < length)
-			continue;
-		if (length < lease->large) {
-			if (top == lease->from_top || any_side)
-				return hole;
-			continue;
-		}
-		distance = at > lease->middle ? at - lease->middle : lease->middle - at;
-		if (distance >= farthest) {
-			farthest = distance;
-			best = hole;
-		}
-	}
-	return best;
+	for (struct span *hole = lease->bins[OPEN_BIN]; hole; hole = hole->next)
+		if (hole->length >= length && (any_side || is_its_side(lease, hole, length)))
+			return hole;
+	return NULL;
 }
 
 static struct span *find_any(struct lease *lease, uint64_t length)
@@ -484,6 +492,10 @@ static bool take_reply(struct dmp_pool *pool, struct lease *lease, const struct 
 	lease->middle = arg->out_middle;
 	lease->shift = arg->out_shift;
 	lease->from_top = arg->out_from_top;
+	if (arg->out_lent < DEVMEMPOOL_LEASE_RANGES) {
+		lease->unused_start = arg->ranges[arg->out_lent].address;
+		lease->unused_end = lease->unused_start + arg->ranges[arg->out_lent].length;
+	}
 	if (arg->serials) {
 		lease->serial = arg->out_serial;
 		lease->last_serial = arg->out_serial + arg->serials;
@@ -533,7 +545,8 @@ static bool ask_module(struct dmp_stream *stream, struct lease *lease, uint64_t 
 		if (call(stream->pool, DEVMEMPOOL_IOC_LEASE, &arg) || !arg.out_entries ||
 		    !take_reply(stream->pool, lease, &arg))
 			return false;
-	} while (!size && arg.out_lent == DEVMEMPOOL_LEASE_RANGES);
+		size = 0;
+	} while (arg.out_lent == DEVMEMPOOL_LEASE_RANGES);
 	return true;
 }
 

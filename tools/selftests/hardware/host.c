@@ -79,6 +79,17 @@ TEST(smallcma_region_of_one_page_works)
 	CHECK_FILLED(TAKE(client.stream, PAGE).cpu, PAGE, 0);
 }
 
+TEST(iommu_with_no_addresses_to_grow_by_is_named)
+{
+	const char *node = region_create(BOUND(.length = MIB, .max_length = 64 * MIB, .dma_bits = 24));
+	struct client client = client_start(node);
+
+	CHECK_ERR(TRY_TAKE(client.stream, 32 * MIB), ENOSPC);
+	CHECK_CONTAINS(dmp_last_error(), "the IOMMU has no addresses left");
+	CHECK_EQ(shell("devmempoolctl why --region %s | grep -q 'DMA mask of 24 bits'", node), 0);
+	TAKE(client.stream, 2 * MIB);
+}
+
 static uint64_t free_on_node_1(void)
 {
 	char *text = read_text("/sys/devices/system/node/node1/meminfo");

@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: GPL-2.0
+/* What CONFIGURE sets and reads: a pool's settings, its label, and the names of its addresses. */
+#include "client/l2.h"
+
+static void exchange(u64 *setting, __u64 *field, bool set)
+{
+	if (set)
+		WRITE_ONCE(*setting, *field);
+	*field = *setting;
+}
+
+static void exchange_settings(struct dmp_settings *settings, struct devmempool_configure *args)
+{
+	exchange(&settings->unit, &args->unit, args->flags & DEVMEMPOOL_SET_UNIT);
+	exchange(&settings->limit, &args->limit, args->flags & DEVMEMPOOL_SET_LIMIT);
+	exchange(&settings->keep_idle, &args->keep_idle, args->flags & DEVMEMPOOL_SET_KEEP_IDLE);
+	exchange(&settings->layer_spans, &args->layer_spans,
+		 args->flags & DEVMEMPOOL_SET_LAYER_SPANS);
+	exchange(&settings->direct_from, &args->direct_from,
+		 args->flags & DEVMEMPOOL_SET_DIRECT_FROM);
+}
+
+/* Ends every lease too, since a lease has the old addresses. */
+static bool has_live_blocks(struct dmp_client *client)
+{
+	struct dmp_stream *stream;
+	unsigned long index;
+	bool any = false;
+
+	xa_for_each(&client->streams, index, stream) {
+		if (!dmp_stream_lock_live(stream))
+			continue;
+		any |= stream->nr_blocks;
+		dmp_stream_unlock(stream);
+	}
+	return any;
+}
+
+static int set_label(struct dmp_stream *stream, const char *label)
+{
+	if (dmp_tally_start(&stream->client->labels, &stream->tally, label))
+		return -ENOMEM;
+	strscpy_pad(stream->label, label, sizeof(stream->label));
+	dmp_stream_tally(stream);
+	return 0;
+}
+
+static void describe_pool(struct dmp_stream *stream, struct devmempool_configure *args)
+{
+	struct dmp_range range = dmp_stream_fixed_range(stream);
+
+	memcpy(args->label, stream->label, sizeof(args->label));
+	args->address = range.end ? range.start + dmp_stream_shift(stream) : 0;
+	args->out_offset = range.end ? dmp_memory_offset(&stream->region->memory, range.start) : 0;
+	args->out_length = range.end - range.start;
+}
+
+int dmp_stream_configure(struct dmp_client *client, struct devmempool_configure *args)
+{
+	bool names = args->flags & DEVMEMPOOL_SET_ADDRESS, busy;
+	struct dmp_l1 *l1 = &client->l1;
+	struct dmp_stream *stream;
+	int err = 0;
+
+	if (args->flags & DEVMEMPOOL_SET_UNIT &&
+	    (args->unit & (args->unit - 1) || args->unit < client->region->min_unit ||
+	     args->unit > DMP_MAX_UNIT))
+		return -EINVAL;
+	if (args->flags & DEVMEMPOOL_SET_LABEL && !memchr(args->label, 0, sizeof(args->label)))
+		return -EINVAL;
+	if (names && args->flags != DEVMEMPOOL_SET_ADDRESS)
+		return -EINVAL;
+	busy = names && args->stream == DEVMEMPOOL_CLIENT_STREAM && has_live_blocks(client);
+	stream = dmp_client_lock_settled(client, args->stream);
+	if (!stream)
+		return -ENOENT;
+	if (names)
+		err = dmp_stream_name_addresses(stream, args->address, busy);
+	else if (args->flags & DEVMEMPOOL_SET_LABEL)
+		err = set_label(stream, args->label);
+	if (err) {
+		dmp_stream_unlock(stream);
+		return err;
+	}
+	describe_pool(stream, args);
+	if (stream == client->root) {
+		dmp_l1_lock(l1);
+		exchange_settings(&l1->pool.settings, args);
+		if (!l1->pool.settings.fixed)
+			WRITE_ONCE(l1->payer.own.limit, l1->pool.settings.limit);
+		dmp_l1_unlock(l1);
+		WRITE_ONCE(stream->pool.settings.unit, args->unit);
+	} else {
+		exchange_settings(&stream->pool.settings, args);
+		dmp_l2_trim(stream);
+	}
+	dmp_stream_unlock(stream);
+	if (args->flags) {
+		dmp_client_apply_limits(client, false);
+		dmp_client_wake(client);
+	}
+	return 0;
+}

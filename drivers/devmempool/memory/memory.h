@@ -1,0 +1,319 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The memory behind a region: how it is asked for, where it comes from, and its device. */
+#ifndef _DEVMEMPOOL_MEMORY_H
+#define _DEVMEMPOOL_MEMORY_H
+
+#include <linux/compiler.h>
+#include <linux/completion.h>
+#include <linux/device.h>
+#include <linux/devmempool.h>
+#include <linux/mm.h>
+#include <linux/mutex.h>
+#include <linux/notifier.h>
+#include <linux/rwsem.h>
+#include <linux/scatterlist.h>
+
+#include "pool/spanset.h"
+
+struct device;
+
+/**
+ * struct dmp_config - a request for a region
+ * @args: the request; its out_error takes the cause of a failure
+ * @dev: a device that is being probed, which stands for @args.device; or NULL
+ * @vouched: the device tree says that the reserved range is ours
+ * @has_pages: and does not keep the kernel from mapping it
+ */
+struct dmp_config {
+	struct devmempool_region_create args;
+	struct device *dev;
+	bool vouched;
+	bool has_pages;
+};
+
+#define DMP_REGION_FLAGS	(DEVMEMPOOL_REGION_WRITE_COMBINED | DEVMEMPOOL_REGION_NUMA_NODE | \
+				 DEVMEMPOOL_REGION_GRACE | DEVMEMPOOL_REGION_MULTI_TENANT)
+
+__printf(3, 4) int dmp_config_fail(struct dmp_config *config, int err, const char *format, ...);
+void dmp_config_set_text(char *field, size_t size, const char *text);
+int dmp_config_check(struct dmp_config *config);
+
+/*
+ * The memory behind a region: which physical pages it is, at which device
+ * addresses, and what the kernel can do to it. It is one chunk, unless the region
+ * has grown. Within a chunk, offsets rise with device addresses.
+ */
+
+struct dmp_backing;
+struct dmp_config;
+
+/**
+ * struct dmp_phys_run - a run that is contiguous both physically and for the device
+ * @extent: its device address and length
+ * @phys: its physical address
+ */
+struct dmp_phys_run {
+	struct devmempool_extent extent;
+	u64 phys;
+};
+
+/**
+ * struct dmp_dma_user - something that is mapped for a region's device
+ * @node: in the device's users
+ * @unmap: called once, when the user leaves or the device goes away
+ */
+struct dmp_dma_user {
+	struct list_head node;
+	void (*unmap)(struct dmp_dma_user *user);
+};
+
+/**
+ * struct dmp_dma - the device that does a region's DMA
+ * @lock: read to use @dev for DMA, written to cut the region off from it
+ * @dev: what the DMA API is given: @twin, else @bound, else @own; NULL if the CPU has no access
+ * @bound: the bound device, or NULL
+ * @twin: a device of ours that is like @bound but for a wider mask, or NULL
+ * @own: a device of ours, which stands in where none is bound and takes memory from CMA
+ * @bits: the device reaches this many address bits
+ * @mask_in_use: a driver may map with the mask of @dev, so we must not write it; under @lock
+ * @loan: during dmp_dma_borrow(), its place among those who have borrowed a device
+ * @borrowers: how many calls share that loan
+ * @lent_mask: the mask that @dev has meanwhile
+ * @own_mask: the mask that it had before
+ * @translated: an IOMMU stood between @dev and memory when the region was made
+ * @needs_sync: the kernel's cached view of the memory is not coherent with @dev
+ * @gone: @bound is going or has gone, and nothing new is mapped for it
+ * @unmapped: the region has been cut off from it. Until then its caches are still maintained
+ * @users: struct dmp_dma_user; all that is mapped for @dev
+ * @users_lock: guards @users among the readers of @lock
+ * @notifier: tells of the end of @bound; in use if its call is set
+ * @on_release: if set, we have added a managed resource with this function to @bound
+ * @released: that function has run
+ * @name: the bound device as BUS/NAME, or empty
+ */
+struct dmp_dma {
+	struct rw_semaphore lock;
+	struct device *dev;
+	struct device *bound;
+	struct platform_device *twin;
+	struct platform_device *own;
+	unsigned int bits;
+	bool mask_in_use;
+	struct list_head loan;
+	unsigned int borrowers;
+	u64 lent_mask;
+	u64 own_mask;
+	bool translated;
+	bool needs_sync;
+	bool gone;
+	bool unmapped;
+	struct list_head users;
+	spinlock_t users_lock; /* inside lock */
+	struct notifier_block notifier;
+	dr_release_t on_release;
+	struct completion released;
+	char name[DEVMEMPOOL_DEVICE_SIZE];
+};
+
+/**
+ * struct dmp_chunk - memory that is taken from a backing, and mapped for the device, in one go
+ * @size: its bytes
+ * @cookie: the backing's own
+ * @runs: its physical runs
+ * @nr_runs: how many
+ * @segments: its segments
+ * @nr_segments: how many
+ * @largest_segment: the length of the longest
+ * @memory: what it is part of; NULL while it is not taken
+ * @sgt: its mapping, unless its physical runs are mapped one by one
+ * @user: its entry with the device
+ */
+struct dmp_chunk {
+	u64 size;
+	u64 cookie;
+	struct dmp_phys_run *runs;
+	size_t nr_runs;
+	struct devmempool_extent *segments;
+	size_t nr_segments;
+	u64 largest_segment;
+	struct dmp_memory *memory;
+	struct sg_table sgt;
+	struct dmp_dma_user user;
+};
+
+/**
+ * struct dmp_grown - a chunk that a region has grown by
+ * @chunk: the chunk
+ * @offsets: the offsets that it has
+ * @addresses: a span for each of its segments, whose owner is this
+ * @published: its segments have their offsets, and can be looked up
+ * @ready: and have been given to the region's pool
+ * @was_clean: nobody had any of it when its age was last looked at; under the shrinking lock
+ */
+struct dmp_grown {
+	struct dmp_chunk chunk;
+	struct dmp_span offsets;
+	struct dmp_span *addresses;
+	bool published;
+	bool ready;
+	bool was_clean;
+};
+
+/**
+ * struct dmp_growth - what a region has grown by
+ * @flags: the enum devmempool_region_flags that it was made with
+ * @shrinking: held to give a chunk back; outside the clients' scrub locks
+ * @lock: guards what follows; innermost
+ * @by_offset: the chunks, those that are still being taken too
+ * @by_address: their segments
+ */
+struct dmp_growth {
+	u32 flags;
+	struct mutex shrinking;
+	spinlock_t lock;
+	struct dmp_spanset by_offset;
+	struct dmp_spanset by_address;
+};
+
+/**
+ * struct dmp_memory - a region's memory; all but @growth and @dma is constant once it is made
+ * @backing: where it comes from
+ * @size: its bytes; or if it grows, the most that it can have. Every offset is below this
+ * @capabilities: enum devmempool_capability bits, but for DEVMEMPOOL_CAP_GONE
+ * @numa_node: the node that it was asked from, or NUMA_NO_NODE
+ * @has_pages: it has struct pages that the kernel can map
+ * @vaddr: the kernel's mapping, where it has no pages
+ * @largest_segment: the length of the longest segment that it can ever have
+ * @growth: the other chunks, or NULL if it cannot grow
+ * @base: the chunk that it starts with, at offset 0
+ * @dma: its device
+ */
+struct dmp_memory {
+	const struct dmp_backing *backing;
+	u64 size;
+	u64 capabilities;
+	int numa_node;
+	bool has_pages;
+	void *vaddr;
+	u64 largest_segment;
+	struct dmp_growth *growth;
+	struct dmp_chunk base;
+	struct dmp_dma dma;
+};
+
+/* The bytes that it has grown by. Needs no lock. */
+static inline u64 dmp_memory_grown(const struct dmp_memory *memory)
+{
+	return memory->growth ? dmp_peek(memory->growth->by_address.count.bytes) : 0;
+}
+
+static inline bool dmp_memory_can(const struct dmp_memory *memory, u64 capability)
+{
+	return memory->capabilities & capability;
+}
+
+static inline bool dmp_memory_gone(const struct dmp_memory *memory)
+{
+	return READ_ONCE(memory->dma.gone);
+}
+
+u64 dmp_memory_search_offset(const struct dmp_memory *memory, u64 address);
+
+/* The offset of a device address that lies in the memory. */
+static inline u64 dmp_memory_offset(const struct dmp_memory *memory, u64 address)
+{
+	u64 offset = address - memory->base.segments[0].address;
+
+	if (likely(offset < memory->base.segments[0].length))
+		return offset;
+	return dmp_memory_search_offset(memory, address);
+}
+
+bool dmp_memory_has(const struct dmp_memory *memory, u64 address);
+bool dmp_memory_segment(const struct dmp_memory *memory, u64 offset,
+			struct devmempool_extent *segment);
+
+/* Visits the segments, by rising offset. Grown ones may come and go meanwhile. */
+#define dmp_for_each_segment(segment, memory)						\
+	for (*(segment) = (struct devmempool_extent){};					\
+	     dmp_memory_segment(memory, (segment)->offset + (segment)->length, segment);)
+
+u64 dmp_memory_address(const struct dmp_memory *memory, u64 offset);
+u64 dmp_memory_phys(const struct dmp_memory *memory, u64 address, u64 *len);
+int dmp_memory_access(const struct dmp_memory *memory, u64 address, void *buf, int len, bool write);
+int dmp_memory_zero(struct dmp_memory *memory, u64 address, u64 len);
+int dmp_memory_sync(struct dmp_memory *memory, u64 address, u64 len,
+		    enum devmempool_direction direction);
+u64 dmp_memory_pin_run(const struct dmp_memory *memory, u64 address, u64 len, bool *pinned);
+pgprot_t dmp_memory_prot(const struct dmp_memory *memory, pgprot_t prot);
+void *dmp_memory_vmap(const struct dmp_memory *memory, const struct devmempool_extent *extents,
+		      u32 count);
+void dmp_memory_vunmap(const struct dmp_memory *memory, void *vaddr);
+
+/* Whether dmp_memory_vmap() can do @count extents. */
+static inline bool dmp_memory_can_vmap(const struct dmp_memory *memory, u32 count)
+{
+	return memory->has_pages ? count : memory->vaddr && count == 1;
+}
+
+/**
+ * struct dmp_backing - one source of memory
+ * @capabilities: what its memory can do
+ * @take: gets the chunk's size in bytes below the physical address @end, by dmp_chunk_add()
+ * @release: undoes @take, also one that failed part of the way
+ */
+struct dmp_backing {
+	u64 capabilities;
+	int (*take)(struct dmp_chunk *chunk, struct dmp_config *config, u64 end);
+	void (*release)(struct dmp_chunk *chunk);
+};
+
+extern const struct dmp_backing dmp_backing_system;
+extern const struct dmp_backing dmp_backing_cma;
+extern const struct dmp_backing dmp_backing_reserved;
+
+int dmp_chunk_add(struct dmp_chunk *chunk, u64 phys, u64 len);
+int dmp_chunk_prepare(const struct dmp_chunk *chunk, bool zero);
+int dmp_chunk_take(struct dmp_memory *memory, struct dmp_chunk *chunk, struct dmp_config *config);
+void dmp_chunk_release(struct dmp_memory *memory, struct dmp_chunk *chunk);
+int dmp_backing_take(struct dmp_memory *memory, struct dmp_config *config);
+void dmp_backing_release(struct dmp_memory *memory);
+
+/* The module syncs by range, when memory changes hands. */
+#define DMP_MAP_ATTRS	(DMA_ATTR_SKIP_CPU_SYNC | DMA_ATTR_NO_WARN)
+
+static inline void dmp_dma_user_init(struct dmp_dma_user *user,
+				     void (*unmap)(struct dmp_dma_user *user))
+{
+	INIT_LIST_HEAD(&user->node);
+	user->unmap = unmap;
+}
+
+/* device.c */
+int dmp_dma_bind(struct dmp_memory *memory, struct dmp_config *config, notifier_fn_t on_event);
+void dmp_dma_unbind(struct dmp_dma *dma);
+void dmp_dma_follow_driver(struct dmp_dma *dma, unsigned long action);
+bool dmp_dma_event_ends(const struct dmp_dma *dma, unsigned long action);
+bool dmp_device_is_translated(struct device *dev);
+bool dmp_device_is_direct(struct device *dev);
+bool dmp_device_maps_piecemeal(struct device *dev);
+bool dmp_device_reaches(struct device *dev, u64 phys, u64 len);
+u64 dmp_dma_phys(const struct dmp_dma *dma, u64 address);
+bool dmp_device_snoops_resources(struct device *dev);
+u64 dmp_dma_phys_end(const struct dmp_dma *dma);
+int dmp_dma_borrow(struct dmp_dma *dma);
+void dmp_dma_return(struct dmp_dma *dma);
+
+/* dma.c */
+int dmp_dma_check(struct dmp_memory *memory, struct dmp_config *config);
+int dmp_dma_map(struct dmp_chunk *chunk, struct dmp_config *config);
+void dmp_dma_unmap_table(struct dmp_dma *dma, struct sg_table *sgt);
+void dmp_dma_add_user(struct dmp_dma *dma, struct dmp_dma_user *user);
+void dmp_dma_remove_user(struct dmp_dma *dma, struct dmp_dma_user *user);
+void dmp_dma_cut_off(struct dmp_memory *memory);
+bool dmp_dma_hear(struct dmp_memory *memory, unsigned long action);
+int dmp_dma_build_table(const struct dmp_memory *memory, const struct devmempool_extent *extents,
+			size_t count, struct device *dev, unsigned int max_segment,
+			struct sg_table *sgt);
+
+#endif /* _DEVMEMPOOL_MEMORY_H */
