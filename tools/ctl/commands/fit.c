@@ -15,11 +15,24 @@
 #define BOUNDLESS	(1ULL << 60)
 /* The search ends within this fraction of the peak. */
 #define RESOLUTION	5000
+/* The answer must be followed by sizes that serve too: a fifth more, coarsely, and 0.8% finely. */
+#define COARSE_STRIDE	128
+#define COARSE_RUN	26
+#define FINE_STRIDE	1024
+#define FINE_RUN	8
+
+static bool quick;
+
+static const struct option_spec options[] = {
+	{ "quick", NULL, option_flag, &quick, "only bisect; repeats or larger sizes may fail", 0 },
+	{ 0 }
+};
 
 struct search {
 	struct replay_plan plan;
-	struct replay_result best;	/* of the smallest region that has served */
-	u64 size;			/* of that region */
+	struct replay_result best;	/* of the answer so far */
+	u64 size;			/* the answer so far */
+	u64 bisected;			/* what bisect() found */
 	u64 trials;
 };
 
@@ -30,7 +43,7 @@ static u64 whole_pages(u64 bytes)
 	return (max_u64(bytes, 1) + page - 1) / page * page;
 }
 
-static bool serves(struct search *search, u64 size)
+static struct replay_result try_size(struct search *search, u64 size)
 {
 	struct replay_result result;
 	char activity[64];
@@ -43,6 +56,14 @@ static bool serves(struct search *search, u64 size)
 	search->plan.activity = NULL;
 	free(result.clients);
 	result.clients = NULL;
+	return result;
+}
+
+/* Makes @size the answer if it serves. */
+static bool serves(struct search *search, u64 size)
+{
+	struct replay_result result = try_size(search, size);
+
 	if (result.status == EXIT_OK || size == BOUNDLESS) {
 		search->best = result;
 		search->size = size;
@@ -65,17 +86,55 @@ static void bisect(struct search *search)
 		if (!serves(search, middle))
 			low = middle;
 	}
+	search->bisected = search->size;
+}
+
+/*
+ * Tries sizes from @from up, 1/@fraction apart, until @run of them in a row have served.
+ * The first of those goes to @first_served. Returns the largest that failed, or 0.
+ */
+static u64 climb(struct search *search, u64 from, u64 fraction, unsigned int run, u64 *first_served)
+{
+	u64 size = from, failed = 0;
+	unsigned int served = 0;
+
+	for (; served < run && size < BOUNDLESS; size += whole_pages(size / fraction)) {
+		if (try_size(search, size).status != EXIT_OK) {
+			failed = size;
+			served = 0;
+		} else if (!served++) {
+			*first_served = size;
+		}
+	}
+	return failed;
+}
+
+/* Raises the answer past every size near it in which some repeat of the trace fails. */
+static void secure(struct search *search)
+{
+	u64 size = search->size, failed;
+
+	search->plan.until_settled = true;
+	failed = climb(search, size, COARSE_STRIDE, COARSE_RUN, &size);
+	climb(search, failed ?: size, FINE_STRIDE, FINE_RUN, &size);
+	search->plan.until_settled = false;
+	/* For the figures of the report, which are those of the passes that were asked for. */
+	search->best = try_size(search, size);
+	search->size = size;
 }
 
 static void report_search(const struct search *search)
 {
 	bool found = search->best.status == EXIT_OK;
+	bool raised = found && search->bisected < search->size;
 
 	report_begin(stdout);
 	report_work(&search->plan, &search->best);
 	report_bytes("smallest_region", "Smallest region", found ? search->size : ~0ULL);
 	report_real("tightest_fit", "Tightest fit",
 		    found ? percent(search->best.peak_total, search->size) : 0, 1, "%");
+	report_bytes("one_pass_region", raised ? "For one pass" : NULL,
+		     found ? search->bisected : ~0ULL);
 	report_extents(&search->plan, &search->best);
 	report_count("trials", "Trials", search->trials);
 	report_failure(&search->best);
@@ -87,8 +146,11 @@ static int run(int argc, char **argv)
 	struct search search = { .plan = plan_load(argv, argc) };
 
 	search.plan.region = scratch_begin();
-	if (serves(&search, BOUNDLESS))
+	if (serves(&search, BOUNDLESS)) {
 		bisect(&search);
+		if (!quick)
+			secure(&search);
+	}
 	scratch_end();
 	report_search(&search);
 	if (search.best.status != EXIT_OK)
@@ -103,11 +165,12 @@ const struct command fit_command = {
 	.summary = "Find the smallest region that serves a trace",
 	.details = "Replays it in regions of one segment that have addresses but no memory, so a\n"
 		   "trace may be larger than this machine. Making those regions needs the\n"
-		   "administrator. Several traces run as several clients at once.",
+		   "administrator. Several traces run as several clients at once. The size also\n"
+		   "serves the trace when it is repeated, and so did the larger sizes tried.",
 	.examples = "fit model.trace\n"
 		    "fit --scatter --json snapshot.pickle\n"
 		    "fit vision.trace speech.trace",
-	.options = { plan_options, trace_options, json_options },
+	.options = { options, plan_options, trace_options, json_options },
 	.min_arguments = 1,
 	.max_arguments = ANY_NUMBER,
 	.run = run,

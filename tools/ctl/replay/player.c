@@ -132,6 +132,7 @@ static void count_allocation(struct player *player, const struct trace_event *ev
 	u64 size = player->trace->blocks[event->block].size;
 	struct replay_result *result = player->result;
 
+	result->placement = scramble(result->placement + block->dev + 1);
 	player->all->total += size;
 	result->peak_total = max_u64(result->peak_total, player->all->total);
 	if (trace_is_preexisting(player->trace, event->block))

@@ -7,6 +7,10 @@
 #include "replay/system_calls.h"
 
 #define PROGRESS_EVENTS	256
+/* Clients that take pages from each other may never settle. */
+#define SETTLING_PASSES	8
+/* A stream gets its lease only after some blocks, so a short trace could seem settled too soon. */
+#define SETTLING_EVENTS	1024
 
 struct run {
 	const struct replay_plan *plan;
@@ -14,6 +18,9 @@ struct run {
 	struct player *players;
 	struct live_bytes live;
 	u64 events;	/* in one pass */
+	u64 passes;	/* so far */
+	u64 placements[SETTLING_PASSES];
+	bool settled;
 };
 
 /* Notes each client's peak, and returns the bytes zeroed and the faults of all so far. */
@@ -53,7 +60,7 @@ static void play_events(struct run *run, size_t *done)
 	struct replay_costs *total = &run->result.total;
 	size_t count = plan->trace_count, turn;
 	double started = monotonic_seconds();
-	u64 calls = system_calls;
+	u64 calls = system_calls, passes = max_u64(plan->passes, run->passes + 1);
 
 	while ((turn = trace_next_turn(plan->traces, done, count)) < count) {
 		const struct trace_event *event = &plan->traces[turn].events[done[turn]++];
@@ -62,10 +69,32 @@ static void play_events(struct run *run, size_t *done)
 			break;
 		if (!trace_is_preexisting(&plan->traces[turn], event->block) &&
 		    ++total->events % PROGRESS_EVENTS == 0)
-			progress(plan->activity, total->events / plan->passes, run->events);
+			progress(plan->activity, total->events / passes, run->events);
 	}
 	total->system_calls += system_calls - calls;
 	total->seconds += monotonic_seconds() - started;
+}
+
+static void end_pass(struct run *run)
+{
+	for (u64 pass = 0; pass < min_u64(run->passes, SETTLING_PASSES); pass++)
+		run->settled |= run->placements[pass] == run->result.placement;
+	if (run->passes < SETTLING_PASSES)
+		run->placements[run->passes] = run->result.placement;
+	run->result.placement = 0;
+	run->passes++;
+}
+
+static bool needs_pass(const struct run *run)
+{
+	if (run->result.status != EXIT_OK)
+		return false;
+	if (run->passes < run->plan->passes)
+		return true;
+	if (!run->plan->until_settled)
+		return false;
+	return (run->events && run->result.total.events < SETTLING_EVENTS) ||
+	       (!run->settled && run->passes < SETTLING_PASSES);
 }
 
 static void run_pass(struct run *run)
@@ -81,6 +110,7 @@ static void run_pass(struct run *run)
 	run->result.total.faults += after.faults - before.faults;
 	for (size_t i = 0; i < run->plan->trace_count; i++)
 		player_rewind(&run->players[i]);
+	end_pass(run);
 	free(done);
 }
 
@@ -121,7 +151,7 @@ struct replay_result replay(const struct replay_plan *plan)
 	}
 	run_pass(&run);
 	first = run.result.total;
-	for (u64 pass = 1; pass < plan->passes && run.result.status == EXIT_OK; pass++)
+	while (needs_pass(&run))
 		run_pass(&run);
 	run.result.warm = costs_since(run.result.total, first);
 	verifier_release(&verifier);

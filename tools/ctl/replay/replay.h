@@ -22,6 +22,7 @@ struct replay_plan {
 	bool wait;
 	bool touch;
 	bool verify;
+	bool until_settled;	/* add passes, until one places its blocks as an earlier one did */
 };
 
 /* What the recorded events have cost so far. */
@@ -65,6 +66,7 @@ struct replay_result {
 	u64 preexisting;
 	u64 peak_total;			/* with the preexisting blocks */
 	u64 peak_held;			/* the sum of the clients' peaks */
+	u64 placement;			/* a hash of the addresses of the pass so far */
 	bool checked_contents;
 	struct replay_client *clients;	/* one for each trace; the caller frees them */
 };
