@@ -17,10 +17,21 @@ bench-tools: $(O)/bin/devmempoolctl $(O)/tests/sharing_threads $(O)/bench/sharin
 $(O)/tests/sharing_threads: $(call objects,tools/bench/sharing/threads.c) $(LIBRARY)
 	$(LINK)
 
-$(O)/obj/tools/bench/sharing/plugin.o: DMP_CFLAGS += -fPIC -DQEMU_MAJOR=$(firstword \
+$(O)/obj/tools/bench/%/plugin.o: DMP_CFLAGS += -fPIC -DQEMU_MAJOR=$(firstword \
 	$(subst ., ,$(word 4,$(shell qemu-system-x86_64 --version))))
-$(O)/bench/sharing.so: private DMP_LDFLAGS += -shared
-$(O)/bench/sharing.so: $(call objects,tools/bench/sharing/plugin.c)
+$(O)/bench/%.so: private DMP_LDFLAGS += -shared
+$(O)/bench/%.so: $(O)/obj/tools/bench/%/plugin.o
+	$(LINK)
+
+bench-tools: $(O)/bench/lock.so $(O)/tests/lock_watch $(O)/tests/clients_cost
+
+$(O)/tests/lock_watch: $(call objects,tools/bench/lock/watch.c)
+	$(LINK)
+
+# tools/selftests/churn.mk adds the workload.
+$(O)/obj/tools/bench/clients/cost.o: DMP_CFLAGS += -Itools/selftests/harness
+$(O)/tests/clients_cost: $(call objects,tools/bench/clients/cost.c) \
+		$(O)/obj/tools/selftests/harness.a $(LIBRARY)
 	$(LINK)
 
 # VMA= names a folder with VMA's and Vulkan's headers in its include/.

@@ -79,7 +79,7 @@ static void run(unsigned int count)
 	report_count("threads", "Threads", count);
 	report_count("blocks", "Blocks", blocks);
 	report_real("ns", "Elapsed ns for each", ratio(end_ns - start_ns, blocks), 0, "");
-	report_count("l2_misses", "Took the client's lock", misses);
+	report_count("l2_misses", "Took the region's lock", misses);
 	report_close();
 }
 

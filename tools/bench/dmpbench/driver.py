@@ -34,5 +34,6 @@ def report(figures: Figures) -> Report:
                       [(f"{machine}, {name}", number(costs[part]["handle"]),
                         number(costs[part]["dmabuf"]), number(share(costs[part]), 2))
                        for machine, costs in figures.items() for part, name in PARTS.items()])],
-        targets=[Target("Instructions for a driver's job by handle, divided by a dma-buf's",
-                        max(share(costs["job"]) for costs in figures.values()), "at most", 0.2, 2)])
+        targets=[Target("Instructions for a driver's buffer by handle, divided by a dma-buf's",
+                        max(share(costs["buffer"]) for costs in figures.values()),
+                        "at most", 0.2, 2)])

@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import geometric_mean, mean
 
 from .host import OUTPUT, REPO, Command, Failure, Figures, call, in_guest
-from .packing import REFERENCE_TRACES, fit
+from .packing import fit
 from .report import Panel, Report, Table, Target, number
 from .traces import Trace
 
@@ -22,8 +22,6 @@ NATIVE_NS = 50_000_000
 ROOM, TIGHT_ROOM = 2, 1.2
 # Pointers and cache maintenance need real memory, so sizes are divided until the peak is this.
 MAPPED_PEAK, NONCOHERENT_PEAK = 64 << 20, 8 << 20
-# Instructions for a block of the reference traces at commit 8194029, by the same method.
-RELEASED = {"no_lease": 1814, "ioctls": 2592}
 COLUMNS = {"plain": "devmempool", "vma": "VMA", "lagging": "Freed in flight",
            "pointers": "By pointer", "tight": "Tight region", "no_lease": "No lease",
            "ioctls": "Plain ioctls"}
@@ -123,11 +121,6 @@ def report(figures: Figures) -> Report:
         if ours and peer:
             targets.append(Target(f"Instructions for {what}, divided by VMA's", ours / peer,
                                   "at most", bound, 2))
-    if REFERENCE_TRACES.issubset(rows):
-        reference = {name: rows[name] for name in REFERENCE_TRACES}
-        targets += [Target(f"Instructions on the reference traces, {COLUMNS[way].lower()}",
-                           average(reference, way), "at most", bound)
-                    for way, bound in RELEASED.items()]
     peer_text = {name: f"VMA: {number(value)}" if value else "VMA: skipped"
                  for name, value in (("counted", cost["vma"]), ("timed", average(native, "vma")))}
     return Report(

@@ -12,8 +12,11 @@ from dataclasses import asdict
 from pathlib import Path
 
 from . import (
+    clients,
     driver,
     library,
+    lock,
+    mixes,
     neighbours,
     packing,
     plot,
@@ -28,7 +31,8 @@ from .host import OUTPUT, REPO, Failure, Figures, call, processor
 from .report import Report, Table, fill_in, targets_table
 
 PARTS = {"library": library, "speed": speed, "pool": pool, "replay": replay, "sharing": sharing,
-         "packing": packing, "neighbours": neighbours, "driver": driver, "touch": touch}
+         "packing": packing, "clients": clients, "mixes": mixes, "lock": lock,
+         "neighbours": neighbours, "driver": driver, "touch": touch}
 PAGE = REPO / "docs/performance.md"
 README = REPO / "README.md"
 

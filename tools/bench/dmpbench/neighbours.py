@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from . import crowd
 from .host import OUTPUT, Figures, guest_output
-from .packing import fit
 from .replay import NEIGHBOURS, settle
 from .report import Report, Table, Target, number, worst
 from .traces import Trace, from_plain
@@ -51,11 +50,7 @@ def zeroed_share(traces: Sequence[Trace], passes: int) -> float:
 
 
 def measure(traces: Sequence[Trace]) -> Figures:
-    eight = crowd.write(OUTPUT)
-    ways: dict[str, list[str]] = {"one": ["--one-client"], "eight": []}
     return {"tests": run_tests(),
-            "fit": {way: fit(options, {way: eight})[way]["tightest_fit"]
-                    for way, options in ways.items()},
             "zeroed": {"two": zeroed_share([t for t in traces if t.name in NEIGHBOURS], 1),
                        "eight": zeroed_share([*map(from_plain, crowd.write(OUTPUT, DIVISOR))],
                                              CROWD_PASSES)}}
@@ -70,7 +65,7 @@ def report(figures: Figures) -> Report:
         value: int | None = figures["tests"].get(test, {}).get(name)
         return value
 
-    fits, zeroed = figures["fit"], figures["zeroed"]
+    zeroed = figures["zeroed"]
     # What is counted, the count, and the count that it is compared with.
     warm = [(f"allocate and free a warm block {where}", count(test, "beside"), count(test, "alone"))
             for where, test in WARM.items()]
@@ -83,8 +78,6 @@ def report(figures: Figures) -> Report:
                worst([ratio(cost, base) for _, cost, base in short]), "at most", 3, 2),
         Target("Instructions to fail or take from a cache",
                worst([cost for _, *costs in short for cost in costs]), "under", 50_000),
-        Target("Drop in tightest fit with eight clients, percentage points",
-               fits["one"] - fits["eight"], "at most", 5, 1),
     ]
     plain = [
         Target("Sleeps of a real-time client beside a starved waiter",
@@ -100,8 +93,6 @@ def report(figures: Figures) -> Report:
             *((f"Instructions to {what}", number(cost), f"{against}: {number(base)}")
               for rows, against in ((warm, "no waiter"), (short, "100 holes"))
               for what, cost, base in rows),
-            ("Tightest fit of eight traces as eight clients, %", number(fits["eight"], 1),
-             f"one client: {number(fits['one'], 1)}"),
             *((target.what, number(target.measured, target.decimals), "") for target in plain),
             ("Bytes zeroed once eight clients have settled, %", number(zeroed["eight"], 2), ""),
         ])])

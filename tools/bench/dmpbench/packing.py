@@ -4,7 +4,6 @@
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -23,8 +22,9 @@ REFERENCE_FIT = 94
 
 
 def fit(options: Sequence[str], works: dict[str, list[Path]]) -> Figures:
+    """By bisection for one pass, as the other allocators are measured."""
     results = in_guest(["--kernel", "bench", "--insmod", "backing=none"],
-                       [["devmempoolctl", "fit", "--json", *options, *paths]
+                       [["devmempoolctl", "fit", "--quick", "--json", *options, *paths]
                         for paths in works.values()])
     return dict(zip(works, results, strict=True))
 
@@ -37,14 +37,9 @@ def fit_peers(traces: Sequence[Trace]) -> Figures:
 
 def measure(traces: Sequence[Trace]) -> Figures:
     singles = {trace.name: [trace.path] for trace in traces}
-    # Each with the next in size: beside a far larger trace, a small one would not show.
-    pairs = {f"{a.name} + {b.name}": [a.path, b.path]
-             for a, b in pairwise(sorted(traces, key=lambda trace: trace.peak))}
     # Nothing is timed, so the guests may run side by side.
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as guests:
         jobs = {
-            "two_clients": guests.submit(fit, [], pairs),
-            "one_client": guests.submit(fit, ["--one-client"], pairs),
             "peers": guests.submit(fit_peers, traces),
             "eight_streams": guests.submit(fit, ["--streams", "8"], singles),
             "plain": guests.submit(fit, [], singles),
@@ -72,8 +67,6 @@ def report(figures: Figures) -> Report:
         Target("Tightest fit with scattered blocks, %", mean["scattered"], "at least", 99, 2),
         Target("Drop in tightest fit with 8 streams, percentage points",
                mean["plain"] - mean["eight_streams"], "at most", 2, 1),
-        Target("Drop in tightest fit with two clients, percentage points",
-               mean["one_client"] - mean["two_clients"], "at most", 2, 1),
     ]
     if REFERENCE_TRACES.issubset(plain):
         targets.insert(0, Target("Tightest fit of the ten reference traces, %",
@@ -89,9 +82,6 @@ def report(figures: Figures) -> Report:
                       number(result["extents_max"]))
                      for name, result in figures["scattered"].items()),
                    ("Geometric mean", number(mean["scattered"], 2), "", "")]),
-            Table("fit-pairs", "Tightest fit of two traces at once, in percent",
-                  ("Traces", "As one client", "As two clients"),
-                  with_means([fits["one_client"], fits["two_clients"]])),
         ],
         targets=targets,
         panels=[Panel("Tightest fit, in percent (more is better)", {

@@ -39,7 +39,7 @@ def report(figures: Figures) -> Report:
             by_size("zeroed", "Instructions to allocate a zeroed block, write to each page "
                     "and free it", zeroed, series),
             Table("threads", "Cost of a block when each thread has its own stream",
-                  ("Threads", "Instructions per block", "Times the client's lock was taken"),
+                  ("Threads", "Instructions per block", "Times the region's lock was taken"),
                   [[number(row[key]) for key in ("threads", "ns", "l2_misses")]
                    for row in figures["threads"]]),
             Table("scale", "Instructions to free a random block and allocate another",
@@ -64,7 +64,7 @@ def report(figures: Figures) -> Report:
                    "at most", 160),
             Target("Kernel memory per idle region of 1 TiB, KiB",
                    figures["kernel_bytes_per_region"] / 1024, "under", 1024),
-            Target("Threads on separate streams: times the client's lock was taken",
+            Target("Threads on separate streams: times the region's lock was taken",
                    sum(row["l2_misses"] for row in figures["threads"]), "at most", 0),
         ],
         panels=[Panel("Instructions to allocate and free (fewer is better)", {

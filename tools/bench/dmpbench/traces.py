@@ -24,9 +24,8 @@ def from_plain(path: Path) -> Trace:
     return Trace(path.stem, path, summary["peak_requested"])
 
 
-def load(extra: Sequence[Path]) -> list[Trace]:
+def load(extra: Sequence[Path], folder: Path = OUTPUT / "traces") -> list[Trace]:
     """A folder stands for its *.trace and *.trace.gz. A trace given twice counts once."""
-    folder = OUTPUT / "traces"
     folder.mkdir(parents=True, exist_ok=True)
     traces: dict[str, Trace] = {}
     for given in (REPO / "tools/bench/traces", *extra):

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What the plugin needs of QEMU's interface, whose header Debian 12 does not ship. */
+/* What the plugins need of QEMU's interface, whose header Debian 12 does not ship. */
 #ifndef BENCH_QEMU_H
 #define BENCH_QEMU_H
 
@@ -20,6 +20,10 @@ int qemu_plugin_install(uint64_t id, const void *info, int argc, char **argv);
 
 void qemu_plugin_register_vcpu_tb_trans_cb(uint64_t id,
 					   void (*call)(uint64_t id, struct qemu_plugin_tb *block));
+void qemu_plugin_register_vcpu_tb_exec_cb(struct qemu_plugin_tb *block,
+					  void (*call)(unsigned int cpu, void *data), int flags,
+					  void *data);
+uint64_t qemu_plugin_tb_vaddr(const struct qemu_plugin_tb *block);
 size_t qemu_plugin_tb_n_insns(const struct qemu_plugin_tb *block);
 struct qemu_plugin_insn *qemu_plugin_tb_get_insn(const struct qemu_plugin_tb *block, size_t index);
 uint64_t qemu_plugin_insn_vaddr(const struct qemu_plugin_insn *instruction);
