@@ -6,23 +6,26 @@ import subprocess
 import tempfile
 import unittest
 from pathlib import Path
+from statistics import mean
 
 import tap
-from dmpbench import crowd
+from dmpbench import mixes, traces
 
 
-def tightest_fit(*arguments):
-    output = subprocess.check_output(["devmempoolctl", "fit", "--json", *arguments])
-    return json.loads(output)["tightest_fit"]
+def tightest_fit(*arguments: str | Path) -> float:
+    output = subprocess.check_output(["devmempoolctl", "fit", "--quick", "--json", *arguments])
+    return float(json.loads(output)["tightest_fit"])
 
 
 class Fit(unittest.TestCase):
-    def test_eight_clients_fit_within_five_points_of_one(self):
-        with tempfile.TemporaryDirectory() as folder:
-            traces = crowd.write(Path(folder))
-            one, eight = tightest_fit("--one-client", *traces), tightest_fit(*traces)
-        print(f"# {one}% as one client, {eight}% as eight")
-        self.assertLessEqual(one - eight, 5)
+    def test_several_clients_fit_within_five_points_of_one(self) -> None:
+        drops = []
+        with tempfile.TemporaryDirectory() as name:
+            for mix, paths in mixes.for_fit(traces.load([], Path(name)), Path(name)).items():
+                one, several = tightest_fit("--one-client", *paths), tightest_fit(*paths)
+                print(f"# {mix}: {one}% as one client, {several}% as {len(paths)}")
+                drops.append(one - several)
+        self.assertLessEqual(mean(drops), mixes.MOST_POINTS)
 
 
 if __name__ == "__main__":

@@ -176,7 +176,22 @@ TEST(every_byte_is_in_one_state)
 	CHECK_EQ(seen.bytes[DEVMEMPOOL_STATE_EXPORTED], 2 * PAGE);
 	CHECK_EQ(seen.bytes[DEVMEMPOOL_STATE_PINNED], PAGE);
 	CHECK_EQ(total(seen.bytes), SIZE);
-	CHECK_EQ(total(figures(fd, 0).bytes), figures(fd, 0).held);
+
+	/* Against what the test did, since a sum alone passes if one state is the remainder. */
+	seen = figures(fd, 0);
+	CHECK_EQ(seen.bytes[DEVMEMPOOL_STATE_FIXED], 6 * PAGE);
+	CHECK_EQ(seen.bytes[DEVMEMPOOL_STATE_LIVE], 5 * PAGE);
+	CHECK_EQ(seen.bytes[DEVMEMPOOL_STATE_CACHED], 4 * PAGE);
+	CHECK_EQ(seen.bytes[DEVMEMPOOL_STATE_PENDING], 3 * PAGE);
+	CHECK_EQ(seen.bytes[DEVMEMPOOL_STATE_EXPORTED], 2 * PAGE);
+	CHECK_EQ(total(seen.bytes), 20 * PAGE);
+	CHECK_EQ(seen.held, 20 * PAGE);
+	CHECK_EQ(seen.idle_bytes, 10 * PAGE);
+	CHECK_EQ(seen.occupied_bytes, 10 * PAGE);
+	seen = figures(pinner, 0);
+	CHECK_EQ(seen.bytes[DEVMEMPOOL_STATE_PINNED], PAGE);
+	CHECK_EQ(total(seen.bytes), PAGE);
+	CHECK_EQ(seen.held, PAGE);
 }
 
 TEST(layers_add_up_to_their_pools_figures)

@@ -7,11 +7,14 @@
  *
  * with PROCESSES workers at a time (8). SEED gives every worker the same random
  * numbers again; how they interleave is up to the scheduler.
+ *
+ * The program's other tests are in fuzz/oracles.c.
  */
 #include <sys/prctl.h>
 
 #include "common/inject.h"
 #include "fuzz/fuzz.h"
+#include "fuzz/setting.h"
 
 #define MAX_PROCESSES	64
 #define REGION_SIZE	(4 * MIB)
@@ -44,20 +47,6 @@ static struct {
 	unsigned int started;
 	unsigned int kills;
 } run;
-
-static unsigned int setting(const char *name, unsigned int otherwise)
-{
-	const char *text = getenv(name);
-	unsigned long value;
-	char *end;
-
-	if (!text || !*text)
-		return otherwise;
-	value = strtoul(text, &end, 10);
-	if (*end || value > INT32_MAX)
-		FAIL("%s=%s is not a whole number", name, text);
-	return value;
-}
 
 static void add_region(const char *node)
 {

@@ -2,6 +2,9 @@
 /* Modelled steps on streams, their timelines, their settings and their figures. */
 #include "model.h"
 
+/* Few, so that a worker gives up before it is killed. */
+#define RECOUNTS	50
+
 static bool step_create_stream(struct model *model)
 {
 	struct stream *stream = &model->streams[1 + below(model, MAX_STREAMS - 1)];
@@ -214,12 +217,31 @@ static void check_stream(struct model *model, const struct stream *stream,
 		CHECK_EQ(stream->page->rejected, 0);
 }
 
+/*
+ * A sum alone would pass if the module took one state as the remainder, so the states are also
+ * held against the pools' own counts.
+ */
+static bool states_add_up(struct devmempool_figures client)
+{
+	const __u64 *bytes = client.bytes;
+	uint64_t idle = bytes[DEVMEMPOOL_STATE_CACHED] + bytes[DEVMEMPOOL_STATE_FIXED];
+	uint64_t occupied = bytes[DEVMEMPOOL_STATE_LIVE] + bytes[DEVMEMPOOL_STATE_PENDING] +
+			    bytes[DEVMEMPOOL_STATE_EXPORTED];
+	uint64_t sum = 0;
+
+	for (int state = 0; state < DEVMEMPOOL_STATES; state++) {
+		if (bytes[state] > client.held)
+			return false;
+		sum += bytes[state];
+	}
+	return sum == client.held && idle == client.idle_bytes && occupied == client.occupied_bytes;
+}
+
 static bool step_check_figures(struct model *model)
 {
 	struct devmempool_stream_entry entries[4 * MAX_THREADS * MAX_STREAMS];
 	unsigned int count = LIST(model->fd, STREAMS, entries);
-	struct devmempool_figures client = figures(model->fd, 0);
-	uint64_t sum = 0;
+	uint64_t live = 0;
 
 	for (struct stream *stream = model->streams; stream < model->streams + MAX_STREAMS; stream++) {
 		unsigned int i = 0;
@@ -230,12 +252,16 @@ static bool step_check_figures(struct model *model)
 			i++;
 		CHECK_LT(i, count);
 		check_stream(model, stream, &entries[i]);
+		live += entries[i].figures.bytes[DEVMEMPOOL_STATE_LIVE];
 	}
-	for (int state = 0; state < DEVMEMPOOL_STATES; state++) {
-		CHECK_LE(client.bytes[state], client.held);
-		sum += client.bytes[state];
+	if (model->alone)
+		CHECK_EQ(figures(model->fd, 0).bytes[DEVMEMPOOL_STATE_LIVE], live);
+	/* A neighbour or the other thread may move memory during one count, but a loss stays. */
+	for (int count = 1; !states_add_up(figures(model->fd, 0)); count++) {
+		if (count == RECOUNTS)
+			FAIL("the client's states do not add up");
+		sleep_ms(2);
 	}
-	CHECK_EQ(sum, client.held);
 	return true;
 }
 

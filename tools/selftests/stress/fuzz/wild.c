@@ -98,6 +98,7 @@ static const struct command commands[] = {
 	COMMAND(FIX, 1, F(fix, stream, STREAM), F(fix, length, LENGTH), F(fix, deadline, DEADLINE)),
 	COMMAND(RECYCLE, 2, F(recycle, stream, STREAM), RARE(recycle, keep, LENGTH)),
 	COMMAND(HOLD, 1, BITS(hold, 1)),
+	COMMAND(GRACE, 1, BITS(grace, 1), F(grace, grace_ms, LENGTH)),
 	COMMAND(STATS, 2, BITS(stats, 1), RARE(stats, client, CLIENT), RARE(stats, stream, STREAM)),
 	COMMAND(LIST, 10, BITS(list, 1), RARE(list, client, CLIENT), RARE(list, stream, STREAM),
 		RARE(list, cursor, LENGTH), F(list, entries, OUTPUT), FIELD(list, table, SMALL, 13, 1),
