@@ -44,7 +44,12 @@ static inline bool dmp_stream_has_company(const struct dmp_stream *stream)
 /* Whether the cache is to go to L1, so that a client with no block places as a new one does. */
 static inline bool dmp_l2_is_stale(const struct dmp_stream *stream)
 {
-	return stream->partial && !dmp_stream_occupied(stream) && !dmp_stream_has_company(stream);
+	if (dmp_stream_occupied(stream) || dmp_stream_has_company(stream))
+		return false;
+	/* Or the cache and the middle do not make one hole of the largest segment. */
+	return stream->partial ||
+	       stream->pool.held.now + dmp_range_len(dmp_peek(stream->client->l1.hints.middle)) <
+	       dmp_range_len(stream->region->arena);
 }
 
 /* The span of the cache in which a request goes, at *start; or NULL, to ask L1. */
