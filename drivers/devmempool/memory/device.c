@@ -212,6 +212,7 @@ static int examine_device(struct dmp_dma *dma, struct dmp_config *config)
 		return dmp_config_fail(config, -EBUSY,
 				       "%s has an IOMMU domain of its own, as under VFIO: drop bind, and map blocks by their CPU pointers",
 				       dma->name);
+	dma->examined = true;
 	dma->translated = dmp_device_is_translated(dev);
 	dma->bits = config->args.dma_bits ?: fls64(*dev->dma_mask);
 	if (!config->dev && dma->bits > fls64(*dev->dma_mask) && dmp_device_is_direct(dev))

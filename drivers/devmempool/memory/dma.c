@@ -431,6 +431,9 @@ bool dmp_dma_hear(struct dmp_memory *memory, unsigned long action)
 	struct dmp_dma *dma = &memory->dma;
 	bool was_gone;
 
+	/* The examination waits for a driver to come or go, and then sees the outcome itself. */
+	if (action != BUS_NOTIFY_DEL_DEVICE && !dma->examined)
+		return false;
 	dmp_dma_follow_driver(dma, action);
 	if (action == BUS_NOTIFY_UNBOUND_DRIVER && dmp_memory_gone(memory))
 		dmp_dma_cut_off(memory);

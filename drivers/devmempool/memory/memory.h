@@ -80,6 +80,7 @@ struct dmp_dma_user {
  * @borrowers: how many calls share that loan
  * @lent_mask: the mask that @dev has meanwhile
  * @own_mask: the mask that it had before
+ * @examined: the state of @bound and its driver has been read; under the lock of @bound
  * @translated: an IOMMU stood between @dev and memory when the region was made
  * @needs_sync: the kernel's cached view of the memory is not coherent with @dev
  * @gone: @bound is going or has gone, and nothing new is mapped for it
@@ -103,6 +104,7 @@ struct dmp_dma {
 	unsigned int borrowers;
 	u64 lent_mask;
 	u64 own_mask;
+	bool examined;
 	bool translated;
 	bool needs_sync;
 	bool gone;

@@ -60,6 +60,23 @@ TEST(tenant_that_comes_after_the_region_keeps_its_mask)
 	edu_unbind_driver();
 }
 
+TEST(tenant_that_is_still_probing_is_waited_for)
+{
+	const char *node;
+	pid_t pid;
+
+	move_out();
+	SET("probe_ms", 1000);
+	IN_CHILD(pid)
+		move_in(36);
+	EVENTUALLY(!access(edu_file("driver"), F_OK));
+	node = region_create(BOUND(.length = MIB));
+	child_join(pid);
+	CHECK_EQ(region_info(node).out_dma_bits, 36);
+	check_round_trip(node);
+	edu_unbind_driver();
+}
+
 static unsigned int entries_given(unsigned int max_segment)
 {
 	int fd = client_open(REGION(.length = MIB, .min_segment = MIB, .dma_bits = 32));

@@ -4,6 +4,7 @@
  * names it in driver_override, exports a dma-buf and imports one, and tells
  * through its parameters what it saw.
  */
+#include <linux/delay.h>
 #include <linux/dma-buf.h>
 #include <linux/dma-resv.h>
 #include <linux/iommu.h>
@@ -22,6 +23,10 @@ static bool mapped_at_remove, mapped_at_release;
 module_param(address, ullong, 0600);
 module_param(mapped_at_remove, bool, 0400);
 module_param(mapped_at_release, bool, 0400);
+
+/* How long the next probe takes. */
+static unsigned int probe_ms;
+module_param(probe_ms, uint, 0600);
 
 /* The device that it drives, or drove last. */
 static struct pci_dev *driven;
@@ -47,6 +52,7 @@ static void on_release(void *unused)
 
 static int tenant_probe(struct pci_dev *pdev, const struct pci_device_id *id)
 {
+	msleep(xchg(&probe_ms, 0));
 	pci_dev_put(driven);
 	driven = pci_dev_get(pdev);
 	return dma_set_mask(&pdev->dev, DMA_BIT_MASK(bits)) ?:
