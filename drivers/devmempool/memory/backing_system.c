@@ -21,6 +21,7 @@
 #define STRIDE		MAX_ORDER_NR_PAGES
 /* Each search reads the memory map, so there are only so many. */
 #define MAX_SEARCHES	32
+#define MAX_WAITS	20
 /*
  * The most to ask of alloc_contig_range(), which neither yields nor dies among free pages.
  * It refuses a pageblock that holds an earlier piece, so pieces are whole strides.
@@ -38,16 +39,20 @@ struct run {
  * struct search - the taking of one chunk
  * @node: the only NUMA node to take from, or NUMA_NO_NODE
  * @end_pfn: and the first page that is too high
+ * @contiguous: the pages that must come in one run
  * @refused: runs that are not worth another try
  * @nr_refused: how many
+ * @waits: how often it has waited for reclaim
  * @promised: the pages that it is yet to take; others read this
  * @link: in searches, once the host has been found to have enough
  */
 struct search {
 	int node;
 	unsigned long end_pfn;
+	unsigned long contiguous;
 	struct run refused[MAX_SEARCHES];
 	unsigned int nr_refused;
+	unsigned int waits;
 	unsigned long promised;
 	struct list_head link;
 };
@@ -201,6 +206,28 @@ static int take_runs(struct dmp_chunk *chunk, struct search *search, unsigned lo
 	return 0;
 }
 
+/*
+ * Anonymous pages that nobody maps: mostly the unmapped parts of huge pages, which reclaim
+ * splits off and frees. si_mem_available() leaves them out.
+ */
+static unsigned long unmapped_anon_pages(void)
+{
+	return dmp_room(global_node_page_state(NR_ACTIVE_ANON) +
+			global_node_page_state(NR_INACTIVE_ANON),
+			global_node_page_state(NR_ANON_MAPPED) + global_node_page_state(NR_SHMEM));
+}
+
+/* While kswapd holds a batch of huge pages to split, nobody else can move or reclaim them. */
+static bool wait_for_splits(struct search *search, unsigned long missing)
+{
+	if (search->waits == MAX_WAITS || unmapped_anon_pages() < missing)
+		return false;
+	search->waits++;
+	search->nr_refused = 0;
+	schedule_timeout_killable(HZ / 10);
+	return true;
+}
+
 static int take_buddies(struct dmp_chunk *chunk, struct search *search, gfp_t gfp,
 			unsigned long *missing)
 {
@@ -215,6 +242,18 @@ static int take_buddies(struct dmp_chunk *chunk, struct search *search, gfp_t gf
 		/* This reclaims and compacts before it gives up on an order. */
 		page = alloc_pages_node(search->node, gfp | __GFP_RETRY_MAYFAIL | __GFP_NOWARN, order);
 		if (!page) {
+			/* Shorter pieces would not do, and compaction gives up early. */
+			bool too_short = !chunk->nr_runs && search->contiguous > BIT(order) / 2;
+
+			err = too_short ? take_runs(chunk, search, 0, missing) : 0;
+			if (err)
+				return err;
+			if (too_short && chunk->nr_runs)
+				continue;
+			if ((too_short || !order) && wait_for_splits(search, *missing))
+				continue;
+			if (too_short)
+				search->contiguous = 0;
 			order--;
 			continue;
 		}
@@ -283,8 +322,9 @@ static u64 promised_within(int node, unsigned long end_pfn)
 static u64 room_on_host(void)
 {
 	u64 promised = promised_within(NUMA_NO_NODE, ULONG_MAX);
+	u64 pages = si_mem_available() + unmapped_anon_pages();
 
-	return dmp_room((u64)si_mem_available() << PAGE_SHIFT, HEADROOM + promised);
+	return dmp_room(pages << PAGE_SHIFT, HEADROOM + promised);
 }
 
 static u64 room_within_reach(const struct search *search)
@@ -340,6 +380,7 @@ static int system_take(struct dmp_chunk *chunk, struct dmp_config *config, u64 e
 	struct search search = {
 		.node = chunk->memory->numa_node,
 		.end_pfn = min_t(u64, end >> PAGE_SHIFT, ULONG_MAX),
+		.contiguous = chunk->memory->dma.translated ? 0 : PFN_UP(config->args.min_segment),
 	};
 	unsigned long missing = chunk->size >> PAGE_SHIFT;
 	int err;

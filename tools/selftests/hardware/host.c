@@ -25,7 +25,25 @@ static void fragment_memory(void)
 		CHECK_SYS(munmap(memory + at + 2 * MIB, 14 * MIB));
 }
 
-/* The tests called topcma_* have 1 GiB, of which the top half or so is CMA. */
+/*
+ * In the tests called topcma_*, the top half or so of the memory is CMA.
+ * A huge page that is partly unmapped is split and freed only once the kernel needs memory.
+ */
+TEST(topcma_system_region_gets_the_unmapped_parts_of_huge_pages)
+{
+	uint64_t size = (memory_figure("MemAvailable") - 64 * MIB) / (2 * MIB) * 2 * MIB;
+	uint64_t length = memory_figure("MemTotal") / 5 / MIB * MIB;
+	uint8_t *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
+			       MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+
+	CHECK(memory != MAP_FAILED);
+	for (uint64_t at = 0; at < size; at += 2 * MIB)
+		CHECK_SYS(munmap(memory + at + PAGE, 2 * MIB - PAGE));
+	if (memory_figure("MemAvailable") > length)
+		skip("the kernel gave too few huge pages");
+	CHECK_EQ(region_info(REGION(.length = length)).out_region_size, length);
+}
+
 TEST(topcma_system_region_finds_long_runs_below_the_area)
 {
 	struct client client;
