@@ -53,7 +53,7 @@ $(O)/man/libdevmempool.3: tools/lib/devmempool.h tools/lib/manual.awk tools/pack
 		-f tools/lib/manual.awk $<
 
 # tests/shim.c stands between the library and these functions of libc.
-LIBRARY_TEST_WRAPS := ioctl mmap64 malloc calloc aligned_alloc tsearch pthread_mutex_lock
+LIBRARY_TEST_WRAPS := open64 ioctl mmap64 malloc calloc aligned_alloc tsearch pthread_mutex_lock
 
 TEST_TOOLS += $(O)/tests/libdevmempool_test
 

@@ -70,6 +70,27 @@ TEST(no_permission_says_what_to_do)
 	CHECK_NULL(dmp_open(node), EACCES, "join its group (gid 77)");
 }
 
+TEST(a_device_filter_is_named)
+{
+	open_error = EPERM;
+	CHECK_NULL(dmp_open(NULL), EACCES, "'DeviceAllow=" DEFAULT_NODE " rw'");
+	CHECK_NULL(dmp_open("npu"), EACCES, "--device " DEFAULT_NODE "-npu");
+}
+
+static int no_file_is_left(unsigned int command, void *arg, int result)
+{
+	return command == DEVMEMPOOL_IOC_EXPORT ? -ENFILE : result;
+}
+
+TEST(a_system_that_is_out_of_descriptors_is_named)
+{
+	struct dmp_block block = TAKE(client_start(system_region(MIB)).stream, PAGE, DMP_EXPORTABLE);
+
+	after_ioctl = no_file_is_left;
+	CHECK_FAILS(dmp_export(&block, 0), ENFILE, "the system has no file descriptor left");
+	CHECK_CONTAINS(dmp_last_error(), "fs.file-max");
+}
+
 TEST(a_module_that_is_not_loaded_is_named)
 {
 	struct dmp_pool *pool;

@@ -7,6 +7,7 @@
 #include "shim.h"
 
 /* The linker sends calls of NAME to __wrap_NAME, and gives the original as __real_NAME. */
+typeof(open) __real_open64;
 typeof(ioctl) __real_ioctl;
 typeof(mmap) __real_mmap64;
 typeof(malloc) __real_malloc;
@@ -18,6 +19,7 @@ typeof(pthread_mutex_lock) __real_pthread_mutex_lock;
 __thread unsigned long ioctls_made;
 __thread int (*after_ioctl)(unsigned int command, void *arg, int result);
 __thread unsigned int fail_countdown;
+__thread int open_error;
 
 static bool is_set(const char *name)
 {
@@ -40,6 +42,14 @@ static bool fails_now(void)
 		return false;
 	errno = ENOMEM;
 	return true;
+}
+
+int __wrap_open64(const char *path, int flags, mode_t mode)
+{
+	if (!open_error)
+		return __real_open64(path, flags, mode);
+	errno = open_error;
+	return -1;
 }
 
 int __wrap_ioctl(int fd, unsigned long command, void *arg)

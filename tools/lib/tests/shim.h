@@ -11,6 +11,8 @@ extern __thread unsigned long ioctls_made;
 extern __thread int (*after_ioctl)(unsigned int command, void *arg, int result);
 /* Counts down at each allocation or mapping; the one that takes it to 0 fails. */
 extern __thread unsigned int fail_countdown;
+/* Unless it is 0, every open() fails with this errno. */
+extern __thread int open_error;
 
 /* LIBRARY_TEST_NO_ROOM=1 refuses to map a region whole, as a crowded address space would. */
 bool maps_each_block(void);
