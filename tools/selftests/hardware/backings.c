@@ -62,9 +62,17 @@ TEST(reserved_range_is_zeroed_of_what_it_held)
 	CHECK_FILLED(map_range(fd, block.offset, MIB), MIB, 0);
 }
 
+/* CmaFree leaves out the free pages that each CPU keeps, until CMA's next allocation drains them. */
+static uint64_t free_in_cma(void)
+{
+	region_create(BOUND(.backing = BACKING(CMA), .length = PAGE, .name = "drain"));
+	destroy("drain");
+	return memory_figure("CmaFree");
+}
+
 TEST(cma_region_is_one_run_of_the_area)
 {
-	uint64_t before = memory_figure("CmaFree");
+	uint64_t before = free_in_cma();
 	const char *node = region_create(BOUND(.backing = BACKING(CMA), .length = 24 * MIB,
 					       .name = "run"));
 	struct devmempool_region_create most = BOUND(.backing = BACKING(CMA), .name = "most",
@@ -146,6 +154,12 @@ TEST(tree_nodes_become_regions)
 	CHECK_SYS(access("/dev/dma_heap/board", F_OK));
 }
 
+TEST(tree_node_states_its_longest_job)
+{
+	CHECK_EQ(region_info(DEFAULT_NODE "-combined").out_grace_ms, 1500);
+	CHECK_EQ(region_info(DEFAULT_NODE).out_grace_ms, DEVMEMPOOL_NO_GRACE);
+}
+
 static void check_probe_refused(const char *device, const char *cause)
 {
 	int log = kernel_log_open();
@@ -160,6 +174,7 @@ TEST(tree_nodes_that_are_wrong_are_refused)
 	check_probe_refused("pool-outside", "no memory answers");
 	check_probe_refused("pool-twin", "overlaps");
 	check_probe_refused("pool-empty", "memory-region");
+	check_probe_refused("pool-absurd", "grace_ms is 600001");
 	check_probe_refused("pool-narrow", "DMA mask of 28 bits");
 }
 
