@@ -29,10 +29,6 @@ static struct watch {
 	uint64_t most;
 } watch;
 
-static FILE *out;
-
-const int qemu_plugin_version = PLUGIN_VERSION;
-
 static bool is_watching(void)
 {
 	return watch.bytes_received == sizeof(watch.functions);
@@ -95,16 +91,4 @@ static void on_translation(uint64_t id, struct qemu_plugin_tb *block)
 
 	(void)id;
 	qemu_plugin_register_vcpu_tb_exec_cb(block, on_block, NO_REGISTERS, (void *)data);
-}
-
-int qemu_plugin_install(uint64_t id, const void *info, int argc, char **argv)
-{
-	(void)info;
-	if (argc != 1 || strncmp(argv[0], "out=", strlen("out=")))
-		return -1;
-	out = fopen(argv[0] + strlen("out="), "we");
-	if (!out)
-		return -1;
-	qemu_plugin_register_vcpu_tb_trans_cb(id, on_translation);
-	return 0;
 }

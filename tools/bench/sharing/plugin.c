@@ -43,10 +43,6 @@ static struct watch {
 	struct use table[TABLE_SIZE];
 } watches[CPUS];
 
-static FILE *out;
-
-const int qemu_plugin_version = PLUGIN_VERSION;
-
 /* The line's entry, or an empty one for it; NULL if the table is full. */
 static struct use *find(struct watch *watch, uint64_t line)
 {
@@ -146,16 +142,4 @@ static void on_translation(uint64_t id, struct qemu_plugin_tb *block)
 		qemu_plugin_register_vcpu_mem_cb(instruction, on_access, NO_REGISTERS,
 						 READS_AND_WRITES, (void *)code);
 	}
-}
-
-int qemu_plugin_install(uint64_t id, const void *info, int argc, char **argv)
-{
-	(void)info;
-	if (argc != 1 || strncmp(argv[0], "out=", strlen("out=")))
-		return -1;
-	out = fopen(argv[0] + strlen("out="), "we");
-	if (!out)
-		return -1;
-	qemu_plugin_register_vcpu_tb_trans_cb(id, on_translation);
-	return 0;
 }
