@@ -94,7 +94,7 @@
  * Every mapping must be MAP_SHARED (EINVAL otherwise). File offsets from 0 to
  * the region's size are the region, whole or in parts; a page that the client
  * does not hold gives SIGBUS. An expandable or scattered block has a file
- * offset of its own beyond that, and so do a stream's shared page and lease table.
+ * offset of its own beyond that, and so does a stream's shared page.
  * DEVMEMPOOL_REGION_PAGE_OFFSET maps struct devmempool_region_page, read-only
  * (EACCES otherwise). Without DEVMEMPOOL_CAP_CPU, mapping memory is EOPNOTSUPP.
  * So is mapping a page or a table where the kernel has no 64-bit atomic instructions.
@@ -132,7 +132,7 @@
 #define DEVMEMPOOL_IOC_LIMIT		_IO(DEVMEMPOOL_IOC_TYPE, 0x1a)
 #define DEVMEMPOOL_IOC_RELEASE		_IO(DEVMEMPOOL_IOC_TYPE, 0x1b)
 #define DEVMEMPOOL_IOC_RECLAIM		_IO(DEVMEMPOOL_IOC_TYPE, 0x1c)
-#define DEVMEMPOOL_IOC_LEASE		_IO(DEVMEMPOOL_IOC_TYPE, 0x1d)
+/* 0x1d is private to libdevmempool. */
 #define DEVMEMPOOL_IOC_GRACE		_IO(DEVMEMPOOL_IOC_TYPE, 0x1e)
 /* On /dev/devmempool-control, with CAP_SYS_ADMIN. */
 #define DEVMEMPOOL_IOC_REGION_CREATE	_IO(DEVMEMPOOL_IOC_TYPE, 0x80)
@@ -648,7 +648,7 @@ struct devmempool_session_free {
  * and the completed point is the last before the first that is incomplete. Points complete by
  * COMPLETE or a fence, never on the shared page. A FREE with no point waits for all that has
  * been submitted, and so does a block whose references were dropped at several incomplete
- * points, up to the last of them. The stream gets no lease, and reuses no pending memory.
+ * points, up to the last of them. The stream reuses no pending memory.
  */
 enum devmempool_stream_flags {
 	DEVMEMPOOL_STREAM_UNORDERED = 1 << 0,
@@ -762,11 +762,6 @@ struct devmempool_ring_entry {
  * @submitted: userspace raises this to submit. Submit either here or by ioctl, not both at once
  * @tail: userspace: the next entry of @ring to write, below DEVMEMPOOL_RING_ENTRIES
  * @reserved0: leave as 0; the module will read it only for a stream that asks
- * @leased_requested: userspace, during a lease: the bytes that its live blocks asked for
- * @leased_peak_requested: userspace raises this to that; the module lowers it to that again
- * @leased_occupied: the bytes of its live and pending blocks. A taken block stays in both sums
- * @leased_peak_occupied: as for @leased_peak_requested. These four only guide reports and placement
- * @reserved3: as @reserved0
  * @completed: userspace raises this to complete
  * @reserved1: likewise
  * @module_submitted: module: the submitted point as it knows it
@@ -792,12 +787,7 @@ struct devmempool_ring_entry {
 struct devmempool_stream_page {
 	__aligned_u64 submitted;
 	__u32 tail;
-	__u32 reserved0[1];
-	__aligned_u64 leased_requested;
-	__aligned_u64 leased_peak_requested;
-	__aligned_u64 leased_occupied;
-	__aligned_u64 leased_peak_occupied;
-	__u32 reserved3[4];
+	__u32 reserved0[13];
 	__aligned_u64 completed;
 	__u32 reserved1[14];
 	__aligned_u64 module_submitted;
@@ -820,144 +810,6 @@ struct devmempool_region_page {
 	__u32 listeners;
 	__u32 selective;
 	__u32 reserved[14];
-};
-
-/**
- * DOC: Leases
- *
- * A lease lets a program allocate and free plain blocks with no system call. The
- * module lends it ranges of a stream's cache, and a table of entries. The program
- * places blocks in those ranges, and keeps each in an entry.
- *
- * The module takes an entry whenever it needs to, by exchanging its state for
- * DEVMEMPOOL_LEASE_TAKEN. A block that it finds there becomes an ordinary one,
- * with the same handle. It takes one entry when a command other than SYNC names
- * its block. It takes them all, and then the rest of the ranges, when it ends the
- * lease: when memory is short, for a report, or at any other time.
- *
- * So the program changes a state only by a sequentially consistent
- * compare-and-swap, having written the entry's other fields first. If that fails,
- * the entry and its block are the module's. After a free, read the listeners as
- * after a write to the ring. Nonsense in the table harms only this client.
- */
-
-#define DEVMEMPOOL_LEASE_ENTRIES	16384
-#define DEVMEMPOOL_LEASE_RANGES		8
-#define DEVMEMPOOL_LEASE_STATE_BITS	2
-
-/**
- * enum devmempool_lease_state - the low DEVMEMPOOL_LEASE_STATE_BITS of an entry's state
- * @DEVMEMPOOL_LEASE_TAKEN: the module has it
- * @DEVMEMPOOL_LEASE_VACANT: it has no block
- * @DEVMEMPOOL_LEASE_LIVE: it has a live block
- * @DEVMEMPOOL_LEASE_PENDING: its block has been freed, and waits for its stamp. Make the entry
- *	vacant before using that memory again
- */
-enum devmempool_lease_state {
-	DEVMEMPOOL_LEASE_TAKEN = 0,
-	DEVMEMPOOL_LEASE_VACANT = 1,
-	DEVMEMPOOL_LEASE_LIVE = 2,
-	DEVMEMPOOL_LEASE_PENDING = 3,
-};
-
-/**
- * struct devmempool_lease_entry - an entry of a lease's table
- * @state: enum devmempool_lease_state, and above it how many blocks the entry has had
- * @slot: module: the slot of every handle that this entry has
- * @handle: the block's handle: a serial number above DEVMEMPOOL_HANDLE_SLOT_BITS, and @slot
- * @address: its device address, a multiple of the unit
- * @length: the size asked for; the block has that, rounded up to the unit
- * @stamp: if it is pending, the point that it waits for
- * @reserved: leave as 0
- */
-struct devmempool_lease_entry {
-	__u32 state;
-	__u32 slot;
-	__aligned_u64 handle;
-	__aligned_u64 address;
-	__aligned_u64 length;
-	__aligned_u64 stamp;
-	__aligned_u64 reserved[3];
-};
-
-/**
- * enum devmempool_lease_range_flags - where a lease could grow; a hole there is best used last
- * @DEVMEMPOOL_LEASE_OPEN_BELOW: the page before the range is unused
- * @DEVMEMPOOL_LEASE_OPEN_ABOVE: the page after it is
- */
-enum devmempool_lease_range_flags {
-	DEVMEMPOOL_LEASE_OPEN_BELOW = 1 << 0,
-	DEVMEMPOOL_LEASE_OPEN_ABOVE = 1 << 1,
-};
-
-/**
- * struct devmempool_lease_range - idle memory that is lent, or given back
- * @address: its device address
- * @length: its bytes
- * @out_offset: its offset in the region
- * @out_flags: enum devmempool_lease_range_flags
- * @reserved: must be 0
- */
-struct devmempool_lease_range {
-	__aligned_u64 address;
-	__aligned_u64 length;
-	__aligned_u64 out_offset;
-	__u32 out_flags;
-	__u32 reserved;
-};
-
-/**
- * enum devmempool_lease_flags - flags of LEASE
- * @DEVMEMPOOL_LEASE_NEW: end any lease, and start one. Without it, a lease that has ended stays so
- */
-enum devmempool_lease_flags {
-	DEVMEMPOOL_LEASE_NEW = 1 << 0,
-};
-
-/**
- * struct devmempool_lease - DEVMEMPOOL_IOC_LEASE: start a stream's lease, or add to it
- * @size: sizeof(struct devmempool_lease)
- * @flags: enum devmempool_lease_flags
- * @stream: the stream, not 0
- * @length: lend a range with room for a block of this size; with 0, only what is cached
- * @returned: how many of @ranges are given back first. One that is not lent is ignored
- * @entries: how many more entries are wanted; fewer may be added
- * @serials: how many serial numbers are wanted, up to 1048576. They outlast the lease
- * @out_from_top: 1 if blocks are best placed at the top of their holes, 0 for the bottom
- * @out_lent: how many of @ranges are newly lent. If all of them, there may be more
- * @out_entries: the entries that the table has now; the new ones are vacant. With 0 there is
- *	no lease any more, or the module will not lend at present
- * @out_serial: the first of the serial numbers
- * @out_table_offset: the file offset of the table, which has room for DEVMEMPOOL_LEASE_ENTRIES
- * @out_unit: the unit, which stays the same throughout a lease
- * @out_large: a block of this size or more is best placed on the side away from @out_middle
- * @out_middle: a device address
- * @out_shift: added to an address of the lease, gives the one that the client has named for it
- * @ranges: what is given back, and then what is lent. If there is room, the next has the address
- *	and length of the unused pages between the open holes, as a hint; those are not lent
- *
- * It never waits, empties no other client's cache and counts no failure. On a
- * region that is not coherent, SYNC each new block to the device, as ALLOC would.
- * After ENOMEM, any lease has ended.
- */
-struct devmempool_lease {
-	__u32 size;
-	__u32 flags;
-	__aligned_u64 stream;
-	__aligned_u64 length;
-	__u32 returned;
-	__u32 entries;
-	__u32 serials;
-	__u32 out_from_top;
-	__u32 out_lent;
-	__u32 out_entries;
-	__aligned_u64 out_serial;
-	__aligned_u64 out_table_offset;
-	__aligned_u64 out_unit;
-	__aligned_u64 out_large;
-	__aligned_u64 out_middle;
-	__aligned_u64 out_shift;
-	struct devmempool_lease_range ranges[DEVMEMPOOL_LEASE_RANGES];
 };
 
 /**
@@ -1448,7 +1300,7 @@ struct devmempool_session_entry {
 /**
  * struct devmempool_label_entry - the live blocks of a client that carry one label
  * @label: the label: any bytes but NUL
- * @blocks: how many; those of a fixed stream's lease may be missing
+ * @blocks: how many
  * @bytes: the bytes that they asked for; 0 in an unused entry
  */
 struct devmempool_label_entry {
