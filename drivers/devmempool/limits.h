@@ -21,8 +21,6 @@
 #define DMP_MAX_RESERVE		(1ULL << 43)
 #define DMP_MAX_RECORDERS	8
 #define DMP_MAX_REFERENCES	0x7fffffff
-/* The bytes of all a client's lease tables. */
-#define DMP_MAX_LEASE_TABLES	(32 << 20)
 
 #define DMP_MIN_UNIT		64
 #define DMP_DEFAULT_UNIT	512

@@ -14,9 +14,9 @@
  *    nothing, but calls LEASE; unless that opens the lease again, it allocates or frees by ioctl.
  * 2. stores in such an order that at every instant the nodes that are tagged as holes, which may
  *    overlap, are just the idle memory. It reads @attention again before it reuses a node.
- * 3. takes effect with one store, of a tag, and reads @attention again. If that is set now, an
- *    allocation is undone. A free waits for the module, by any ioctl on the stream, and then
- *    reads @taken to learn whether the module had the block first.
+ * 3. takes effect with one store, of a tag, and reads @attention again. If that is set now, a
+ *    free waits for the module, by any ioctl on the stream, and then reads @taken to learn whether
+ *    the module had the block first. An allocation is undone by such a free.
  *
  * To take idle memory the module sets @attention, takes a barrier and reads @lock. If that is free,
  * or moves, the table is at rest, and the module marks each node that it takes. Otherwise the holder
@@ -56,11 +56,13 @@
  * @DEVMEMPOOL_TAKEN_BLOCK: this live block has become an ordinary one, with the same handle. The
  *	node must not be used again yet
  * @DEVMEMPOOL_TAKEN_ENDED: that block has been freed
+ * @DEVMEMPOOL_TAKEN_SOON: the module is about to take this block, or to clear this again
  */
 enum devmempool_taken {
 	DEVMEMPOOL_TAKEN_MEMORY = 1,
 	DEVMEMPOOL_TAKEN_BLOCK = 2,
 	DEVMEMPOOL_TAKEN_ENDED = 3,
+	DEVMEMPOOL_TAKEN_SOON = 4,
 };
 
 /**
@@ -107,15 +109,17 @@ struct devmempool_node {
  * @label: its label, which may be empty
  * @session: its session, or 0
  * @stamp: a point that it waits for whichever its free names, in the form of a node's
- * @references: its references
+ * @references: its references. Storing this makes a call take effect, as storing a tag does
  * @slots: the slots of a windowed block, or 0
  * @no_tag2: 0
  * @user: the id of another stream that uses it, or 0
  * @user_point: once it is pending, what that stream had submitted
  * @exportable: it was asked for with DEVMEMPOOL_ALLOC_EXPORTABLE, and its slack has been zeroed
+ * @taken_references: module: the references that it found when it took the block
  * @node: the library's own
  * @next: likewise
  * @previous: likewise
+ * @unused: nothing
  * @own: likewise
  */
 struct devmempool_note {
@@ -129,10 +133,12 @@ struct devmempool_note {
 	__aligned_u64 user;
 	__aligned_u64 user_point;
 	__u32 exportable;
+	__u32 taken_references;
 	__u32 node;
 	__u32 next;
 	__u32 previous;
-	__aligned_u64 own[3];
+	__u32 unused;
+	__aligned_u64 own[2];
 };
 
 #define DEVMEMPOOL_LEASE_OFFERS		31
@@ -152,6 +158,7 @@ struct devmempool_note {
  * @occupied: the bytes of live and pending ones, likewise
  * @peak_requested: the library raises this to @requested, and the module lowers it to that again
  * @peak_occupied: likewise
+ * @first_serial: module: a random start for handles, so that they mean nothing elsewhere
  */
 struct devmempool_lease_head {
 	struct devmempool_node none;
@@ -166,6 +173,7 @@ struct devmempool_lease_head {
 	__aligned_u64 occupied;
 	__aligned_u64 peak_requested;
 	__aligned_u64 peak_occupied;
+	__aligned_u64 first_serial;
 };
 
 #define DEVMEMPOOL_LEASE_RETURNS	4
@@ -188,7 +196,7 @@ struct devmempool_lease_head {
  * @out_bytes: their bytes
  * @out_offers: how many offers there are, from the first
  * @out_from_top: 1 if blocks are best placed at the top of their holes, 0 for the bottom
- * @out_taken: since the lease was last open, no hole shorter than this has been taken
+ * @out_taken: since the lease was last open, nothing shorter than this has been taken
  * @out_unit: the unit
  * @out_large: a block of this size or more is best placed on the side away from @out_centre
  * @out_centre: a device address

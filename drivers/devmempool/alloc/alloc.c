@@ -392,7 +392,7 @@ void dmp_alloc_count_failure(struct dmp_client *client, u64 stream_id)
 static bool is_alone(const struct dmp_stream *stream, u64 len)
 {
 	return !stream->pool.settings.fixed && !stream->nr_blocks && stream->busy == 1 &&
-	       stream->pool.occupied.now == len && !stream->lease.active;
+	       stream->pool.occupied.now == len && !stream->lease.ranges.count.bytes;
 }
 
 static int take_and_fix(struct dmp_alloc_ctx *ctx, u64 *start)
@@ -403,8 +403,9 @@ static int take_and_fix(struct dmp_alloc_ctx *ctx, u64 *start)
 	LIST_HEAD(built);
 	int err;
 
-	if (!is_alone(stream, 0))
-		return -EBUSY;
+	err = dmp_lease_drain(stream, 0);
+	if (err || !is_alone(stream, 0))
+		return err ?: -EBUSY;
 	err = dmp_alloc_slowpath(ctx, &built);
 	if (dmp_is_fail_reason(err))
 		stream->pool.failures++;

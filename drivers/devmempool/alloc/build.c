@@ -75,16 +75,18 @@ static int take_in_place(struct dmp_alloc_ctx *ctx, struct dmp_block *block, enu
 {
 	struct dmp_range range = { ctx->at, ctx->at + ctx->fit.len };
 	struct dmp_stream *stream = ctx->stream;
-	int err;
+	int err = 0;
 
 	if (!ctx->at || range.end > (ctx->fit.end ?: DMP_ADDRESS_END) ||
 	    dmp_range_len(dmp_range_clip(range, ctx->fit.avoid)))
 		return -ENOSPC;
 	ctx->missed |= !stream->pool.settings.fixed;
-	if (dmp_spanset_overlaps(&stream->lease.ranges, range.start, range.end))
-		dmp_lease_recall(stream);
+	/* First only the holes that could have all of it. */
+	for (int all = 0; all < 2 && !err; all++)
+		if (dmp_spanset_overlaps(&stream->lease.ranges, range.start, range.end))
+			err = dmp_lease_drain(stream, all ? 0 : ctx->fit.len);
 	dmp_l2_recycle(stream, 0);
-	err = take_at(ctx, block, range.start, reach);
+	err = err ?: take_at(ctx, block, range.start, reach);
 	return err == -EBUSY && !ctx->claim.dirty ? -ENOSPC : err;
 }
 
@@ -113,8 +115,6 @@ static int take_nearby(struct dmp_alloc_ctx *ctx, struct dmp_block *block)
 	if (err != -ENOSPC || stream->pool.settings.fixed)
 		return err;
 	ctx->missed = true;
-	if (!ctx->for_lease && !READ_ONCE(ctx->fit.hints->roomy))
-		dmp_lease_recall(stream);
 	err = dmp_l2_refill(stream, &ctx->fit, &ctx->claim);
 	block->span = err ? NULL : ctx->claim.span;
 	return err;
@@ -318,9 +318,6 @@ int dmp_alloc_slowpath(struct dmp_alloc_ctx *ctx, struct list_head *built)
 	if (err)
 		return err;
 	dmp_stream_enlist(stream);
-	/* What a lease has pending can be reused only once the module has it. */
-	if (ctx->reuse && !never)
-		dmp_lease_recall(stream);
 	ctx->fit.avoid = dmp_stream_avoids(stream, NULL);
 	err = never || (dmp_stream_over_limit(stream) && ctx->total) ? -ENOSPC : build_nearby(ctx);
 	if (unlikely(err) && err != -ENOMEM && err != -EMFILE) {

@@ -76,11 +76,9 @@ static int drain_nearby(struct dmp_alloc_ctx *ctx)
 	unsigned int left = SIBLINGS;
 	int err = 0;
 
-	if (dmp_stream_is_fixed(ctx->stream))
-		return 0;
-	if (!ctx->for_lease && dmp_stream_needs_drain(ctx->stream))
-		err = dmp_stream_drain(ctx->stream, false);
-	if (!dmp_stream_has_siblings(ctx->stream))
+	if (!ctx->for_lease && (dmp_stream_needs_drain(ctx->stream) || READ_ONCE(ctx->stream->lease.head)))
+		err = dmp_stream_drain(ctx->stream, false, 0);
+	if (dmp_stream_is_fixed(ctx->stream) || !dmp_stream_has_siblings(ctx->stream))
 		return err;
 	/* Indices have no gaps. Stream 0 keeps nothing. */
 	do {
@@ -88,7 +86,7 @@ static int drain_nearby(struct dmp_alloc_ctx *ctx)
 
 		index = stream ? index + 1 : 1;
 		if (!err && stream && stream != ctx->stream && dmp_stream_needs_drain(stream))
-			err = dmp_stream_drain(stream, false);
+			err = dmp_stream_drain(stream, false, ctx->longest);
 	} while (index != first && left--);
 	WRITE_ONCE(client->sweep_from, index);
 	return err;
@@ -116,7 +114,7 @@ static int drain_richest(struct dmp_alloc_ctx *ctx)
 	}
 	if (!richest)
 		return -ENOSPC;
-	err = dmp_stream_drain(richest, true);
+	err = dmp_stream_drain(richest, true, ctx->longest);
 	dmp_client_put(richest->client);
 	return err;
 }

@@ -11,7 +11,7 @@
 #include "alloc/alloc.h"
 #include "compat.h"
 
-/* Pressure ends leases and empties caches, so it is answered no more often than this. */
+/* Pressure closes leases and empties caches, so it is answered no more often than this. */
 #define PRESSURE_DELAY	(HZ / 4)
 /* The task that is out of memory may hold a lock that the worker needs. */
 #define OOM_PATIENCE	(5 * HZ)

@@ -395,6 +395,20 @@ static int free_members(struct dmp_client *client, u64 session, u64 count, u64 *
 	return 0;
 }
 
+static void adopt_members(struct dmp_client *client, u64 first, u64 last)
+{
+	struct dmp_stream *stream;
+	unsigned long index;
+
+	xa_for_each(&client->streams, index, stream) {
+		if (!dmp_lease_has_notes(&stream->lease))
+			continue;
+		dmp_stream_lock(stream);
+		dmp_lease_adopt_sessions(stream, first, last);
+		dmp_stream_unlock(stream);
+	}
+}
+
 int dmp_client_free_session(struct dmp_client *client, struct devmempool_session_free *args)
 {
 	bool all = args->flags & DEVMEMPOOL_SESSION_ALL;
@@ -406,6 +420,7 @@ int dmp_client_free_session(struct dmp_client *client, struct devmempool_session
 	if (all == !!args->session)
 		return -EINVAL;
 	args->out_blocks = 0;
+	adopt_members(client, id, all ? U64_MAX : id);
 	while (!err && id && left-- &&
 	       dmp_session_peek(&client->sessions, id, &entry, &handle) &&
 	       (all || entry.session == id)) {
@@ -498,16 +513,22 @@ int dmp_block_sync_step(const struct dmp_block *block, struct dmp_memory *memory
 static int lock_and_sync(struct dmp_client *client, const struct devmempool_sync_range *range,
 			 u64 *offset, u64 end)
 {
-	struct dmp_block *block = dmp_block_lock_as_is(client, range->handle);
 	struct dmp_memory *memory = &client->region->memory;
 	struct dmp_leased leased;
+	struct dmp_block *block;
 	int err = -ENOENT;
 
+	if (dmp_lease_lock_block(client, range->handle, &leased)) {
+		struct dmp_span span = { leased.range.start, dmp_range_len(leased.range) };
+
+		err = dmp_block_sync_step(NULL, memory, &span, offset, end, range->direction);
+		dmp_stream_unlock(leased.stream);
+		return err;
+	}
+	block = dmp_block_lock_as_is(client, range->handle);
 	if (!block)
 		return err;
-	if (dmp_lease_find(block, range->handle, &leased)) {
-		err = dmp_block_sync_step(block, memory, &leased.span, offset, end, range->direction);
-	} else if (dmp_block_is_live_on(block, block->stream, range->handle)) {
+	if (dmp_block_is_live_on(block, block->stream, range->handle)) {
 		if (block->kind == DEVMEMPOOL_KIND_IMPORTED && end <= block->ext->import->len) {
 			*offset = end;
 			return sync_import(block, range->direction);
@@ -548,5 +569,6 @@ int dmp_block_set_names(struct dmp_stream *stream, struct dmp_block *block, cons
 	if (!ext || dmp_tally_start(&stream->client->labels, &ext->tally, label ?: ""))
 		return -ENOMEM;
 	strscpy(ext->label, label ?: "", sizeof(ext->label));
-	return session ? dmp_session_prepare(&stream->client->sessions, &ext->member, session) : 0;
+	return session ? dmp_session_prepare(&stream->client->sessions, &ext->member, session,
+					     GFP_KERNEL_ACCOUNT) : 0;
 }

@@ -14,6 +14,7 @@
 #include <linux/wait.h>
 #include <linux/workqueue.h>
 #include <linux/xarray.h>
+#include <uapi/linux/devmempool_lease.h>
 
 #include "pool/pool.h"
 #include "region/region.h"
@@ -222,7 +223,8 @@ static inline u64 dmp_member_session(const struct dmp_member *member)
 	return member->session ? member->session->id : 0;
 }
 
-int dmp_session_prepare(struct dmp_sessions *sessions, struct dmp_member *member, u64 id);
+int dmp_session_prepare(struct dmp_sessions *sessions, struct dmp_member *member, u64 id,
+			gfp_t gfp);
 void dmp_session_update(struct dmp_sessions *sessions, struct dmp_member *member, u64 handle,
 			u64 bytes);
 void dmp_session_leave(struct dmp_sessions *sessions, struct dmp_member *member);
@@ -371,7 +373,6 @@ struct dmp_stream;
 /**
  * enum dmp_block_state - where a block is in its life
  * @DMP_BLOCK_UNUSED: the struct is free
- * @DMP_BLOCK_LENT: it stands behind an entry of a lease, whose block it may become
  * @DMP_BLOCK_BUILDING: one thread is getting its memory; no handle finds it
  * @DMP_BLOCK_LIVE: its handle is valid
  * @DMP_BLOCK_EXPORTED: freed, and waiting for its keepers
@@ -380,7 +381,6 @@ struct dmp_stream;
  */
 enum dmp_block_state {
 	DMP_BLOCK_UNUSED,
-	DMP_BLOCK_LENT,
 	DMP_BLOCK_BUILDING,
 	DMP_BLOCK_LIVE,
 	DMP_BLOCK_EXPORTED,
@@ -448,14 +448,13 @@ struct dmp_block_ext {
 
 /**
  * struct dmp_block - a block
- * @handle: its handle; the slot in it never changes
+ * @handle: its handle, which has its own slot unless it comes from a lease
  * @stream: its stream, or NULL if it is unused; may be read with no lock
  * @span: its memory, if that is one span that is not in @ext
  * @ext: the rest, or NULL
  * @node: its place in a list, unless it is unused, shared or pending
  * @stamp: the point of its stream that its memory must wait for, so far
  * @requested: the size that was asked for
- * @entry: while it is lent, its entry
  * @waiting: while it is shared or pending, its place among such blocks
  * @due: while it is pending, its stamp
  * @earliest: while it is pending, the least stamp in its subtree
@@ -475,10 +474,7 @@ struct dmp_block {
 		struct {
 			struct list_head node;
 			u64 stamp;
-			union {
-				u64 requested;
-				struct devmempool_lease_entry *entry;
-			};
+			u64 requested;
 		};
 		struct {
 			struct rb_node waiting;
@@ -601,32 +597,49 @@ int dmp_block_prepare(const struct dmp_block *block, struct dmp_memory *memory, 
  * which no other block has lately had in any client. Blocks come in pages that
  * last as long as the client. Each stream caches some unused ones, and a run of
  * serial numbers, so that allocating takes no lock that streams share.
+ *
+ * A leased block's slot is that of its node in the client's table. If the module
+ * adopts the block, the node's page leads to the struct that it has got.
  */
 
 /* A page fills a 4 KiB allocation; its last slots go unused. */
 #define DMP_PAGE_BLOCKS	51
 #define DMP_PAGE_SLOTS		64
-#define DMP_FIRST_PAGES		128
 #define DMP_MAX_HANDLE_PAGES		32768
 #define DMP_MAX_BLOCKS		(DMP_MAX_HANDLE_PAGES * DMP_PAGE_BLOCKS)
+/* Adopting a leased block may go beyond that, since it has been allocated already. */
+#define DMP_MAX_ADOPTED_PAGES	(DEVMEMPOOL_FIRST_LEASED_SLOT / DMP_PAGE_SLOTS)
+#define DMP_PAGE_NODES		(PAGE_SIZE / sizeof(struct devmempool_node))
 /* The most unused blocks that a stream keeps. */
 #define DMP_CACHED_HANDLES	256
-/* The most serial numbers that are dealt at once. */
-#define DMP_MAX_SERIALS		(1U << 20)
+
+/**
+ * struct dmp_table_page - a page of a client's table
+ * @nodes: the page, which userspace maps
+ * @stream: the stream whose leases it serves
+ * @number: its place in the table
+ * @nr_nodes: how much of it is nodes; 0 unless that stream's present lease has it
+ * @adopted: for each node, 1 more than the slot of the live block that it has become; or 0
+ */
+struct dmp_table_page {
+	struct devmempool_node *nodes;
+	struct dmp_stream *stream;
+	u32 number;
+	u32 nr_nodes;
+	u32 adopted[DMP_PAGE_NODES];
+};
 
 /**
  * struct dmp_handles - a client's blocks
- * @first_pages: the first of @pages again, where they are quicker to find
  * @pages: arrays of DMP_PAGE_BLOCKS blocks
- * @next_leased: counts the serial numbers of its leases, from a random start
+ * @table: the pages of its table
  * @lock: guards what follows; inside a stream's lock
- * @nr_pages: how many pages
+ * @nr_pages: how many pages of blocks
  * @unused: unused blocks that no stream has cached
  */
 struct dmp_handles {
-	struct dmp_block *first_pages[DMP_FIRST_PAGES];
 	struct xarray pages;
-	atomic64_t next_leased;
+	struct xarray table;
 	struct rt_mutex lock;
 	u32 nr_pages;
 	struct dmp_block *unused;
@@ -662,25 +675,27 @@ static inline struct dmp_block *dmp_unused_pop(struct dmp_block **unused)
 	return block;
 }
 
-/* The block in the slot of @handle, whatever it is being used for; or NULL. */
-static inline struct dmp_block *dmp_handles_find(struct dmp_handles *handles, u64 handle)
+static inline struct dmp_table_page *dmp_handles_table_page(struct dmp_handles *handles, u32 slot)
 {
-	unsigned long number = DEVMEMPOOL_HANDLE_SLOT(handle) / DMP_PAGE_SLOTS;
-	unsigned long index = handle % DMP_PAGE_SLOTS;
-	struct dmp_block *page;
-
-	/* The remainder also bounds speculation. Pairs with the release in add_page(). */
-	page = smp_load_acquire(&handles->first_pages[number % DMP_FIRST_PAGES]);
-	if (unlikely(number >= DMP_FIRST_PAGES))
-		page = xa_load(&handles->pages, number);
-	if (unlikely(!page || index >= DMP_PAGE_BLOCKS))
+	if (slot < DEVMEMPOOL_FIRST_LEASED_SLOT)
 		return NULL;
-	return &page[array_index_nospec(index, DMP_PAGE_BLOCKS)];
+	return xa_load(&handles->table, (slot - DEVMEMPOOL_FIRST_LEASED_SLOT) / DMP_PAGE_NODES);
+}
+
+static inline u32 dmp_node_slot(const struct dmp_table_page *page, const struct devmempool_node *node)
+{
+	return DEVMEMPOOL_FIRST_LEASED_SLOT + page->number * DMP_PAGE_NODES + (node - page->nodes);
 }
 
 void dmp_handles_init(struct dmp_handles *handles);
 void dmp_handles_fini(struct dmp_handles *handles);
-u64 dmp_handles_lend_serials(struct dmp_handles *handles, unsigned int run);
+struct dmp_block *dmp_handles_find(struct dmp_handles *handles, u64 handle);
+u32 dmp_block_slot(const struct dmp_block *block);
+int dmp_handles_grow(struct dmp_handles *handles, u32 most, gfp_t gfp);
+struct dmp_table_page *dmp_handles_add_table_page(struct dmp_handles *handles,
+						  struct dmp_stream *stream, u32 most);
+void dmp_handles_end_adopted(struct dmp_handles *handles, u64 handle);
+bool dmp_handle_cache_refill(struct dmp_handle_cache *cache, struct dmp_handles *handles);
 void dmp_handle_cache_renew(struct dmp_handle_cache *cache);
 int dmp_handle_cache_fill(struct dmp_handle_cache *cache, struct dmp_handles *handles);
 void dmp_handle_cache_drain(struct dmp_handle_cache *cache, struct dmp_handles *handles,
@@ -721,6 +736,8 @@ static inline struct dmp_block *dmp_handle_cache_take(struct dmp_handle_cache *c
 static inline void dmp_handle_cache_put(struct dmp_handle_cache *cache, struct dmp_handles *handles,
 					struct dmp_block *block)
 {
+	if (block->handle & DEVMEMPOOL_LEASED_HANDLE)
+		block->handle = dmp_block_slot(block);
 	dmp_unused_push(&cache->unused, block);
 	if (unlikely(++cache->nr_unused > DMP_CACHED_HANDLES))
 		dmp_handle_cache_drain(cache, handles, DMP_CACHED_HANDLES - DMP_PAGE_BLOCKS);

@@ -58,6 +58,11 @@ struct dmp_viewer dmp_viewer_current(struct dmp_region *region, u64 client)
 	};
 }
 
+/* The most holes that age takes at a time from a lease that is in use. */
+#define AGED_HOLES	256
+/* How many barriers on all CPUs a client may cause in a second before it is slowed down. */
+#define MOST_BARRIERS	100
+
 static atomic64_t last_id;
 
 static u64 dmp_client_new_id(void)
@@ -146,10 +151,8 @@ struct dmp_stream *dmp_client_lock_settled(struct dmp_client *client, u64 id)
 {
 	struct dmp_stream *stream = dmp_client_lock_stream(client, id);
 
-	if (stream) {
-		dmp_lease_recall(stream);
+	if (stream)
 		dmp_pending_retire_shared(stream);
-	}
 	return stream;
 }
 
@@ -211,7 +214,7 @@ bool dmp_client_review_limits(struct dmp_client *client)
 	return over;
 }
 
-/* Follows a change of limits, with no lock held. A client that is over one loses its leases. */
+/* Follows a change of limits, with no lock held. A client that is over one has its leases closed. */
 void dmp_client_apply_limits(struct dmp_client *client, bool visitor)
 {
 	if (dmp_client_review_limits(client))
@@ -233,6 +236,29 @@ int dmp_client_recycle(struct dmp_client *client, bool visitor, u64 keep, u64 *b
 	       dmp_l1_scrub(&client->l1);
 }
 
+/* Pages age only in L1. A small cache that is in use is not worth a miss, nor are small holes. */
+static void expire_stream(struct dmp_stream *stream)
+{
+	struct devmempool_figures counts = {};
+	struct dmp_census census;
+	u64 leased, least;
+	bool unused;
+
+	dmp_stream_visit(stream, false, false);
+	dmp_stream_add_history(stream, &counts);
+	unused = counts.allocations == stream->aged_allocations;
+	stream->aged_allocations = counts.allocations;
+	if (unused || dmp_pool_idle(&stream->pool) >= DMP_STEP_BYTES)
+		dmp_l2_recycle(stream, 0);
+	leased = stream->lease.ranges.count.bytes;
+	dmp_stream_leave(stream);
+	dmp_lease_census(stream, &census, NULL);
+	leased = dmp_room(leased, census.live + census.pending.bytes);
+	least = max_t(u64, unused ? 0 : leased / AGED_HOLES, PAGE_SIZE);
+	if (census.largest_idle >= least && (unused || leased >= DMP_STEP_BYTES))
+		dmp_stream_drain(stream, true, least);
+}
+
 /* Lets go of memory that has long been idle, so that it stops counting against the process. */
 static void expire_idle(struct work_struct *work)
 {
@@ -241,15 +267,8 @@ static void expire_idle(struct work_struct *work)
 	unsigned long index;
 
 	xa_for_each(&client->streams, index, stream) {
-		if (dmp_stream_is_apart(stream) || !dmp_stream_needs_drain(stream))
-			continue;
-		dmp_stream_visit(stream, false, false);
-		/* Pages age only in L1. A small cache that is in use is not worth a miss. */
-		if (stream->pool.allocations == stream->aged_allocations ||
-		    dmp_pool_idle(&stream->pool) >= DMP_STEP_BYTES)
-			dmp_l2_recycle(stream, 0);
-		stream->aged_allocations = stream->pool.allocations;
-		dmp_stream_leave(stream);
+		if (!dmp_stream_is_apart(stream) && dmp_stream_needs_drain(stream))
+			expire_stream(stream);
 		cond_resched();
 	}
 	dmp_l1_expire(&client->l1);
@@ -290,12 +309,17 @@ static void count_leaks(struct dmp_client *client)
 	u64 blocks = 0, bytes = 0;
 
 	dmp_for_each_stream(stream, client) {
+		struct dmp_census census;
+
 		dmp_stream_tally(stream);
-		blocks += stream->nr_blocks;
-		bytes += stream->pool.requested.now;
+		dmp_lease_census(stream, &census, NULL);
+		blocks += stream->nr_blocks + census.blocks;
+		bytes += stream->pool.requested.now + census.requested;
 	}
-	if (blocks)
+	if (blocks) {
+		dmp_client_tally_leases(client, U32_MAX);
 		log_leaks(client, blocks, bytes);
+	}
 	dmp_client_lock(client);
 	client->past.leaked = blocks;
 	dmp_client_unlock(client);
@@ -337,6 +361,8 @@ static int revoke_idle(struct dmp_client *client)
 		if (stream->index)
 			dmp_stream_unfix(stream);
 	dmp_for_each_stream(stream, client) {
+		if (dmp_lease_drain(stream, 0))
+			err = -ENOMEM;
 		dmp_stream_unfix(stream);
 		dmp_l2_recycle(stream, 0);
 		dmp_l2_sample(stream);
@@ -631,6 +657,8 @@ struct dmp_client *dmp_client_create(struct dmp_region *region, struct address_s
 	rt_mutex_init(&client->sessions.lock);
 	spin_lock_init(&client->labels.lock);
 	init_waitqueue_head(&client->pollers);
+	ratelimit_state_init(&client->barriers, HZ, MOST_BARRIERS);
+	ratelimit_set_flags(&client->barriers, RATELIMIT_MSG_ON_RELEASE);
 	dmp_imports_init(&client->imports);
 	client->grace_ms = DEVMEMPOOL_NO_GRACE;
 	client->role = role;

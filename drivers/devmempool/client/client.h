@@ -4,6 +4,7 @@
 #define _DEVMEMPOOL_CLIENT_H
 
 #include <linux/llist.h>
+#include <linux/ratelimit.h>
 #include <linux/seqlock.h>
 
 #include "client/block.h"
@@ -56,30 +57,57 @@ struct dmp_leased_sum {
 };
 
 /**
- * struct dmp_lease - the part of a stream's L2 in which userspace places blocks
- * @active: there is a lease
- * @ending: a visitor has begun to recall it
- * @entries: how many entries it has been given
- * @nr_lent: how many of those have not been taken
- * @lent: the blocks that stand behind them
- * @serials: how many serial numbers it has been dealt
+ * enum dmp_lease_state - what the library may be doing in a lease
+ * @DMP_LEASE_OPEN: anything
+ * @DMP_LEASE_FROZEN: one call may be under way, but will look at the attention before it counts
+ * @DMP_LEASE_AT_REST: nothing, until it is opened again
+ */
+enum dmp_lease_state {
+	DMP_LEASE_OPEN,
+	DMP_LEASE_FROZEN,
+	DMP_LEASE_AT_REST,
+};
+
+/**
+ * struct dmp_lease - the part of a stream's L2 in which the library places blocks
+ * @head: its head, or NULL if there is no lease; may be read with no lock
+ * @head_offset: where in the client's table that is
+ * @dealt: how many of @pages it has; may be read with no lock
+ * @offers: how many offers it was last made
+ * @state: how far it is closed
+ * @torn: memory has been taken with no mark
+ * @drained: it is closed, and has only live blocks
+ * @shortest_taken: the shortest node that has been taken since it was last opened
+ * @adopted: how many of its live blocks have become ordinary ones
+ * @changes: counts what the module has done to its blocks' labels
  * @requested: the bytes that its live blocks asked for
  * @occupied: the bytes of its live and pending blocks
- * @ranges: its memory, which the pool holds as neither idle nor occupied. It has spare nodes
- *	for taking every entry
- * @table: the pages of its table, which last as long as the stream's struct
+ * @ranges: its memory, which the pool holds as neither idle nor occupied
+ * @pages: the stream's pages of the table, in the order of their offsets
+ * @labels_lock: guards what follows; inside the stream's lock
+ * @labels: what its blocks add to the client's labels
+ * @nr_labels: how many
+ * @tallied: @changes and the library's counts, added up, when @labels was last made right
  */
 struct dmp_lease {
-	bool active;
-	bool ending;
-	u32 entries;
-	u32 nr_lent;
-	struct list_head lent;
-	u64 serials;
+	struct devmempool_lease_head *head;
+	u32 head_offset;
+	u32 dealt;
+	u32 offers;
+	enum dmp_lease_state state;
+	bool torn;
+	bool drained;
+	u64 shortest_taken;
+	u64 adopted;
+	u64 changes;
 	struct dmp_leased_sum requested;
 	struct dmp_leased_sum occupied;
 	struct dmp_spanset ranges;
-	struct xarray table;
+	struct xarray pages;
+	struct mutex labels_lock;
+	struct rb_root labels;
+	u32 nr_labels;
+	u64 tallied;
 };
 
 /**
@@ -107,7 +135,7 @@ enum dmp_stream_state {
  * @reap: sees to those, if nobody else has
  * @armed: a waiter wants to hear of its next free; set with no lock
  * @excused: it has had to use captured memory, and may go on with that until it is armed again
- * @drainers: those who are draining it in steps; meanwhile no lease may start
+ * @drainers: those who are draining it in steps; meanwhile its lease stays closed
  * @lock: guards what follows
  * @seq: odd while it is locked, for those who read a fixed stream without the lock
  * @state: enum dmp_stream_state; may be read with no lock
@@ -127,7 +155,7 @@ enum dmp_stream_state {
  * @fixed_range: while its pool is fixed, its memory
  * @shift: from the addresses of a fixed pool to those that its client has named
  * @label: the label of its blocks that have none; its last byte is always NUL
- * @tally: those blocks, when it was last left
+ * @tally: those blocks, but for leased ones, when it was last left
  * @labelled: its blocks that have a label of their own
  * @lease: its lease
  * @handle_cache: unused blocks and serial numbers
@@ -356,7 +384,8 @@ struct dmp_imports {
  * @by_id: its place in the region
  * @kref: keeps this struct; the region has one reference until the client leaves
  * @sweep_from: the index of the stream whose cache is to be emptied next
- * @table_bytes: the bytes of its streams' lease tables
+ * @interrupted_all: closing one of its leases has taken a barrier on all CPUs
+ * @barriers: how often it may cause that
  * @imports: its imports
  * @has_exported: it has made a dma-buf
  * @hold: if it ends with work in flight, only a release or the end of the device counts
@@ -389,7 +418,8 @@ struct dmp_client {
 	struct rb_node by_id;
 	struct kref kref;
 	u32 sweep_from;
-	atomic_t table_bytes;
+	bool interrupted_all;
+	struct ratelimit_state barriers;
 	struct dmp_imports imports;
 	bool has_exported;
 	bool hold;

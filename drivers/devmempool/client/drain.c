@@ -35,8 +35,9 @@ void dmp_stream_notify(struct dmp_stream *stream)
 	bool waited_for = READ_ONCE(waiters->sleepers);
 
 	lockdep_assert_held(&stream->lock);
-	if (waited_for)
-		dmp_lease_recall(stream);
+	/* What this cannot take, the waiter's own drain will. */
+	if (waited_for && !stream->visited && dmp_lease_drain(stream, 0))
+		stream->gained = true;
 	if (waited_for && !stream->gained && !stream->unblocked)
 		return;
 	if (waited_for && !dmp_stream_is_apart(stream))
@@ -110,14 +111,17 @@ bool dmp_stream_needs_drain(const struct dmp_stream *stream)
  * dmp_stream_drain() - move what a stream has idle or complete to L1, and so to the index
  * @stream: the stream
  * @visitor: it is another client's, so it is unlocked after each few spans
+ * @least: the shortest hole to take from its lease; 0 for all, and its pending blocks too
  *
  * Nothing is revoked, so its client gets those pages back at no cost.
  *
  * Return: 0, -ENOMEM, or -EINTR after a fatal signal.
  */
-int dmp_stream_drain(struct dmp_stream *stream, bool visitor)
+int dmp_stream_drain(struct dmp_stream *stream, bool visitor, u64 least)
 {
+	struct dmp_sweep sweep = DMP_SWEEP(stream, least);
 	struct dmp_l1 *l1 = &stream->client->l1;
+	bool swept = false;
 	unsigned int steps;
 	int err = 0;
 
@@ -126,8 +130,9 @@ int dmp_stream_drain(struct dmp_stream *stream, bool visitor)
 		bool done;
 
 		dmp_stream_visit(stream, visitor, steps);
+		swept = swept || dmp_sweep_step(&sweep);
 		dmp_l2_recycle_some(stream, 0);
-		done = !dmp_pool_surplus(&stream->pool, 0) && !stream->pending.overdue;
+		done = swept && !dmp_pool_surplus(&stream->pool, 0) && !stream->pending.overdue;
 		dmp_stream_leave(stream);
 		if (done)
 			break;
@@ -135,10 +140,14 @@ int dmp_stream_drain(struct dmp_stream *stream, bool visitor)
 		err = fatal_signal_pending(current) ? -EINTR : dmp_l1_lock_stocked(l1);
 		if (!err)
 			dmp_l1_unlock(l1);
+		if (!err && !swept)
+			err = dmp_sweep_stock(&sweep, GFP_KERNEL_ACCOUNT);
 		cond_resched();
 	}
 	atomic_dec(&stream->drainers);
-	return err;
+	dmp_sweep_fini(&sweep);
+	/* That a client has too many blocks is no other's failure. */
+	return err == -EMFILE ? 0 : err;
 }
 
 /* The same for all a client's streams. */
@@ -150,7 +159,7 @@ int dmp_client_drain(struct dmp_client *client, bool visitor)
 
 	xa_for_each(&client->streams, index, stream)
 		if (!err && dmp_stream_needs_drain(stream))
-			err = dmp_stream_drain(stream, visitor);
+			err = dmp_stream_drain(stream, visitor, 0);
 	return err;
 }
 
@@ -253,7 +262,7 @@ int dmp_drain_active(struct dmp_region *region, const struct dmp_client *self,
 
 	dmp_for_each_active(stream, region, scope) {
 		if (!err && dmp_stream_needs_drain(stream))
-			err = dmp_stream_drain(stream, stream->client != self);
+			err = dmp_stream_drain(stream, stream->client != self, 0);
 		waits |= !!dmp_peek(stream->pending.shared_bytes);
 	}
 	if (!waits)
@@ -261,7 +270,7 @@ int dmp_drain_active(struct dmp_region *region, const struct dmp_client *self,
 	/* A block may have waited for a point that a later stream's drain has found complete. */
 	dmp_for_each_active(stream, region, scope)
 		if (!err && dmp_peek(stream->pending.shared_bytes))
-			err = dmp_stream_drain(stream, stream->client != self);
+			err = dmp_stream_drain(stream, stream->client != self, 0);
 	return err;
 }
 

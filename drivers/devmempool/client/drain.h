@@ -18,7 +18,7 @@
 /* drain.c */
 void dmp_stream_delist(struct dmp_stream *stream);
 bool dmp_stream_needs_drain(const struct dmp_stream *stream);
-int dmp_stream_drain(struct dmp_stream *stream, bool visitor);
+int dmp_stream_drain(struct dmp_stream *stream, bool visitor, u64 least);
 int dmp_client_drain(struct dmp_client *client, bool visitor);
 void dmp_glance(struct dmp_region *region);
 struct dmp_stream *dmp_next_active(struct dmp_region *region, const struct dmp_account *scope,

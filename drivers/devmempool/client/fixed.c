@@ -81,7 +81,7 @@ int dmp_stream_name_addresses(struct dmp_stream *stream, u64 address, bool clien
 	if (!range.end || address > DMP_ADDRESS_END - dmp_range_len(range) ||
 	    !IS_ALIGNED(shift, max_t(u64, stream->pool.settings.unit, PAGE_SIZE)))
 		return -EINVAL;
-	if (client_is_busy || stream->nr_blocks || stream->busy ||
+	if (client_is_busy || stream->nr_blocks || stream->lease.ranges.count.bytes || stream->busy ||
 	    (stream->index && dmp_client_is_fixed(stream->client)))
 		return -EBUSY;
 	WRITE_ONCE(*(stream->index ? &stream->shift : &stream->client->shift), shift);

@@ -285,6 +285,8 @@ static __always_inline void retire(struct dmp_stream *stream, struct dmp_block *
 			       block->stamp & ~(stream->timeline.unordered ? DMP_ALONE : 0));
 	if (unlikely(dmp_recorders_any(&stream->region->recorders)))
 		dmp_block_event(stream, block, DEVMEMPOOL_EVENT_FREE);
+	if (block->handle & DEVMEMPOOL_LEASED_HANDLE)
+		dmp_handles_end_adopted(&stream->client->handles, block->handle);
 	__list_del_entry(&block->node);
 	stream->nr_blocks--;
 	stream->pool.frees++;
@@ -339,7 +341,7 @@ void dmp_stream_read_ring(struct dmp_stream *stream, u32 tail)
 		struct dmp_block *block;
 
 		block = dmp_handles_find(&stream->client->handles, handle);
-		if (unlikely(!dmp_block_resolve(block, stream, handle))) {
+		if (unlikely(!dmp_block_is_live_on(block, stream, handle))) {
 			WRITE_ONCE(page->rejected, ++stream->rejected);
 			continue;
 		}
@@ -364,6 +366,13 @@ void dmp_block_discard(struct dmp_stream *stream, struct dmp_block *block)
 	advance(stream, block, block->stamp);
 }
 
+/* The same for a block that was freed in a lease, and whose uses have their points. */
+void dmp_block_await(struct dmp_stream *stream, struct dmp_block *block, u64 stamp)
+{
+	lockdep_assert_held(&stream->lock);
+	advance(stream, block, stamp);
+}
+
 /* Says that a keeper of the block, live or freed, is gone. */
 void dmp_block_unexport(struct dmp_stream *stream, struct dmp_block *block)
 {
@@ -372,13 +381,13 @@ void dmp_block_unexport(struct dmp_stream *stream, struct dmp_block *block)
 		advance(stream, block, dequeue(&stream->pending, block));
 }
 
-/* Frees every live block, whatever its references, and returns how many there were. */
+/* Frees a drained stream's live blocks, whatever their references, and returns how many. */
 u64 dmp_stream_free_blocks(struct dmp_stream *stream)
 {
 	struct dmp_block *block, *next;
-	u64 count = stream->nr_blocks;
+	u64 count = dmp_lease_end(stream);
 
-	lockdep_assert_held(&stream->lock);
+	count += stream->nr_blocks;
 	list_for_each_entry_safe(block, next, &stream->blocks, node) {
 		cond_resched();
 		block->references = 1;

@@ -18,16 +18,16 @@ static int session_from(const void *id, const struct rb_node *node)
 	return *(const u64 *)id > session_of(node)->id;
 }
 
-static struct dmp_session *find_or_make(struct dmp_sessions *sessions, u64 id)
+static struct dmp_session *find_or_make(struct dmp_sessions *sessions, u64 id, gfp_t gfp)
 {
 	struct dmp_session *session = session_of(rb_find_first(&id, &sessions->by_id,
 							       session_from));
 
 	if (session && session->id == id)
 		return session;
-	if (sessions->count == DMP_MAX_SESSIONS)
+	if (sessions->count >= DMP_MAX_SESSIONS && !(gfp & __GFP_NOFAIL))
 		return ERR_PTR(-EMFILE);
-	session = kzalloc(sizeof(*session), GFP_KERNEL_ACCOUNT);
+	session = kzalloc(sizeof(*session), gfp);
 	if (!session)
 		return ERR_PTR(-ENOMEM);
 	INIT_LIST_HEAD(&session->members);
@@ -37,13 +37,14 @@ static struct dmp_session *find_or_make(struct dmp_sessions *sessions, u64 id)
 	return session;
 }
 
-/* Does the part of joining that can fail. dmp_session_leave() undoes it. */
-int dmp_session_prepare(struct dmp_sessions *sessions, struct dmp_member *member, u64 id)
+/* Does the part of joining that can fail, but for __GFP_NOFAIL. dmp_session_leave() undoes it. */
+int dmp_session_prepare(struct dmp_sessions *sessions, struct dmp_member *member, u64 id,
+			gfp_t gfp)
 {
 	struct dmp_session *session;
 
 	rt_mutex_lock(&sessions->lock);
-	session = find_or_make(sessions, id);
+	session = find_or_make(sessions, id, gfp);
 	if (!IS_ERR(session)) {
 		session->users++;
 		member->session = session;

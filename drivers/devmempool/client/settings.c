@@ -20,7 +20,7 @@ static void exchange_settings(struct dmp_settings *settings, struct devmempool_c
 		 args->flags & DEVMEMPOOL_SET_DIRECT_FROM);
 }
 
-/* Ends every lease too, since a lease has the old addresses. */
+/* Closes every lease too, since a lease has the old addresses. */
 static bool has_live_blocks(struct dmp_client *client)
 {
 	struct dmp_stream *stream;
@@ -30,7 +30,7 @@ static bool has_live_blocks(struct dmp_client *client)
 	xa_for_each(&client->streams, index, stream) {
 		if (!dmp_stream_lock_live(stream))
 			continue;
-		any |= stream->nr_blocks;
+		any |= dmp_lease_drain(stream, 0) || stream->nr_blocks || stream->lease.ranges.count.bytes;
 		dmp_stream_unlock(stream);
 	}
 	return any;
@@ -41,6 +41,7 @@ static int set_label(struct dmp_stream *stream, const char *label)
 	if (dmp_tally_start(&stream->client->labels, &stream->tally, label))
 		return -ENOMEM;
 	strscpy_pad(stream->label, label, sizeof(stream->label));
+	stream->lease.changes++;
 	dmp_stream_tally(stream);
 	return 0;
 }
@@ -55,12 +56,25 @@ static void describe_pool(struct dmp_stream *stream, struct devmempool_configure
 	args->out_length = range.end - range.start;
 }
 
+/* A lease learns of new settings as it is opened again. No block of another unit may stay in it. */
+static int empty_lease(struct dmp_stream *stream, const struct devmempool_configure *args)
+{
+	int err = args->flags & ~DEVMEMPOOL_SET_LABEL ? dmp_lease_drain(stream, 0) : 0;
+
+	if (err || !(args->flags & DEVMEMPOOL_SET_UNIT) || args->unit == stream->pool.settings.unit)
+		return err;
+	dmp_lease_adopt_sessions(stream, 0, U64_MAX);
+	/* A call that is under way may have freed one first. */
+	stream->lease.torn |= !stream->lease.drained;
+	return 0;
+}
+
 int dmp_stream_configure(struct dmp_client *client, struct devmempool_configure *args)
 {
 	bool names = args->flags & DEVMEMPOOL_SET_ADDRESS, busy;
 	struct dmp_l1 *l1 = &client->l1;
 	struct dmp_stream *stream;
-	int err = 0;
+	int err;
 
 	if (args->flags & DEVMEMPOOL_SET_UNIT &&
 	    (args->unit & (args->unit - 1) || args->unit < client->region->min_unit ||
@@ -74,9 +88,10 @@ int dmp_stream_configure(struct dmp_client *client, struct devmempool_configure 
 	stream = dmp_client_lock_settled(client, args->stream);
 	if (!stream)
 		return -ENOENT;
-	if (names)
+	err = empty_lease(stream, args);
+	if (!err && names)
 		err = dmp_stream_name_addresses(stream, args->address, busy);
-	else if (args->flags & DEVMEMPOOL_SET_LABEL)
+	else if (!err && args->flags & DEVMEMPOOL_SET_LABEL)
 		err = set_label(stream, args->label);
 	if (err) {
 		dmp_stream_unlock(stream);

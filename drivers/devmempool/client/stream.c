@@ -93,8 +93,7 @@ void dmp_stream_tally(struct dmp_stream *stream)
 	lockdep_assert_held(&stream->lock);
 	dmp_tally_set(&stream->client->labels, &stream->tally,
 		      stream->nr_blocks - stream->labelled.spans,
-		      stream->pool.requested.now + stream->lease.requested.now -
-		      stream->labelled.bytes);
+		      stream->pool.requested.now - stream->labelled.bytes);
 }
 
 /* Follows the completion of a point. */
@@ -117,7 +116,7 @@ void dmp_stream_refresh(struct dmp_stream *stream)
 	u32 tail = smp_load_acquire(&stream->timeline.page->tail);
 
 	lockdep_assert_held(&stream->lock);
-	if (unlikely(stream->lease.active))
+	if (stream->lease.head)
 		dmp_lease_sample(stream);
 	if (dmp_timeline_refresh(&stream->timeline))
 		dmp_stream_progress(stream);
@@ -162,7 +161,7 @@ bool dmp_stream_lock_live(struct dmp_stream *stream)
 }
 
 /**
- * dmp_stream_visit() - lock any client's stream, bring it up to date and end its lease
+ * dmp_stream_visit() - lock any client's stream, and bring it up to date
  * @stream: the stream, which may have been destroyed
  * @visitor: it is another client's, so that some of that may have to be left overdue
  * @again: go on from where the caller's last visit had to stop
@@ -181,7 +180,6 @@ void dmp_stream_visit(struct dmp_stream *stream, bool visitor, bool again)
 	dmp_stream_refresh(stream);
 	if (!resumes && !stream->pending.overdue)
 		dmp_pending_retire_shared(stream);
-	dmp_lease_recall(stream);
 }
 
 /* Unlocks, and notes what the stream has, so that a glance can pass over it without its lock. */
@@ -194,7 +192,8 @@ void dmp_stream_leave(struct dmp_stream *stream)
 		dmp_stream_notify(stream);
 	if (unlikely(stream->tally.label))
 		dmp_stream_tally(stream);
-	if (stream->pool.idle.count.spans || pending->overdue || stream->lease.active)
+	if (stream->pool.idle.count.spans || pending->overdue ||
+	    (stream->lease.head && !stream->lease.drained))
 		state = DMP_STREAM_DIRTY;
 	else if (pending->nr_spans || pending->exported_bytes ||
 		 dmp_peek(stream->counted[DEVMEMPOOL_STATE_LIVE]) ||
@@ -278,15 +277,22 @@ struct dmp_block *dmp_block_lock_as_is(struct dmp_client *client, u64 handle)
 	return NULL;
 }
 
-/* The live block that @handle names, with its stream locked; or NULL. */
+/* The live block that @handle names, with its stream locked; or NULL. A leased one is adopted. */
 struct dmp_block *dmp_block_lock(struct dmp_client *client, u64 handle)
 {
-	struct dmp_block *block = dmp_block_lock_as_is(client, handle);
-	struct dmp_stream *stream = block ? block->stream : NULL;
+	struct dmp_leased leased;
+	struct dmp_block *block;
 
-	if (!block || dmp_block_resolve(block, stream, handle))
+	if (handle & DEVMEMPOOL_LEASED_HANDLE && dmp_lease_lock_block(client, handle, &leased)) {
+		block = dmp_lease_adopt(&leased);
+		if (!block)
+			dmp_stream_unlock(leased.stream);
 		return block;
-	dmp_stream_unlock(stream);
+	}
+	block = dmp_block_lock_as_is(client, handle);
+	if (!block || dmp_block_is_live_on(block, block->stream, handle))
+		return block;
+	dmp_stream_unlock(block->stream);
 	return NULL;
 }
 
@@ -369,6 +375,7 @@ void dmp_stream_add_history(const struct dmp_stream *stream, struct devmempool_f
 	sum->l2_misses += stream->l2_misses;
 	sum->peak_requested = max(sum->peak_requested, pool->requested.peak);
 	sum->peak_occupied = max(sum->peak_occupied, pool->occupied.peak);
+	dmp_lease_add_history(stream, sum);
 }
 
 int dmp_client_remove_stream(struct dmp_client *client, struct devmempool_stream_destroy *args)
@@ -401,6 +408,8 @@ int dmp_client_remove_stream(struct dmp_client *client, struct devmempool_stream
 int dmp_stream_recycle(struct dmp_client *client, struct devmempool_recycle *args)
 {
 	struct dmp_stream *stream;
+	u64 held;
+	int err;
 
 	args->out_bytes = 0;
 	if (args->stream == DEVMEMPOOL_CLIENT_STREAM)
@@ -408,7 +417,10 @@ int dmp_stream_recycle(struct dmp_client *client, struct devmempool_recycle *arg
 	stream = dmp_client_lock_settled(client, args->stream);
 	if (!stream)
 		return -ENOENT;
-	args->out_bytes = dmp_l2_recycle(stream, args->keep);
+	held = stream->pool.held.now;
+	err = stream->pool.settings.fixed ? 0 : dmp_lease_drain(stream, 0);
+	dmp_l2_recycle(stream, args->keep);
+	args->out_bytes = held - stream->pool.held.now;
 	dmp_stream_unlock(stream);
-	return 0;
+	return err;
 }

@@ -117,6 +117,39 @@ static void copy_quarantined(struct copy *copy, struct dmp_stream *stream)
 	} while (pages.len && copy_span(copy, &pages));
 }
 
+/* Copies a lease's holes where they are: the first few, and then each that is the longest so far. */
+static void copy_leased(struct copy *copy, struct dmp_stream *stream)
+{
+	struct dmp_survey *survey = copy->survey;
+	struct dmp_leased leased = { stream };
+	unsigned int few = copy->room / 4;
+	u64 longest = 0;
+
+	do {
+		unsigned int left = DMP_VISIT_SPANS / 4;
+
+		survey->holes.err = survey->holes.err ?: dmp_spares_reserve(copy->to->spares, left);
+		if (survey->holes.err)
+			return;
+		dmp_stream_visit(stream, stream->client != survey->viewer, false);
+		leased.last_page = leased.next_page + DMP_VISIT_PAGES;
+		while (left && dmp_leased_next(&leased)) {
+			struct dmp_span span = { leased.range.start, dmp_range_len(leased.range) };
+
+			if ((!few && span.len <= longest) || !dmp_leased_is_idle(&leased))
+				continue;
+			left--;
+			if (!dmp_leased_is_lent(&leased) || !copy_span(copy, &span))
+				continue;
+			few -= !!few;
+			longest = max(longest, span.len);
+			copy->bytes += span.len;
+		}
+		dmp_stream_leave(stream);
+		cond_resched();
+	} while (copy->room && (leased.page || !dmp_leased_is_last(&leased)));
+}
+
 /* Returns the bytes that count, copied or not. */
 static u64 copy_stream(struct dmp_survey *survey, struct dmp_stream *stream, struct dmp_spanset *to)
 {
@@ -130,13 +163,15 @@ static u64 copy_stream(struct dmp_survey *survey, struct dmp_stream *stream, str
 		copy_quarantined(&copy, stream);
 		return copy.bytes;
 	}
+	if (survey->sources & DMP_CACHED && READ_ONCE(stream->lease.head))
+		copy_leased(&copy, stream);
 	if (survey->sources & DMP_CACHED || stream == survey->stream)
 		spans += dmp_peek(stream->pool.idle.count.spans);
 	if (survey->sources & ~DMP_CACHED)
 		spans += dmp_peek(pending->nr_spans);
 	if (!spans && stream != survey->stream &&
 	    !(survey->sources & DMP_CACHED && dmp_stream_needs_drain(stream)))
-		return 0;
+		return copy.bytes;
 	/* The nodes come first, since nothing is allocated under another client's lock. */
 	if (to != &survey->own) {
 		copy.room = min_t(u64, copy.room, spans + DMP_VISIT_SPANS);

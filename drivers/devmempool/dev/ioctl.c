@@ -210,7 +210,7 @@ static const struct dmp_command commands[] = {
 		DMP_OBSERVERS | DMP_ADMIN | DMP_NEW_WORK),
 	COMMAND(RELEASE, dmp_ioctl_release, clients, out_bytes, 0, REPORTS),
 	COMMAND(RECLAIM, dmp_ioctl_reclaim, clients, out_bytes, 0, REPORTS),
-	COMMAND(LEASE, ioctl_lease, lease, ranges, DEVMEMPOOL_LEASE_NEW,
+	COMMAND(LEASE, ioctl_lease, lease, out_unused_end, 0,
 		DMP_REPLIES | DMP_NEW_WORK),
 	COMMAND(GRACE, dmp_ioctl_grace, grace, grace_ms,
 		DEVMEMPOOL_GRACE_REGION | DEVMEMPOOL_GRACE_WITHDRAW, DMP_OBSERVERS),

@@ -6,6 +6,7 @@
 #include <linux/devmempool.h>
 #include <linux/mm.h>
 #include <linux/uaccess.h>
+#include <uapi/linux/devmempool_lease.h>
 
 #include "dev/dev.h"
 

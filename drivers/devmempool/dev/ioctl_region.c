@@ -74,17 +74,16 @@ static struct dmp_client *find_subject(const struct dmp_call *call, const struct
 	return dmp_client_find(call->file->region, viewer, client);
 }
 
-static int stream_stats(const struct dmp_call *call, struct dmp_stream *stream,
-			struct devmempool_stats *args)
+static noinline_for_stack int stream_stats(const struct dmp_call *call, struct dmp_stream *stream,
+					   struct devmempool_stats *args)
 {
-	int err = -ENOENT;
+	struct devmempool_stream_entry entry;
 
-	dmp_read_stream(reader, stream, call->client) {
-		err = dmp_stream_id(stream) == args->stream ? 0 : -ENOENT;
-		if (!err)
-			dmp_stream_stats(&reader, &args->out_figures);
-	}
-	return err;
+	dmp_stream_stats(stream, call->client, &entry);
+	if (entry.stream != args->stream || entry.stream == DMP_NO_STREAM)
+		return -ENOENT;
+	args->out_figures = entry.figures;
+	return 0;
 }
 
 int dmp_ioctl_stats(struct dmp_call *call)

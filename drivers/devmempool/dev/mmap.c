@@ -196,11 +196,11 @@ static void *shared_page(struct dmp_client *client, u64 offset)
 	unsigned long index = (offset - DEVMEMPOOL_REGION_PAGE_OFFSET) >> PAGE_SHIFT;
 	struct dmp_stream *stream;
 
-	if (offset >= DMP_TABLES_START) {
-		offset -= DMP_TABLES_START;
-		stream = xa_load(&client->streams, offset / DMP_TABLE_BYTES);
-		index = PFN_DOWN(offset % DMP_TABLE_BYTES);
-		return stream ? xa_load(&stream->lease.table, index) : NULL;
+	if (offset >= DEVMEMPOOL_TABLE_OFFSET) {
+		const struct dmp_table_page *page =
+			xa_load(&client->handles.table, PFN_DOWN(offset - DEVMEMPOOL_TABLE_OFFSET));
+
+		return page ? page->nodes : NULL;
 	}
 	if (!index)
 		return client->region->page;
@@ -235,10 +235,9 @@ static int map_shared_page(struct dmp_client *client, struct vm_area_struct *vma
 	/* There the kernel's 64-bit atomics take a lock, which userspace's know nothing of. */
 	if (IS_ENABLED(CONFIG_GENERIC_ATOMIC64))
 		return -EOPNOTSUPP;
-	/* A table gains its pages as its lease grows. */
-	if (offset >= DMP_TABLES_START ?
-	    vma_pages(vma) > PFN_DOWN(DMP_TABLE_BYTES - offset % DMP_TABLE_BYTES) ||
-	    !shared_page(client, round_down(offset, DMP_TABLE_BYTES)) :
+	/* The table gains its pages as leases grow. */
+	if (offset >= DEVMEMPOOL_TABLE_OFFSET ?
+	    vma_pages(vma) > PFN_DOWN(dmp_room(DEVMEMPOOL_TABLE_OFFSET + DEVMEMPOOL_TABLE_BYTES, offset)) :
 	    vma_pages(vma) != 1 || !shared_page(client, offset))
 		return -EINVAL;
 	if (read_only && vma->vm_flags & VM_WRITE)

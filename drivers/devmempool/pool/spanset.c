@@ -45,11 +45,11 @@ void dmp_span_delete(struct dmp_span *span)
 }
 
 /* The slow part of dmp_spares_reserve(). */
-int dmp_spares_fill(struct dmp_spares *spares, unsigned int count)
+int dmp_spares_fill(struct dmp_spares *spares, unsigned int count, gfp_t gfp)
 {
 	while (spares->count < count) {
 		struct dmp_span *span = kmem_cache_alloc(spares->cache ?: dmp_span_cache,
-							 GFP_KERNEL | __GFP_NOWARN);
+							 gfp | __GFP_NOWARN);
 
 		if (!span)
 			return -ENOMEM;

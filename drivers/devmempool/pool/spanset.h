@@ -3,6 +3,7 @@
 #ifndef _DEVMEMPOOL_SPANSET_H
 #define _DEVMEMPOOL_SPANSET_H
 
+#include <linux/gfp.h>
 #include <linux/bitops.h>
 #include <linux/minmax.h>
 #include <linux/rbtree_augmented.h>
@@ -106,13 +107,13 @@ struct dmp_spares {
 /* Enough that a batch of 64, split from one span and merged again, never visits the slab. */
 #define DMP_MAX_SPARES	(64 + DMP_CUT_NODES)
 
-int dmp_spares_fill(struct dmp_spares *spares, unsigned int count);
+int dmp_spares_fill(struct dmp_spares *spares, unsigned int count, gfp_t gfp);
 void dmp_spares_trim(struct dmp_spares *spares, unsigned int count);
 
 /* Makes sure that the next @count nodes can be had without failing. */
 static inline int dmp_spares_reserve(struct dmp_spares *spares, unsigned int count)
 {
-	return likely(spares->count >= count) ? 0 : dmp_spares_fill(spares, count);
+	return likely(spares->count >= count) ? 0 : dmp_spares_fill(spares, count, GFP_KERNEL);
 }
 
 static inline void dmp_spares_push(struct dmp_spares *spares, struct dmp_span *span)

@@ -209,14 +209,12 @@ int dmp_claim_finish(struct dmp_l1 *l1, struct dmp_claim *claim);
 
 /*
  * A client's file offsets. The region comes first, then the shared pages, the
- * lease tables and the mmap ranges, each of which shows one block's extents side
+ * leases' table and the mmap ranges, each of which shows one block's extents side
  * by side. All stay below 2^44, which a 32-bit mmap() can still name.
  */
 
 #define DMP_MMAP_RANGES_END	(1ULL << 44)
 #define DMP_MMAP_RANGES_START	(DMP_MMAP_RANGES_END - DMP_MAX_RESERVE)
-#define DMP_TABLES_START	(DEVMEMPOOL_REGION_PAGE_OFFSET + (1ULL << 41))
-#define DMP_TABLE_BYTES		(DEVMEMPOOL_LEASE_ENTRIES * sizeof(struct devmempool_lease_entry))
 
 /* Index 0, which is stream 0's, gives the region's page. */
 static inline u64 dmp_shared_page_offset(unsigned int stream_index)

@@ -26,8 +26,29 @@ static u64 guess_largest(const struct dmp_layers *layers)
 	return top.spans ? div64_u64(top.bytes, top.spans) : 0;
 }
 
-/* Call within dmp_read_stream(). */
-void dmp_stream_stats(const struct dmp_reader *reader, struct devmempool_figures *stats)
+/* The census was taken with no lock, so what is lent may have changed since. */
+static void add_lease(struct devmempool_figures *stats, const struct dmp_stream *stream,
+		      const struct dmp_census *census)
+{
+	u64 lent = stream->lease.ranges.count.bytes, live = min(census->live, lent);
+	u64 pending = min(census->pending.bytes, lent - live), idle = lent - live - pending;
+
+	dmp_l2_states(stream, live + pending, stats->bytes);
+	stats->bytes[DEVMEMPOOL_STATE_LIVE] -= pending;
+	stats->bytes[DEVMEMPOOL_STATE_PENDING] += pending;
+	stats->blocks += census->blocks;
+	stats->requested += min(census->requested, live);
+	stats->occupied_bytes += live + pending;
+	stats->occupied_spans += census->blocks + census->pending.spans;
+	stats->idle_bytes += idle;
+	stats->idle_spans += census->idle_spans;
+	stats->largest_idle = max(stats->largest_idle, min(census->largest_idle, idle));
+	stats->peak_requested = max(stats->peak_requested, stats->requested);
+	stats->peak_occupied = max(stats->peak_occupied, stats->occupied_bytes);
+}
+
+static void count_stream(const struct dmp_reader *reader, const struct dmp_census *census,
+			 struct devmempool_figures *stats)
 {
 	struct dmp_stream *stream = reader->stream;
 	const struct dmp_pool *pool = &stream->pool;
@@ -42,15 +63,38 @@ void dmp_stream_stats(const struct dmp_reader *reader, struct devmempool_figures
 		.recycles = pool->recycles,
 		.peak_held = pool->held.peak,
 	};
-	dmp_l2_states(stream, 0, stats->bytes);
 	dmp_stream_add_history(stream, stats);
 	add_idle(stats, &pool->idle,
 		 reader->locked ? dmp_spanset_largest(&pool->idle) : guess_largest(&pool->layers));
 	for (i = 0; i < DMP_LAYERS; i++)
 		stats->occupied_spans += pool->occupied_layers[i].spans;
-	if (!reader->locked)
-		dmp_lease_add_figures(stream, stats);
+	add_lease(stats, stream, census);
 	dmp_l2_publish(stream, stats->bytes, reader->locked ? NULL : &reader->seq);
+}
+
+/* Describes a stream to the client @self. For one that has been destroyed, the id says so. */
+void dmp_stream_stats(struct dmp_stream *stream, const struct dmp_client *self,
+		      struct devmempool_stream_entry *entry)
+{
+	struct dmp_census census = {};
+
+	/* Fences may have completed points, and a long table must hold up nobody. */
+	if (READ_ONCE(stream->lease.head)) {
+		dmp_read_stream(reader, stream, self)
+			continue;
+		dmp_lease_census(stream, &census, NULL);
+	}
+	entry->stream = DMP_NO_STREAM;
+	dmp_read_stream(reader, stream, self) {
+		entry->stream = dmp_stream_id(stream);
+		entry->submitted = dmp_timeline_submitted(&stream->timeline);
+		entry->completed = dmp_timeline_completed(&stream->timeline);
+		entry->stalled_ms = dmp_timeline_stalled_ms(&stream->timeline);
+		entry->flags = (stream->pool.settings.fixed ? DEVMEMPOOL_ENTRY_FIXED : 0) |
+			       (stream->timeline.unordered ? DEVMEMPOOL_ENTRY_UNORDERED : 0);
+		entry->fences = stream->timeline.nr_fences;
+		count_stream(&reader, &census, &entry->figures);
+	}
 }
 
 static void add_part(struct devmempool_figures *sum, const struct devmempool_figures *part)
@@ -65,22 +109,23 @@ void dmp_client_stats(struct dmp_client *client, const struct dmp_client *self,
 		      struct devmempool_figures *stats)
 {
 	struct dmp_l1 *l1 = &client->l1;
-	struct devmempool_figures part;
+	struct devmempool_stream_entry entry;
+	const struct devmempool_figures *part = &entry.figures;
 	struct dmp_stream *stream;
 	unsigned long index;
 
 	*stats = (struct devmempool_figures){};
 	xa_for_each(&client->streams, index, stream) {
-		part = (struct devmempool_figures){};
-		dmp_read_stream(reader, stream, self)
-			dmp_stream_stats(&reader, &part);
+		dmp_stream_stats(stream, self, &entry);
 		cond_resched();
-		add_part(stats, &part);
-		stats->idle_spans += part.idle_spans;
-		stats->idle_bytes += part.idle_bytes;
-		stats->occupied_spans += part.occupied_spans;
-		stats->occupied_bytes += part.occupied_bytes;
-		stats->largest_idle = max(stats->largest_idle, part.largest_idle);
+		if (entry.stream == DMP_NO_STREAM)
+			continue;
+		add_part(stats, part);
+		stats->idle_spans += part->idle_spans;
+		stats->idle_bytes += part->idle_bytes;
+		stats->occupied_spans += part->occupied_spans;
+		stats->occupied_bytes += part->occupied_bytes;
+		stats->largest_idle = max(stats->largest_idle, part->largest_idle);
 	}
 	dmp_client_add_history(client, stats);
 	dmp_l1_lock(l1);

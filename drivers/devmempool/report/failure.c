@@ -13,6 +13,8 @@
 #define KEPT		32
 #define CULPRITS	DEVMEMPOOL_FAILURE_CULPRITS
 #define LAST		(CULPRITS - 1)
+/* A failing call counts this much of a client's table by label. For more, the last report counts. */
+#define TALLIED_PAGES	(SZ_1M / PAGE_SIZE)
 /* Blocks are not filed by address. A failing call searches this many pages of handles... */
 #define SEARCHED_PAGES	2
 /* ...and leaves the rest to a worker, which waits this long and takes the latest failure. */
@@ -116,6 +118,33 @@ static void search_stream(const struct dmp_reader *reader, const struct dmp_bloc
 	}
 }
 
+/* The same in the first @pages pages of a client's table. Returns false if there are more. */
+static bool search_table(struct dmp_client *client, const struct dmp_client *self, u32 pages,
+			 const struct dmp_range *hole, bool after, u64 *nearest,
+			 struct devmempool_range_entry *entry)
+{
+	struct dmp_table_page *page;
+	unsigned long number;
+
+	xa_for_each(&client->handles.table, number, page) {
+		struct dmp_leased leased = { page->stream, page, .next_page = U32_MAX };
+
+		if (!*nearest || number >= pages)
+			return !*nearest;
+		if (client != self && dmp_stream_is_fixed(page->stream))
+			continue;
+		while (dmp_leased_next(&leased)) {
+			struct dmp_span span = { leased.range.start, dmp_range_len(leased.range) };
+			u64 gap = distance(hole, after, &span);
+
+			if (gap < *nearest && dmp_leased_range(&leased, self, entry))
+				*nearest = gap;
+		}
+		cond_resched();
+	}
+	return true;
+}
+
 /*
  * Finds the block next to a hole, in the first @pages pages of handles. Another client's idle
  * bytes count only in whole pages, so it may be up to one away. Returns false to search on.
@@ -143,7 +172,8 @@ static bool find_block(struct dmp_client *client, const struct dmp_client *self,
 		}
 		cond_resched();
 	}
-	return !nearest || count <= pages;
+	return search_table(client, self, pages, hole, after, &nearest, entry) &&
+	       (!nearest || count <= pages);
 }
 
 /* Sets the length that the hole would have had without the splitter. */
@@ -287,6 +317,28 @@ static void look_at_streams(struct failure *failure, struct dmp_region *region)
 	}
 }
 
+/* Only the library knows when a leased block comes or goes, so its label is counted on demand. */
+static void tally_culprits(struct dmp_region *region)
+{
+	struct dmp_client *clients[CULPRITS];
+	unsigned int count = 0;
+	struct rb_node *node;
+
+	dmp_region_lock(region);
+	node = rb_last(&region->holders);
+	for (unsigned int i = 0; node && i < CULPRITS; i++, node = rb_prev(node)) {
+		struct dmp_client *client = rb_entry(node, struct dmp_client, l1.share.by_charge);
+
+		if (!xa_empty(&client->handles.table) && kref_get_unless_zero(&client->kref))
+			clients[count++] = client;
+	}
+	dmp_region_unlock(region);
+	while (count--) {
+		dmp_client_tally_leases(clients[count], TALLIED_PAGES);
+		dmp_client_put(clients[count]);
+	}
+}
+
 static void take_census(struct failure *failure, struct dmp_region *region)
 {
 	struct devmempool_failure_entry *entry = &failure->entry;
@@ -363,6 +415,7 @@ static void keep(struct failure *failure, struct dmp_region *region)
 	struct failure *dropped;
 
 	look_at_streams(failure, region);
+	tally_culprits(region);
 	dmp_region_lock(region);
 	take_census(failure, region);
 	failure->entry.serial = ++failures->count;
@@ -480,6 +533,7 @@ void dmp_failure_record(struct dmp_stream *stream, const struct dmp_fit *fit, u3
 	entry->largest_later = why->largest_later;
 	strscpy(entry->label, label, sizeof(entry->label));
 	dmp_identity_copy(&failure->who, who);
+	dmp_client_tally_leases(stream->client, TALLIED_PAGES);
 	dmp_labels_list(&stream->client->labels, 0, entry->own_labels, DEVMEMPOOL_FAILURE_LABELS);
 	if (why->reason == ENOBUFS && hole) {
 		failure->hole = (struct dmp_range){ hole->start, dmp_span_end(hole) };

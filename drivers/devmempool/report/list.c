@@ -70,18 +70,6 @@ static unsigned long find_dmabuf(const struct dmp_reader *reader, const struct d
 	       follow(reader, &inode, where) ? inode : 0;
 }
 
-/* Makes a copy of a lent block look like the block that its entry has, if that has one. */
-static bool find_leased(const struct dmp_reader *reader, struct dmp_block *block,
-			struct dmp_leased *leased)
-{
-	if (!dmp_reader_valid(reader) || !dmp_lease_peek(reader->stream, block, leased))
-		return false;
-	block->handle = leased->handle;
-	block->span = &leased->span;
-	block->state = leased->live ? DMP_BLOCK_LIVE : DMP_BLOCK_PENDING;
-	return true;
-}
-
 /**
  * dmp_block_range() - describe one extent of a block; call within dmp_read_stream()
  * @reader: its stream
@@ -97,15 +85,12 @@ bool dmp_block_range(const struct dmp_reader *reader, const struct dmp_block *li
 	const struct dmp_stream *stream = reader->stream;
 	struct dmp_block_ext ext = {};
 	struct devmempool_extent extent;
-	struct dmp_leased leased;
 	struct dmp_block block;
 	u64 session = 0, named = 0;
 
 	if (READ_ONCE(live->stream) != stream)
 		return false;
 	block = dmp_peek(*live);
-	if (block.state == DMP_BLOCK_LENT && !find_leased(reader, &block, &leased))
-		return false;
 	if (block.state == DMP_BLOCK_BUILDING || (block.ext && !follow(reader, &ext, block.ext)) ||
 	    (ext.member.session && !follow(reader, &session, &ext.member.session->id)) ||
 	    !find_extent(reader, &block, &ext, index, &extent, &named) || !dmp_reader_valid(reader))
@@ -123,6 +108,38 @@ bool dmp_block_range(const struct dmp_reader *reader, const struct dmp_block *li
 		.named_address = named,
 	};
 	strscpy(entry->label, *ext.label ? ext.label : stream->label, sizeof(entry->label));
+	return true;
+}
+
+/* The same for a copy of a leased block, if that is real and not idle. Call with no lock held. */
+bool dmp_leased_range(const struct dmp_leased *leased, const struct dmp_client *self,
+		      struct devmempool_range_entry *entry)
+{
+	struct dmp_stream *stream = leased->stream;
+	struct dmp_range range = leased->range;
+	bool live = leased->kind == DMP_LEASED_LIVE, real = false;
+	u64 shift = dmp_stream_shift(stream);
+
+	dmp_read_stream(reader, stream, self)
+		real = reader.locked ? dmp_leased_is_lent(leased) :
+		       range.start >= stream->fixed_range.start && range.end <= stream->fixed_range.end;
+	if (!real || dmp_leased_is_idle(leased))
+		return false;
+	*entry = (struct devmempool_range_entry){
+		.address = range.start,
+		.length = dmp_range_len(range),
+		.offset = dmp_memory_offset(&stream->region->memory, range.start),
+		.handle = leased->handle,
+		.state = READ_ONCE(stream->client->l1.quarantine) ?:
+			 live ? DEVMEMPOOL_STATE_LIVE : DEVMEMPOOL_STATE_PENDING,
+		.kind = leased->note && READ_ONCE(leased->note->slots) ? DEVMEMPOOL_KIND_WINDOWED : 0,
+		.stream = dmp_stream_id(stream),
+		.session = dmp_leased_session(leased),
+		.named_address = shift ? range.start + shift : 0,
+	};
+	dmp_leased_label(leased, entry->label);
+	if (!*entry->label)
+		dmp_peek(strscpy(entry->label, stream->label, sizeof(entry->label)));
 	return true;
 }
 
@@ -224,6 +241,7 @@ static bool count_stream(struct devmempool_layer_entry *layers, const struct dmp
 			 struct dmp_stream *stream)
 {
 	size_t size = DMP_LAYERS * sizeof(*layers);
+	struct dmp_census census;
 	bool exists = false;
 
 	memcpy(layers + DMP_LAYERS, layers, size);
@@ -232,6 +250,7 @@ static bool count_stream(struct devmempool_layer_entry *layers, const struct dmp
 		count_pool(layers, &stream->pool);
 		exists = dmp_stream_id(stream) == listing->stream;
 	}
+	dmp_lease_census(stream, &census, layers);
 	cond_resched();
 	return exists;
 }
@@ -306,20 +325,6 @@ static int list_clients(struct dmp_listing *listing)
 	return 0;
 }
 
-static void describe_stream(const struct dmp_reader *reader, struct devmempool_stream_entry *entry)
-{
-	const struct dmp_stream *stream = reader->stream;
-
-	entry->stream = dmp_stream_id(stream);
-	entry->submitted = dmp_timeline_submitted(&stream->timeline);
-	entry->completed = dmp_timeline_completed(&stream->timeline);
-	entry->stalled_ms = dmp_timeline_stalled_ms(&stream->timeline);
-	entry->flags = (stream->pool.settings.fixed ? DEVMEMPOOL_ENTRY_FIXED : 0) |
-		       (stream->timeline.unordered ? DEVMEMPOOL_ENTRY_UNORDERED : 0);
-	entry->fences = stream->timeline.nr_fences;
-	dmp_stream_stats(reader, &entry->figures);
-}
-
 static int list_streams(struct dmp_listing *listing)
 {
 	struct xarray *streams = &listing->client->streams;
@@ -327,14 +332,11 @@ static int list_streams(struct dmp_listing *listing)
 
 	while ((stream = xa_load(streams, min_t(u64, listing->cursor, ULONG_MAX))) &&
 	       has_room(listing)) {
-		bool exists = false;
+		struct devmempool_stream_entry *entry = next_entry(listing, devmempool_stream_entry);
 
 		listing->cursor++;
-		dmp_read_stream(reader, stream, listing->self) {
-			describe_stream(&reader, next_entry(listing, devmempool_stream_entry));
-			exists = dmp_stream_id(stream) != DMP_NO_STREAM;
-		}
-		listing->count += exists;
+		dmp_stream_stats(stream, listing->self, entry);
+		listing->count += entry->stream != DMP_NO_STREAM;
 	}
 	return 0;
 }
@@ -352,25 +354,59 @@ static void refresh_streams(const struct dmp_listing *listing)
 	}
 }
 
+/* Counts a leased block in its session. The entries stay in order, so the last may have to go. */
+static void add_to_session(struct dmp_listing *listing, u64 id, u64 bytes)
+{
+	struct devmempool_session_entry *entries = listing->entries;
+	u32 low = 0, high = listing->count;
+
+	while (low < high) {
+		if (entries[(low + high) / 2].session < id)
+			low = (low + high) / 2 + 1;
+		else
+			high = (low + high) / 2;
+	}
+	if (low == listing->count || entries[low].session != id) {
+		if (has_room(listing))
+			listing->count++;
+		if (low == listing->count)
+			return;
+		memmove(&entries[low + 1], &entries[low], (listing->count - low - 1) * sizeof(*entries));
+		entries[low] = (struct devmempool_session_entry){ .session = id };
+	}
+	entries[low].blocks++;
+	entries[low].bytes += bytes;
+}
+
 static int list_sessions(struct dmp_listing *listing)
 {
 	struct devmempool_session_entry entry;
-	u64 handle;
+	u64 id = max(listing->cursor, 1ULL), first = id, handle;
+	struct dmp_stream *stream;
+	unsigned long index;
 
 	refresh_streams(listing);
-	while (dmp_session_peek(&listing->client->sessions, listing->cursor, &entry,
-				&handle) && has_room(listing)) {
+	for (; id && dmp_session_peek(&listing->client->sessions, id, &entry, &handle) &&
+	       has_room(listing); id = entry.session + 1)
 		*add_entry(listing, devmempool_session_entry) = entry;
-		if (entry.session == U64_MAX)
-			break;
-		listing->cursor = entry.session + 1;
+	xa_for_each(&listing->client->streams, index, stream) {
+		if (!dmp_lease_has_notes(&stream->lease))
+			continue;
+		dmp_for_each_leased(leased, stream) {
+			id = dmp_leased_session(&leased);
+			if (id >= first)
+				add_to_session(listing, id, dmp_range_len(leased.range));
+		}
 	}
+	if (listing->count)
+		listing->cursor = next_entry(listing, devmempool_session_entry)[-1].session + 1 ?: U64_MAX;
 	return 0;
 }
 
 static int list_labels(struct dmp_listing *listing)
 {
 	refresh_streams(listing);
+	dmp_client_tally_leases(listing->client, U32_MAX);
 	listing->count = dmp_labels_list(&listing->client->labels,
 					 min_t(u64, listing->cursor, U32_MAX), listing->entries,
 					 listing->capacity);
@@ -397,6 +433,27 @@ static void list_extents(struct dmp_listing *listing, const struct dmp_block *bl
 	}
 }
 
+/* An adopted block is listed at its node's slot, so that none is missed as it changes hands. */
+static void list_slot(struct dmp_listing *listing, u32 slot)
+{
+	struct dmp_handles *handles = &listing->client->handles;
+	struct devmempool_range_entry entry;
+	const struct dmp_block *block;
+	struct dmp_leased leased;
+	u64 handle;
+
+	if (dmp_leased_find(listing->client, slot, &leased) &&
+	    dmp_leased_range(&leased, listing->self, &entry)) {
+		if (has_room(listing))
+			*add_entry(listing, devmempool_range_entry) = entry;
+		return;
+	}
+	block = dmp_handles_find(handles, slot);
+	handle = block ? dmp_peek(block->handle) : 0;
+	if (block && (DEVMEMPOOL_HANDLE_SLOT(handle) == slot || dmp_handles_find(handles, handle) != block))
+		list_extents(listing, block);
+}
+
 static int list_blocks(struct dmp_listing *listing)
 {
 	struct dmp_handles *handles = &listing->client->handles;
@@ -404,11 +461,14 @@ static int list_blocks(struct dmp_listing *listing)
 
 	static_assert(!(DMP_MAX_EXTENTS >> EXTENT_BITS));
 	refresh_streams(listing);
-	for (slot = listing->cursor >> EXTENT_BITS; slot < slots; slot++) {
-		const struct dmp_block *block = dmp_handles_find(handles, slot);
-
-		if (block)
-			list_extents(listing, block);
+	for (slot = listing->cursor >> EXTENT_BITS; !(slot >> DEVMEMPOOL_HANDLE_SLOT_BITS); slot++) {
+		if (slot >= slots && slot < DEVMEMPOOL_FIRST_LEASED_SLOT) {
+			slot = DEVMEMPOOL_FIRST_LEASED_SLOT;
+			listing->cursor = slot << EXTENT_BITS;
+		}
+		if (slot >= slots && !dmp_handles_table_page(handles, slot))
+			break;
+		list_slot(listing, slot);
 		if (listing->more)
 			break;
 		if (fatal_signal_pending(current))

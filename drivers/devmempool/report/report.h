@@ -9,7 +9,8 @@
 #include "client/drain.h"
 
 /* In all of these, @self is the client that asks, or NULL for an observer. */
-void dmp_stream_stats(const struct dmp_reader *reader, struct devmempool_figures *stats);
+void dmp_stream_stats(struct dmp_stream *stream, const struct dmp_client *self,
+		      struct devmempool_stream_entry *entry);
 void dmp_client_stats(struct dmp_client *client, const struct dmp_client *self,
 		      struct devmempool_figures *stats);
 void dmp_region_count(struct dmp_region *region, const struct dmp_client *self,
@@ -19,6 +20,8 @@ int dmp_region_stats(struct dmp_region *region, const struct dmp_client *self,
 
 bool dmp_block_range(const struct dmp_reader *reader, const struct dmp_block *live, u32 index,
 		     struct devmempool_range_entry *entry);
+bool dmp_leased_range(const struct dmp_leased *leased, const struct dmp_client *self,
+		      struct devmempool_range_entry *entry);
 bool dmp_client_range(struct dmp_client *client, u64 address, struct devmempool_range_entry *entry);
 
 /**
