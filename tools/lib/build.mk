@@ -34,7 +34,7 @@ $(O)/lib/libdevmempool.so: $(O)/lib/$(LIBRARY_SONAME)
 	$(Q)ln -sf $(<F) $@
 
 # Each file may use only those before it.
-LIBRARY_ORDER := error checker mapping table lease stream block alloc arena pointer stats client
+LIBRARY_ORDER := error checker mapping lease leased table stream block alloc arena pointer stats client
 PYTHON_ORDER := _abi _errors _reports _library _lifetime _memory _client __init__
 
 .PHONY: lib-order

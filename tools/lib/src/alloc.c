@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
- * Allocating and freeing. To allocate, ask the stream's lease or else the module,
- * then publish the block in the table. To free, retire it from the table, then tell
- * the lease; or the module, through the ring in the stream's shared page or by ioctl.
+ * Allocating and freeing, in the stream's lease if that can be. Otherwise, to allocate,
+ * ask the module, then publish the block in the table. To free, retire it from the table,
+ * then tell the module, through the ring in the stream's shared page or by ioctl.
  * Freeing comes first, because an allocation that fails halfway must free what it has.
  */
 #include <sys/mman.h>
@@ -24,7 +24,10 @@ SAME(DMP_EXPORTABLE, DEVMEMPOOL_ALLOC_EXPORTABLE);
 SAME(DMP_READ_ONLY, DEVMEMPOOL_DMABUF_READ_ONLY);
 
 #define MODULE_FLAGS	(DMP_ZERO | DMP_DEVICE_ONLY | DMP_SCATTER | DMP_EXPORTABLE)
-#define LEASE_FLAGS	(DMP_DEVICE_ONLY | DMP_SCATTER)
+/* These change nothing while there is a hole to be had. */
+#define PLAIN_FLAGS	(DMP_DEVICE_ONLY | DMP_SCATTER)
+
+static const struct dmp_options no_options;
 
 /* A batch of frees goes to the module this many at a time. */
 #define RUN_LENGTH	64
@@ -79,6 +82,8 @@ static NOINLINE int call_free(struct dmp_pool *pool, const uint64_t *handles, ui
 		handles += arg.out_freed;
 		count -= arg.out_freed;
 	} while (err == -EINTR);
+	if (err == -ENOENT)
+		return dmpi_fail_stale(*handles);
 	return err ? dmpi_fail_call(err, "cannot free a block") : 0;
 }
 
@@ -88,25 +93,6 @@ static inline FORCED int send_frees(struct dmp_stream *stream, const uint64_t *h
 	if (likely(ring_push(stream, handles, count, point)))
 		return 0;
 	return call_free(stream->pool, handles, count, point);
-}
-
-/* Frees a block that has been retired, if it lies in a lease. @slot may be NULL. */
-static inline FORCED bool free_leased(struct dmp_stream *stream, struct lease_slot *slot,
-				      uint64_t handle, uint64_t point)
-{
-	if (unlikely(!slot || !dmpi_lease_free(stream, slot, handle, point)))
-		return false;
-	wake_listeners(stream);
-	return true;
-}
-
-/* Frees a block that has just been retired, and was never tracked. */
-static inline FORCED int send_free(struct dmp_stream *stream, struct table_entry *entry,
-				   const uint64_t *handle, uint64_t point)
-{
-	if (likely(free_leased(stream, entry->slot, *handle, point)))
-		return 0;
-	return send_frees(stream, handle, 1, point);
 }
 
 /* Frees a block that the module has made, and that the caller will never see. */
@@ -119,25 +105,41 @@ static void discard(struct dmp_pool *pool, uint64_t handle)
 }
 
 /*
- * The fast path of a free: retires a block that is not tracked, with no lock.
- * Returns its stream, on which the caller must send the free to the module; or
- * NULL, having done nothing, if the block is tracked, stale or not on @stream.
+ * Retires a plain block that the module has, and that is not tracked, with no shared lock.
+ * Returns its stream, on which the caller must send the free to the module; or NULL,
+ * having done nothing, if it is any other block, stale or not on @stream.
  */
-static inline FORCED struct dmp_stream *retire_fast(struct dmp_stream *stream,
-						    const struct dmp_block *block,
-						    struct table_entry **entry)
+static struct dmp_stream *retire_plain(struct dmp_stream *stream, const struct dmp_block *block)
 {
 	struct dmp_pool *pool = block->pool;
 	uint64_t handle = block->handle;
+	struct table_entry *entry;
 	struct dmp_stream *own;
+	struct lease *lease;
+	const node_t *node;
 
 	if (unlikely(!pool || pool->inherited))
 		return NULL;
-	*entry = entry_at(pool, handle);
-	own = untracked_stream(*entry, handle);
+	lease = lease_of(pool, handle);
+	node = live_node(lease, handle);
+	entry = entry_at(pool, handle);
+	own = node ? lease->stream : untracked_stream(entry, handle);
 	if (unlikely(!own || (own != stream && stream)))
 		return NULL;
-	return likely(retire_untracked(*entry, handle)) ? own : NULL;
+	if (!node)
+		return likely(retire_untracked(entry, handle)) ? own : NULL;
+	return load_acquire(&node->taken) == DEVMEMPOOL_TAKEN_BLOCK && !load_relaxed(&node->note) &&
+	       dmpi_lease_forget(lease, handle, false) ? own : NULL;
+}
+
+/* For a block that cannot be freed in its lease just now. The module counts its references. */
+static int free_past_lease(struct lease *lease, uint64_t handle, uint64_t point)
+{
+	int err = call_free(lease->pool, &handle, 1, point);
+
+	if (load_acquire(&NODE(link_of(lease, handle))->taken) == DEVMEMPOOL_TAKEN_ENDED)
+		dmpi_lease_forget(lease, handle, false);
+	return err;
 }
 
 static int free_tracked(struct tracked *tracked, uint64_t point)
@@ -149,25 +151,22 @@ static int free_tracked(struct tracked *tracked, uint64_t point)
 	 * may have more work for the free to wait for, and an import would stay mapped.
 	 */
 	bool at_once = tracked->used_by_others || tracked->block.kind == DMP_KIND_IMPORTED;
-	struct lease_slot *slot = tracked->slot;
 
 	dmpi_drop_reference(tracked);
-	/* If it has had another reference or user, the module has taken it from the lease. */
-	if (free_leased(stream, slot, handle, point))
-		return 0;
 	if (at_once)
 		return call_free(stream->pool, &handle, 1, point);
 	return send_frees(stream, &handle, 1, point);
 }
 
-/* The slow path, for any block. With no @point, the free waits for all submitted work. */
-static NOINLINE int free_slow(struct dmp_stream *stream, const struct dmp_block *block,
-			      const uint64_t *point)
+/* The last resort, for any block. With no @point, the free waits for all submitted work. */
+static NOINLINE int free_locked(struct dmp_stream *stream, const struct dmp_block *block,
+				const uint64_t *point)
 {
 	struct tracked *tracked = NULL;
 	struct dmp_stream *own;
 	struct dmp_pool *pool;
 	struct table_entry *entry;
+	struct lease *lease;
 	uint64_t handle, stamp;
 	int err = check_block(block);
 
@@ -183,7 +182,8 @@ static NOINLINE int free_slow(struct dmp_stream *stream, const struct dmp_block 
 	entry = entry_at(pool, handle);
 	if (is_tracked(entry, handle))
 		tracked = entry->tracked;
-	own = tracked ? tracked->stream : untracked_stream(entry, handle);
+	lease = live_node(lease_of(pool, handle), handle) ? lease_of(pool, handle) : NULL;
+	own = tracked ? tracked->stream : lease ? lease->stream : untracked_stream(entry, handle);
 	if (!own) {
 		err = dmpi_fail_stale(handle);
 		goto unlock;
@@ -202,62 +202,86 @@ static NOINLINE int free_slow(struct dmp_stream *stream, const struct dmp_block 
 		stamp = *point;
 	if (tracked)
 		err = free_tracked(tracked, stamp);
+	else if (lease)
+		err = free_past_lease(lease, handle, stamp);
 	else if (!retire_untracked(entry, handle))
 		err = dmpi_fail_stale(handle);
-	else if (!free_leased(own, entry->slot, handle, stamp))
+	else
 		err = call_free(pool, &handle, 1, stamp);
 unlock:
 	pthread_mutex_unlock(&pool->lock);
 	return err;
 }
 
+static inline FORCED struct lease *lease_for(const struct dmp_block *block)
+{
+	return likely(block && block->pool) ? lease_of(block->pool, block->handle) : NULL;
+}
+
+static inline FORCED uint64_t submitted_stamp(const struct lease *lease)
+{
+	return load_acquire(&lease->page->submitted) | lease->and_earlier;
+}
+
+static NOINLINE int free_slow(struct dmp_stream *stream, const struct dmp_block *block,
+			      struct lease *lease)
+{
+	struct dmp_stream *own;
+
+	if (lease && (!stream || stream->pool == lease->pool) &&
+	    dmpi_lease_free(lease, stream == lease->stream ? NULL : stream, block->handle,
+			    submitted_stamp(lease)))
+		return 0;
+	own = block ? retire_plain(stream, block) : NULL;
+	return own ? send_frees(own, &block->handle, 1, plain_stamp(own)) :
+		     free_locked(stream, block, NULL);
+}
+
 int dmp_free(struct dmp_stream *stream, const struct dmp_block *block)
 {
-	struct table_entry *entry;
-	struct dmp_stream *own = likely(block) ? retire_fast(stream, block, &entry) : NULL;
+	struct lease *lease = lease_for(block);
 
-	if (unlikely(!own))
-		return free_slow(stream, block, NULL);
-	return send_free(own, entry, &block->handle, plain_stamp(own));
+	if (likely(lease && (lease->stream == stream || !stream) &&
+		   !load_relaxed(&NODE(link_of(lease, block->handle))->note) &&
+		   lease_free(lease, block->handle, submitted_stamp(lease))))
+		return 0;
+	return free_slow(stream, block, lease);
 }
 
 int dmp_free_at(struct dmp_stream *stream, const struct dmp_block *block, uint64_t point)
 {
-	struct dmp_stream *own = stream;
-	struct table_entry *entry;
+	struct lease *lease = lease_for(block);
+	struct dmp_stream *own = stream ?: lease ? lease->stream : NULL;
 
 	if (!own && block && block->pool)
 		own = untracked_stream(entry_at(block->pool, block->handle), block->handle);
-	if (unlikely(!own || !block || point > load_acquire(own->submitted) ||
-		     !retire_fast(own, block, &entry)))
-		return free_slow(stream, block, &point);
-	return send_free(own, entry, &block->handle, point);
+	if (unlikely(!own || !block || point > load_acquire(own->submitted)))
+		return free_locked(stream, block, &point);
+	if (lease && lease->stream == own && dmpi_lease_free(lease, NULL, block->handle, point))
+		return 0;
+	return retire_plain(own, block) ? send_frees(own, &block->handle, 1, point) :
+					  free_locked(stream, block, &point);
 }
 
-/* Frees at least the first block, and with it any untracked ones of the same stream that follow. */
+/* Frees at least the first block, and with it any of the module's plain ones that follow. */
 static int free_run(struct dmp_stream *stream, const struct dmp_block *blocks, size_t count,
 		    size_t *freed)
 {
-	struct table_entry *entry;
-	struct dmp_stream *own = retire_fast(stream, blocks, &entry);
-	uint64_t handles[RUN_LENGTH], point;
-	uint32_t taken = 0, unsent = 0;
+	struct dmp_stream *own = lease_for(blocks) ? NULL : retire_plain(stream, blocks);
+	uint64_t handles[RUN_LENGTH];
+	uint32_t taken = 0;
 	int err;
 
 	if (!own) {
-		err = free_slow(stream, blocks, NULL);
+		err = dmp_free(stream, blocks);
 		*freed += !err;
 		return err;
 	}
-	if (count > RUN_LENGTH)
-		count = RUN_LENGTH;
-	point = plain_stamp(own);
-	do {
-		if (!free_leased(own, entry->slot, blocks[taken].handle, point))
-			handles[unsent++] = blocks[taken].handle;
-	} while (++taken < count && retire_fast(own, &blocks[taken], &entry));
+	do
+		handles[taken] = blocks[taken].handle;
+	while (++taken < count && taken < RUN_LENGTH && retire_plain(own, &blocks[taken]));
 	*freed += taken;
-	return unsent ? send_frees(own, handles, unsent, point) : 0;
+	return send_frees(own, handles, taken, plain_stamp(own));
 }
 
 int dmp_free_batch(struct dmp_stream *stream, const struct dmp_block *blocks, size_t count,
@@ -286,7 +310,7 @@ static inline FORCED bool publish_plain(struct dmp_stream *stream, struct dmp_po
 	entry = entry_for(pool, block->handle);
 	if (unlikely(!entry))
 		return false;
-	publish_untracked(entry, stream, block, NULL);
+	publish_untracked(entry, stream, block);
 	return true;
 }
 
@@ -320,10 +344,7 @@ static inline FORCED int publish(struct dmp_stream *stream, const struct alloc_c
 
 static int check_options(const struct dmp_options *options)
 {
-	static const struct dmp_options none;
-
-	if (options && (memcmp(options->reserved, none.reserved, sizeof(none.reserved)) ||
-			options->reserved2[0] || options->reserved2[1]))
+	if (options && has_reserved(options))
 		return dmpi_fail(EOPNOTSUPP, "the options' reserved fields are not 0: %s",
 				 "zero the struct first, or update libdevmempool");
 	return 0;
@@ -402,15 +423,18 @@ int dmpi_alloc_send(struct dmp_pool *pool, struct alloc_ctx *ctx)
 	return 0;
 }
 
-/* Whether a request that has passed dmpi_alloc_begin() may be served from a lease. */
-static bool suits_lease(struct dmp_stream *stream, const struct alloc_ctx *ctx)
+/* Whether the stream's lease has served a request that may be wrong in any way. */
+static inline FORCED bool leased(struct dmp_stream *stream, uint64_t size, uint32_t slots,
+				 unsigned int flags, const struct dmp_options *options,
+				 struct dmp_block *block)
 {
-	const struct devmempool_alloc *request = &ctx->request;
-
-	return !((request->flags & ~LEASE_FLAGS) | request->label | request->session |
-		 request->granule | request->max_extents | ctx->prefault |
-		 request->boundary | request->highest |
-		 (request->alignment & (request->alignment - 1))) && wants_lease(stream);
+	if (unlikely(!stream || !block || load_relaxed(&stream->lease_pause) == NEVER_LEASE ||
+		     !dmpi_lease_alloc(stream, size, slots, flags & ~DMP_PREFAULT,
+				       options ?: &no_options, block)))
+		return false;
+	if (unlikely(flags & DMP_PREFAULT) && block->cpu)
+		dmpi_fault_in(stream->pool, block->cpu, block->length);
+	return true;
 }
 
 static int allocate_one(struct dmp_stream *stream, struct alloc_ctx *ctx, struct dmp_block *block)
@@ -426,28 +450,34 @@ static int allocate_one(struct dmp_stream *stream, struct alloc_ctx *ctx, struct
 	return publish(stream, ctx, block);
 }
 
+static NOINLINE int ask_in_full(struct dmp_stream *stream, uint64_t size, unsigned int flags,
+				const struct dmp_options *options, struct dmp_block *block)
+{
+	struct alloc_ctx ctx;
+
+	return dmpi_alloc_begin(&ctx, stream, size, flags, options, block) ?:
+	       allocate_one(stream, &ctx, block);
+}
+
 int dmp_alloc_with(struct dmp_stream *stream, uint64_t size, unsigned int flags,
 		   const struct dmp_options *options, struct dmp_block *block)
 {
-	struct alloc_ctx ctx;
-	int err = dmpi_alloc_begin(&ctx, stream, size, flags, options, block);
-
-	if (err || (suits_lease(stream, &ctx) &&
-		    dmpi_lease_alloc(stream, size, flags, ctx.request.alignment, block)))
-		return err;
-	return allocate_one(stream, &ctx, block);
+	return leased(stream, size, 0, flags, options, block) ? 0 :
+	       ask_in_full(stream, size, flags, options, block);
 }
 
-/* Sends the shortest request that the module accepts, which is less to copy. */
-static NOINLINE int call_alloc(struct dmp_stream *stream, uint64_t size, unsigned int flags,
+/* The module gets the shortest request that it accepts, which is less to copy. */
+static NOINLINE int alloc_slow(struct dmp_stream *stream, uint64_t size, unsigned int flags,
 			       struct dmp_block *block)
 {
-	struct dmp_pool *pool = stream->pool;
+	struct dmp_pool *pool = stream ? stream->pool : NULL;
 	struct devmempool_alloc request;
 	int err;
 
-	if (unlikely(flags & ~MODULE_FLAGS || pool->asks_in_full))
-		return dmp_alloc_with(stream, size, flags, NULL, block);
+	if (leased(stream, size, 0, flags, NULL, block))
+		return 0;
+	if (unlikely(!pool || !block || pool->inherited || flags & ~MODULE_FLAGS || pool->asks_in_full))
+		return ask_in_full(stream, size, flags, NULL, block);
 	request.size = DEVMEMPOOL_ALLOC_SIZE_MIN;
 	request.flags = flags;
 	request.stream = stream->id;
@@ -466,27 +496,37 @@ static NOINLINE int call_alloc(struct dmp_stream *stream, uint64_t size, unsigne
 
 int dmp_alloc(struct dmp_stream *stream, uint64_t size, unsigned int flags, struct dmp_block *block)
 {
-	if (unlikely(!stream || !block || stream->pool->inherited))
-		return dmp_alloc_with(stream, size, flags, NULL, block);
-	if (likely(!(flags & ~LEASE_FLAGS) && wants_lease(stream) &&
-		   dmpi_lease_alloc(stream, size, flags, 0, block)))
+	struct lease *lease = likely(stream) ? load_acquire(&stream->lease) : NULL;
+
+	if (likely(lease && block && !(flags & ~PLAIN_FLAGS) && lease_alloc(lease, size, block)))
 		return 0;
-	return call_alloc(stream, size, flags, block);
+	return alloc_slow(stream, size, flags, block);
 }
 
 /* Returns whether the stream's lease has served all of a batch; otherwise it has served none. */
-static bool lease_batch(struct dmp_stream *stream, const struct alloc_ctx *ctx,
-			const uint64_t *sizes, size_t count, struct dmp_block *blocks)
+static bool lease_batch(struct dmp_stream *stream, const uint64_t *sizes, size_t count,
+			unsigned int flags, const struct dmp_options *options, struct dmp_block *blocks)
 {
-	size_t served;
+	uint64_t total = 0, bits = 0;
+	size_t made = 0;
 
-	if (ctx->request.alignment || !suits_lease(stream, ctx))
+	for (size_t i = 0; i < count; i++) {
+		bits |= sizes[i] - 1;
+		total += sizes[i];
+	}
+	/* The module syncs a whole batch in one call. */
+	if (bits >= LONGEST || load_relaxed(&stream->lease_pause) == NEVER_LEASE ||
+	    !(stream->pool->info.out_capabilities & DMP_CAP_COHERENT) ||
+	    !dmpi_lease_has_room(stream, total))
 		return false;
-	served = dmpi_lease_alloc_batch(stream, sizes, count, ctx->request.flags, blocks);
-	if (likely(served == count))
+	while (made < count &&
+	       ((!options && !(flags & ~PLAIN_FLAGS) && lease_alloc(stream->lease, sizes[made], &blocks[made])) ||
+		leased(stream, sizes[made], 0, flags, options, &blocks[made])))
+		made++;
+	if (likely(made == count))
 		return true;
-	while (served--)
-		dmp_free_at(NULL, &blocks[served], 0);
+	while (made--)
+		dmp_free_at(NULL, &blocks[made], 0);
 	return false;
 }
 
@@ -508,7 +548,7 @@ int dmp_alloc_batch(struct dmp_stream *stream, const uint64_t *sizes, size_t cou
 	if (!count || count > pool->info.out_max_batch)
 		return dmpi_fail(count ? EMFILE : EINVAL, "a batch has 1 to %u blocks, not %zu",
 				 pool->info.out_max_batch, count);
-	if (lease_batch(stream, &ctx, sizes, count, blocks))
+	if (lease_batch(stream, sizes, count, flags, options, blocks))
 		return 0;
 	ctx.request.lengths = address_of(sizes);
 	ctx.request.blocks = address_of(packed);
@@ -546,8 +586,11 @@ int dmp_alloc_windowed(struct dmp_stream *stream, uint64_t slot_size, uint32_t s
 		       struct dmp_block *block)
 {
 	struct alloc_ctx ctx;
-	int err = dmpi_alloc_begin(&ctx, stream, slot_size, flags, options, block);
+	int err;
 
+	if (slots && leased(stream, slot_size, slots, flags, options, block))
+		return 0;
+	err = dmpi_alloc_begin(&ctx, stream, slot_size, flags, options, block);
 	if (err)
 		return err;
 	ctx.request.kind = DEVMEMPOOL_KIND_WINDOWED;

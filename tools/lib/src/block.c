@@ -9,11 +9,22 @@ static int call_handle(const struct dmp_block *block, unsigned int command)
 	return call(block->pool, command, &arg);
 }
 
+/* Whether a lease has noted another stream that uses the block; or with NULL, a reference. */
+static inline FORCED bool noted_in_lease(const struct dmp_block *block, struct dmp_stream *user)
+{
+	struct lease *lease = block && block->pool ? lease_of(block->pool, block->handle) : NULL;
+
+	return lease && dmpi_lease_use(lease, user, block->handle);
+}
+
 int dmp_ref(const struct dmp_block *block)
 {
 	struct tracked *tracked;
-	int err = dmpi_lock_block(block, &tracked);
+	int err;
 
+	if (noted_in_lease(block, NULL))
+		return 0;
+	err = dmpi_lock_block(block, &tracked);
 	if (err)
 		return err;
 	err = call_handle(block, DEVMEMPOOL_IOC_REF);
@@ -47,6 +58,8 @@ int dmp_use(struct dmp_stream *stream, const struct dmp_block *block)
 		return err;
 	if (block->pool != stream->pool)
 		return dmpi_fail_stale(block->handle);
+	if (noted_in_lease(block, stream))
+		return 0;
 	err = dmpi_lock_block(block, &tracked);
 	if (err)
 		return err;
@@ -64,13 +77,8 @@ int dmp_promote(const struct dmp_block *block)
 	if (err)
 		return err;
 	err = call_handle(block, DEVMEMPOOL_IOC_PROMOTE);
-	if (!err) {
-		/* The module has taken it from the lease, so this only makes that forget it. */
-		if (tracked->slot)
-			dmpi_lease_free(tracked->stream, tracked->slot, block->handle, 0);
-		tracked->slot = NULL;
+	if (!err)
 		dmpi_move_tracked(tracked, &block->pool->client_stream);
-	}
 	pthread_mutex_unlock(&block->pool->lock);
 	if (err == -EBUSY)
 		return dmpi_fail(EBUSY, "cannot promote a block: a fixed stream keeps its memory");
@@ -180,18 +188,16 @@ int dmp_slot(const struct dmp_block *block, uint64_t index, struct dmp_view *slo
 
 int dmp_prefault(const struct dmp_block *block, uint64_t offset, uint64_t length)
 {
-	struct table_entry *entry;
+	bool is_dmabuf = false;
 	uint64_t backed;
 	int err = check_block(block);
 
 	if (err)
 		return err;
-	entry = live_entry(block->pool, block->handle);
-	if (!entry)
+	if (!live_length(block->pool, block->handle, &backed, &is_dmabuf))
 		return dmpi_fail_stale(block->handle);
 	if (!block->cpu)
 		return dmpi_fail(EOPNOTSUPP, "cannot prefault a block that has no CPU pointer");
-	backed = load_relaxed(&entry->length);
 	if (offset > backed || length > backed - offset)
 		return dmpi_fail(ERANGE,
 				 "cannot prefault %s from offset %" PRIu64 " of a block of %s",
@@ -340,37 +346,20 @@ SAME(offsetof(struct dmp_range, direction), offsetof(struct devmempool_sync_rang
 SAME(DMP_TO_DEVICE, DEVMEMPOOL_SYNC_TO_DEVICE);
 SAME(DMP_FROM_DEVICE, DEVMEMPOOL_SYNC_FROM_DEVICE);
 
-/* Orders memory, even write-combined, against device registers; a C11 fence may not. */
-static inline void device_barrier(void)
-{
-#if defined(__x86_64__) || defined(__SSE2__)
-	__asm__ __volatile__("mfence" : : : "memory");
-#elif defined(__aarch64__) || (defined(__arm__) && __ARM_ARCH >= 7)
-	__asm__ __volatile__("dsb sy" : : : "memory");
-#elif defined(__riscv)
-	__asm__ __volatile__("fence iorw, iorw" : : : "memory");
-#else
-	__sync_synchronize();
-#endif
-}
-
 static int check_range(struct dmp_pool *pool, const struct dmp_range *range, bool *is_dmabuf)
 {
-	struct table_entry *entry = live_entry(pool, range->handle);
 	uint64_t length;
 
-	if (!entry)
+	if (!live_length(pool, range->handle, &length, is_dmabuf))
 		return dmpi_fail_stale(range->handle);
 	if (range->reserved)
 		return dmpi_fail(EOPNOTSUPP, "a range's reserved field is not 0");
 	if (range->direction != DMP_TO_DEVICE && range->direction != DMP_FROM_DEVICE)
 		return dmpi_fail(EINVAL, "a direction is DMP_TO_DEVICE or DMP_FROM_DEVICE, not %u",
 				 range->direction);
-	length = load_relaxed(&entry->length);
 	if (range->offset > length || range->length > length - range->offset)
 		return dmpi_fail(ERANGE, "cannot sync %s from offset %" PRIu64 " of a block of %s",
 				 SIZE_TEXT(range->length), range->offset, SIZE_TEXT(length));
-	*is_dmabuf |= !!(load_relaxed(&entry->tag) & TAG_DMABUF);
 	return 0;
 }
 

@@ -158,8 +158,15 @@ static void after_fork(void)
 
 static void after_fork_in_child(void)
 {
-	for (struct dmp_pool *pool = pools; pool; pool = pool->next)
+	for (struct dmp_pool *pool = pools; pool; pool = pool->next) {
 		pool->inherited = true;
+		/* The leases are in shared memory, and stay the parent's. */
+		pool->nr_nodes = 0;
+		for (struct dmp_stream *stream = pool->streams; stream; stream = stream->next) {
+			stream->lease = NULL;
+			stream->lease_pause = NEVER_LEASE;
+		}
+	}
 	after_fork();
 }
 
@@ -245,6 +252,7 @@ static void delete_pool(struct dmp_pool *pool)
 		dmpi_stream_close(stream);
 		free(stream);
 	}
+	dmpi_table_close(pool);
 	dmpi_free_handle_pages(pool);
 	dmpi_starts_fini(pool);
 	if (pool->page)

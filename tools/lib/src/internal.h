@@ -6,8 +6,9 @@
  *   error.c    each thread's last error
  *   checker.c  what ASan and valgrind are told
  *   mapping.c  CPU addresses
- *   table.c    the live blocks, by handle, session and pointer
- *   lease.c    placing blocks with no system call
+ *   lease.c    the memory in which blocks are placed with no system call
+ *   leased.c   those blocks
+ *   table.c    the other live blocks, by handle and session; and all of them by pointer
  *   stream.c   streams, with their timelines and settings
  *   block.c    the calls on a live block
  *   alloc.c    allocating and freeing
@@ -16,7 +17,7 @@
  *   stats.c    reports
  *   client.c   opening and closing a pool, and fork
  *
- * Lock order: the list of pools > pool->lock > stream->arena_lock. None is held
+ * Lock order: the list of pools > pool->lock > stream->arena_lock, or a lease. None is held
  * while waiting for memory or for a point.
  */
 #ifndef DMP_INTERNAL_H
@@ -61,7 +62,6 @@
 
 struct arena;
 struct lease;
-struct lease_slot;
 struct table_entry;
 struct session;
 
@@ -75,12 +75,16 @@ struct dmp_stream {
 	__aligned_u64 plain_stamp;		/* see plain_stamp() */
 	bool unordered;
 	bool ring_taken;			/* a thread is writing frees to the page */
-	bool lease_taken;			/* a thread is using the lease */
-	uint32_t lease_pause;			/* allocations to go without, or NEVER_LEASE */
+	uint32_t lease_pause;			/* calls that are not to ask, or NEVER_LEASE */
+	uint32_t last_pause;
 	struct lease *lease;			/* NULL until it is first wanted */
+	/* Other streams' blocks may still look at the page, so it outlasts the stream. */
+	struct devmempool_stream_page *kept_page;
+	uint64_t page_offset;
 
-	/* How many threads are inside dmp_complete(); see await_completers(). */
-	unsigned int completing OWN_CACHE_LINE;
+	/* The threads inside dmp_complete(): the first that ever was, and others. See there. */
+	pthread_t completer OWN_CACHE_LINE;
+	unsigned int completing[2];
 
 	pthread_mutex_t arena_lock OWN_CACHE_LINE;
 	pthread_cond_t arena_changed;
@@ -100,7 +104,11 @@ struct dmp_pool {
 	char *base;				/* the whole region, or NULL */
 	struct devmempool_region_page *page;	/* NULL: streams get no shared page */
 	struct devmempool_info info;
-	uint32_t **starts;			/* see table.c; NULL if base is */
+	uint32_t **starts;			/* see mapping.c; NULL if base is */
+	char *table;				/* of the leases */
+	uint32_t nr_nodes;			/* in that, up to the last piece in use */
+	struct lease **owners;			/* of its pieces */
+	uint32_t *clean;			/* see dmpi_mark_clean(); NULL if caches are coherent */
 	struct table_entry *handle_pages[HANDLE_PAGES];
 
 	pthread_mutex_t lock OWN_CACHE_LINE;
@@ -108,7 +116,7 @@ struct dmp_pool {
 	bool index_complete;
 	void *sessions;				/* tsearch() tree of struct session */
 	unsigned int session_frees;		/* calls of dmp_session_free() so far */
-	struct dmp_stream *streams, *spare_streams;
+	struct dmp_stream *streams, *spare_streams, **last_spare;
 	struct dmp_pool *next, **link;		/* the list of pools */
 
 	struct dmp_stream client_stream;
@@ -132,7 +140,6 @@ struct cpu_range {
 struct tracked {
 	struct dmp_block block;
 	struct dmp_stream *stream;
-	struct lease_slot *slot;		/* if it was placed in a lease */
 	struct tracked *next, **link;
 	struct session *session;
 	struct tracked *session_next, **session_link;
@@ -217,20 +224,55 @@ bool dmpi_extend_mapping(struct tracked *tracked, uint64_t length);
 void dmpi_unmap_range(struct cpu_range *range);
 void dmpi_fault_in(struct dmp_pool *pool, char *start, size_t length);
 
-/* table.c has table.h. */
+/* The slots of blocks, by offsets that lie in them. A page of these covers 8 MiB of the region. */
+#define START_SHIFT		9
+#define START_PAGE_BITS		14
+#define STARTS_PER_PAGE		(1U << START_PAGE_BITS)
+#define LEAST_START		64
+#define START_PLANES		((1 << START_SHIFT) / LEAST_START)
 
-/* lease.c. Each returns false, with no text, to leave the job to the module. */
-bool dmpi_lease_alloc(struct dmp_stream *stream, uint64_t size, unsigned int flags,
-		      uint64_t alignment, struct dmp_block *block);
-size_t dmpi_lease_alloc_batch(struct dmp_stream *stream, const uint64_t *sizes, size_t count,
-			      unsigned int flags, struct dmp_block *blocks);
-bool dmpi_lease_free(struct dmp_stream *stream, struct lease_slot *slot, uint64_t handle,
-		     uint64_t point);
-void dmpi_lease_begin(struct dmp_stream *stream);
-void dmpi_lease_end(struct dmp_stream *stream);
-void dmpi_lease_close(struct dmp_stream *stream);
+void dmpi_add_page(void **at, size_t bytes);
+int dmpi_starts_init(struct dmp_pool *pool);
+uint32_t *dmpi_add_start_page(struct dmp_pool *pool, uint64_t offset);
+void dmpi_starts_fini(struct dmp_pool *pool);
 
-/* Counts an allocation off the stream's pause, if it has one. A count that is lost does no harm. */
+/* Offsets that only a small unit has are in pages of their own. */
+static inline FORCED uint32_t **start_page(struct dmp_pool *pool, uint64_t offset)
+{
+	return &pool->starts[(offset >> (START_SHIFT + START_PAGE_BITS)) * START_PLANES +
+			     offset / LEAST_START % START_PLANES];
+}
+
+/* For an offset in the region's mapping; NULL if no block has been noted near it. */
+static inline FORCED uint32_t *start_at(struct dmp_pool *pool, uint64_t offset)
+{
+	uint32_t *page = load_acquire(start_page(pool, offset));
+
+	return likely(page) ? page + (offset >> START_SHIFT) % STARTS_PER_PAGE : NULL;
+}
+
+/* Lets a block be found by one of its offsets, if there is memory for that. */
+static inline FORCED void note_offset(struct dmp_pool *pool, uint64_t offset, uint64_t handle)
+{
+	uint32_t *start = start_at(pool, offset) ?: dmpi_add_start_page(pool, offset);
+
+	if (likely(start))
+		store_relaxed(start, DEVMEMPOOL_HANDLE_SLOT(handle));
+}
+
+/* Notes a block at its most aligned offset, which any other rounds to at some power of two. */
+static inline FORCED void note_inside(struct dmp_pool *pool, uint64_t offset, uint64_t length,
+				      uint64_t handle)
+{
+	uint64_t last = offset + length - 1;
+
+	note_offset(pool, offset ? last & -(1ULL << (63 ^ __builtin_clzll((offset - 1) ^ last))) : 0,
+		    handle);
+}
+
+/* lease.c and leased.c have lease.h, and table.c has table.h. */
+
+/* Counts a call off the stream's pause, if it has one. A count that is lost does no harm. */
 static inline FORCED bool wants_lease(struct dmp_stream *stream)
 {
 	uint32_t pause = load_relaxed(&stream->lease_pause);
@@ -255,7 +297,6 @@ static inline FORCED uint64_t page_completed(struct devmempool_stream_page *page
 }
 
 /* stream.c */
-void dmpi_copy_label(char to[DMP_LABEL_SIZE], const char *label);
 void dmpi_stream_init(struct dmp_stream *stream, struct dmp_pool *pool);
 void dmpi_stream_close(struct dmp_stream *stream);
 void dmpi_wake_listeners(struct dmp_stream *stream);
@@ -316,6 +357,44 @@ static inline uint64_t address_of(const void *pointer)
 static inline uint64_t round_up(uint64_t value, uint64_t power_of_two)
 {
 	return (value + power_of_two - 1) & ~(power_of_two - 1);
+}
+
+/* Names such as model.layers.10.mlp.weight differ at their ends, so a long one keeps that. */
+static inline void dmpi_copy_label(char to[DMP_LABEL_SIZE], const char *label)
+{
+	size_t length = strlen(label);
+
+	if (length >= DMP_LABEL_SIZE) {
+		*to++ = '~';
+		label += length - (DMP_LABEL_SIZE - 2);
+		/* Not from the middle of a UTF-8 character. */
+		while ((*label & 0xc0) == 0x80)
+			label++;
+	}
+	strcpy(to, label);
+}
+
+/* Orders memory, even write-combined, against device registers; a C11 fence may not. */
+static inline void device_barrier(void)
+{
+#if defined(__x86_64__) || defined(__SSE2__)
+	__asm__ __volatile__("mfence" : : : "memory");
+#elif defined(__aarch64__) || (defined(__arm__) && __ARM_ARCH >= 7)
+	__asm__ __volatile__("dsb sy" : : : "memory");
+#elif defined(__riscv)
+	__asm__ __volatile__("fence iorw, iorw" : : : "memory");
+#else
+	__sync_synchronize();
+#endif
+}
+
+static inline FORCED bool has_reserved(const struct dmp_options *options)
+{
+	uint64_t bits = options->reserved2[0] | options->reserved2[1];
+
+	for (size_t i = 0; i < sizeof(options->reserved) / sizeof(*options->reserved); i++)
+		bits |= options->reserved[i];
+	return bits;
 }
 
 static inline bool has_pointers(const struct dmp_pool *pool)

@@ -234,3 +234,51 @@ void dmpi_fault_in(struct dmp_pool *pool, char *start, size_t length)
 		(void)*(volatile char *)start;
 	dmpi_mute_checker(false);
 }
+
+/* Maps zeroes, so that only the part in use costs memory. */
+void dmpi_add_page(void **at, size_t bytes)
+{
+	void *page = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	void *none = NULL;
+
+	/* Another thread may have added the same page meanwhile. */
+	if (page != MAP_FAILED &&
+	    !__atomic_compare_exchange_n(at, &none, page, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
+		munmap(page, bytes);
+}
+
+/*
+ * The way back from a CPU address: the slot that was last noted for each offset, as in a
+ * page map. Nothing is erased, since the slot's block says whether it is still there.
+ */
+#define START_PAGE_BYTES	(STARTS_PER_PAGE * sizeof(uint32_t))
+
+static size_t start_pages(const struct dmp_pool *pool)
+{
+	return ((pool->info.out_region_size >> (START_SHIFT + START_PAGE_BITS)) + 1) * START_PLANES;
+}
+
+int dmpi_starts_init(struct dmp_pool *pool)
+{
+	pool->starts = calloc(start_pages(pool), sizeof(*pool->starts));
+	return pool->starts ? 0 : -ENOMEM;
+}
+
+uint32_t *dmpi_add_start_page(struct dmp_pool *pool, uint64_t offset)
+{
+	uint32_t **page = start_page(pool, offset);
+
+	dmpi_add_page((void **)page, START_PAGE_BYTES);
+	/* After mlockall(), this cache must not use up RLIMIT_MEMLOCK. */
+	if (load_acquire(page))
+		munlock(*page, START_PAGE_BYTES);
+	return start_at(pool, offset);
+}
+
+void dmpi_starts_fini(struct dmp_pool *pool)
+{
+	for (size_t i = 0; pool->starts && i < start_pages(pool); i++)
+		if (pool->starts[i])
+			munmap(pool->starts[i], START_PAGE_BYTES);
+	free(pool->starts);
+}

@@ -62,55 +62,70 @@ static int device_address(struct cpu_range *range, uint64_t offset, uint64_t *de
 	return dmpi_fail(ENOENT, "the pointer lies in a part of its block that has been given up");
 }
 
-/* Finds, with no lock, an untracked block that @handle and @pointer name. */
-static bool locate_untracked(struct dmp_pool *pool, struct dmp_stream *stream, const void *pointer,
-			     uint64_t handle, struct location *where)
+/* The handle that was last noted for @offset, which may be stale or 0. */
+static inline FORCED uint64_t noted_at(struct dmp_pool *pool, uint64_t offset)
 {
-	struct table_entry *entry = entry_at(pool, handle);
-	struct dmp_stream *own = untracked_stream(entry, handle);
+	uint32_t *start = offset < pool->info.out_region_size ? start_at(pool, offset) : NULL;
 
-	if (!own)
+	return likely(start) ? handle_in(pool, load_relaxed(start)) : 0;
+}
+
+/* Whether @handle names a block that is not tracked, and has @offset. */
+static bool has_offset(struct dmp_pool *pool, struct dmp_stream *stream, uint64_t handle,
+		       uint64_t offset, struct location *where)
+{
+	struct dmp_stream *own;
+
+	if (!handle || !describe(pool, handle, &where->block, &own))
 		return false;
-	*where = (struct location){
-		.block = {
-			.cpu = (void *)pointer, .pool = pool, .handle = handle,
-			.offset = load_relaxed(&entry->offset), .dev = load_relaxed(&entry->dev),
-			.length = load_relaxed(&entry->length), .size = load_relaxed(&entry->size),
-			.kind = DMP_KIND_PLAIN, .extents = 1,
-		},
-		.on_stream = own == stream,
-	};
-	return true;
+	where->offset = offset - where->block.offset;
+	where->on_stream = own == stream;
+	return where->offset < where->block.length;
+}
+
+/* Takes no lock. It rounds @offset down or up to each power of two; see note_inside(). */
+static bool locate_untracked(struct dmp_pool *pool, struct dmp_stream *stream, uint64_t offset,
+			     struct location *where)
+{
+	if (has_offset(pool, stream, noted_at(pool, offset & -LEAST_START), offset, where))
+		return true;
+	for (uint64_t step = LEAST_START;
+	     load_relaxed(&pool->indexing) && step < 2 * pool->info.out_region_size; step *= 2) {
+		uint64_t below = offset & -step;
+
+		/* Of the multiples of @step on either side, the other is one of twice that. */
+		if (has_offset(pool, stream, noted_at(pool, below & step ? below : below + step), offset,
+			       where))
+			return true;
+	}
+	return has_offset(pool, stream, noted_at(pool, 0), offset, where);
 }
 
 static int locate(struct dmp_pool *pool, struct dmp_stream *stream, const void *pointer,
 		  struct location *where, uint64_t *dev)
 {
-	uint64_t handle = handle_by_start(pool, pointer);
-	struct table_entry *entry = entry_at(pool, handle);
-	struct cpu_range *range;
+	uint64_t offset = (uintptr_t)pointer - (uintptr_t)pool->base;
+	bool inside = pool->base && offset < pool->info.out_region_size;
+	struct cpu_range *range = NULL;
 	int err = 0;
 
-	if (handle && locate_untracked(pool, stream, pointer, handle, where)) {
-		if (dev)
-			*dev = where->block.dev;
-		return 0;
-	}
-	pthread_mutex_lock(&pool->lock);
-	if (handle && is_tracked(entry, handle) && entry->tracked->range.start == pointer)
-		range = &entry->tracked->range;
-	else
+	if (!inside || !locate_untracked(pool, stream, offset, where)) {
+		pthread_mutex_lock(&pool->lock);
 		err = dmpi_index_find(pool, pointer, &range);
-	if (!err) {
-		size_t offset = (const char *)pointer - range->start;
-
-		where->block = range->owner->block;
-		where->offset = range->block_offset + offset;
-		where->on_stream = range->owner->stream == stream;
-		if (dev)
-			err = device_address(range, offset, dev);
+		if (range) {
+			offset = (const char *)pointer - range->start;
+			where->block = range->owner->block;
+			where->offset = range->block_offset + offset;
+			where->on_stream = range->owner->stream == stream;
+			err = dev ? device_address(range, offset, dev) : 0;
+		} else if (!err && (!inside || !has_offset(pool, stream, dmpi_note_untracked(pool, offset),
+							   offset, where))) {
+			err = failed(dmpi_fail(ENOENT, "%p lies in no live block of this pool", pointer));
+		}
+		pthread_mutex_unlock(&pool->lock);
 	}
-	pthread_mutex_unlock(&pool->lock);
+	if (!err && !range && dev)
+		*dev = where->block.dev + where->offset;
 	return err;
 }
 
@@ -163,7 +178,7 @@ static inline FORCED int allocate(struct dmp_stream *stream, size_t size, unsign
 	else
 		err = dmp_alloc(stream, size ?: 1, flags, block);
 	if (likely(!err && block->kind == DMP_KIND_PLAIN && stream->pool->base))
-		note_start(stream->pool, block);
+		note_offset(stream->pool, block->offset, block->handle);
 	return err;
 }
 
@@ -257,12 +272,15 @@ int dmp_free_pointer(struct dmp_stream *stream, void *pointer)
 
 	if (!pointer)
 		return 0;
-	if (likely(stream)) {
+	if (likely(stream && stream->pool->base)) {
+		struct dmp_pool *pool = stream->pool;
+		uint64_t offset = (uintptr_t)pointer - (uintptr_t)pool->base, handle = noted_at(pool, offset);
+		const node_t *node = live_node(lease_of(pool, handle), handle);
+
 		/* dmp_free() reads no more of a block than this. */
-		where.block.pool = stream->pool;
-		where.block.handle = handle_by_start(stream->pool, pointer);
-		if (likely(untracked_stream(entry_at(stream->pool, where.block.handle),
-					    where.block.handle)))
+		where.block.pool = pool;
+		where.block.handle = handle;
+		if (likely(node && load_relaxed(&node->start) + load_relaxed(&node->to_offset) == offset))
 			return dmp_free(stream, &where.block);
 	}
 	return locate_start(stream, pointer, &where) ?: dmp_free(stream, &where.block);

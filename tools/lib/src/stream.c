@@ -6,6 +6,9 @@
 
 #include "table.h"
 
+/* A stream that allocates no more than this is spared the cost of starting a lease. */
+#define FIRST_PAUSE	16
+
 void dmpi_stream_init(struct dmp_stream *stream, struct dmp_pool *pool)
 {
 	pthread_condattr_t monotonic;
@@ -28,7 +31,8 @@ void dmpi_stream_init(struct dmp_stream *stream, struct dmp_pool *pool)
  */
 static void await_completers(struct dmp_stream *stream)
 {
-	while (!stream->pool->inherited && load_acquire(&stream->completing))
+	while (!stream->pool->inherited &&
+	       (load_acquire(&stream->completing[0]) || load_acquire(&stream->completing[1])))
 		usleep(50);
 }
 
@@ -36,25 +40,54 @@ static void end_stream(struct dmp_stream *stream)
 {
 	while (stream->tracked)
 		dmpi_retire_tracked(stream->tracked);
-	if (stream->page)
-		munmap(stream->page, sizeof(*stream->page));
+	dmpi_lease_end(stream);
 	stream->page = NULL;
 	stream->submitted = &stream->own_submitted;
 	stream->own_submitted = 0;
 	stream->plain_stamp = ASK_MODULE;
-	store_relaxed(&stream->id, DESTROYED_STREAM);
+	store_release(&stream->id, DESTROYED_STREAM);
 }
 
 void dmpi_stream_close(struct dmp_stream *stream)
 {
 	await_completers(stream);
 	end_stream(stream);
-	dmpi_lease_close(stream);
+	if (stream->kept_page)
+		munmap(stream->kept_page, sizeof(*stream->page));
 	/* In a child of fork, a thread of the parent may have left these locked. */
 	if (!stream->pool->inherited) {
 		pthread_cond_destroy(&stream->arena_changed);
 		pthread_mutex_destroy(&stream->arena_lock);
 	}
+}
+
+/* The module uses its streams again in the same order, so each of ours keeps its page. */
+static void keep_spare(struct dmp_stream *stream)
+{
+	struct dmp_pool *pool = stream->pool;
+
+	stream->next_spare = NULL;
+	*(pool->spare_streams ? pool->last_spare : &pool->spare_streams) = stream;
+	pool->last_spare = &stream->next_spare;
+}
+
+/* If the page cannot be mapped, the stream uses ioctls. */
+static void map_page(struct dmp_stream *stream, uint64_t offset)
+{
+	struct dmp_pool *pool = stream->pool;
+
+	if (stream->kept_page && stream->page_offset != offset)
+		munmap(stream->kept_page, sizeof(*stream->page));
+	if (pool->page && (!stream->kept_page || stream->page_offset != offset))
+		stream->kept_page = dmpi_mmap(pool, offset, sizeof(*stream->page), PROT_READ | PROT_WRITE);
+	stream->page_offset = offset;
+	stream->page = stream->kept_page;
+	if (!stream->page)
+		return;
+	stream->submitted = &stream->page->submitted;
+	stream->plain_stamp = stream->unordered ? DEVMEMPOOL_AND_EARLIER : 0;
+	if (pool->leases)
+		stream->lease_pause = pool->leases_eagerly ? 0 : FIRST_PAUSE;
 }
 
 static int add_spare_stream(struct dmp_pool *pool)
@@ -66,7 +99,7 @@ static int add_spare_stream(struct dmp_pool *pool)
 	dmpi_stream_init(stream, pool);
 	stream->next = pool->streams;
 	pool->streams = stream;
-	pool->spare_streams = stream;
+	keep_spare(stream);
 	return 0;
 }
 
@@ -94,15 +127,7 @@ struct dmp_stream *dmp_stream_create_with(struct dmp_pool *pool, unsigned int fl
 	pool->spare_streams = stream->next_spare;
 	store_relaxed(&stream->id, arg.out_stream);
 	stream->unordered = flags & DMP_STREAM_UNORDERED;
-	/* If the page cannot be mapped, the stream uses ioctls. */
-	if (pool->page)
-		stream->page = dmpi_mmap(pool, arg.out_page_offset, sizeof(*stream->page),
-					 PROT_READ | PROT_WRITE);
-	if (stream->page) {
-		stream->submitted = &stream->page->submitted;
-		stream->plain_stamp = stream->unordered ? DEVMEMPOOL_AND_EARLIER : 0;
-		dmpi_lease_begin(stream);
-	}
+	map_page(stream, arg.out_page_offset);
 	pthread_mutex_unlock(&pool->lock);
 	return stream;
 }
@@ -127,7 +152,7 @@ int dmp_stream_destroy(struct dmp_stream *stream)
 	if (stream == &pool->client_stream)
 		return dmpi_fail(EINVAL, "the client's own stream ends only with dmp_close()");
 
-	/* The lock keeps the module from giving the page to a new stream while it is mapped. */
+	/* The lock keeps the module from giving the page to a new stream before we have let go. */
 	pthread_mutex_lock(&pool->lock);
 	arg.stream = stream->id;
 	await_completers(stream);
@@ -135,9 +160,7 @@ int dmp_stream_destroy(struct dmp_stream *stream)
 	if (!err) {
 		await_completers(stream);
 		end_stream(stream);
-		dmpi_lease_end(stream);
-		stream->next_spare = pool->spare_streams;
-		pool->spare_streams = stream;
+		keep_spare(stream);
 	}
 	pthread_mutex_unlock(&pool->lock);
 
@@ -236,20 +259,45 @@ int64_t dmp_submit(struct dmp_stream *stream)
 	return arg.out_submitted;
 }
 
-int dmp_complete(struct dmp_stream *stream, uint64_t point)
+/* Most streams have one thread that completes, which needs no atomic instruction to be counted. */
+static inline FORCED void count_completer(struct dmp_stream *stream, bool first, int step)
+{
+	if (likely(first))
+		store_release(&stream->completing[0], load_relaxed(&stream->completing[0]) + step);
+	else
+		__atomic_add_fetch(&stream->completing[1], step, __ATOMIC_ACQ_REL);
+}
+
+static NOINLINE int call_complete(struct dmp_stream *stream, uint64_t point)
 {
 	struct devmempool_point arg;
+	int err = call_point(stream, DEVMEMPOOL_IOC_COMPLETE, point, 0, &arg);
+
+	if (err)
+		return dmpi_fail_call(err, "cannot complete point %" PRIu64, point);
+	if (load_acquire(&stream->lease))
+		dmpi_lease_complete(stream->lease, point);
+	return 0;
+}
+
+int dmp_complete(struct dmp_stream *stream, uint64_t point)
+{
+	pthread_t self = pthread_self(), first;
 	int err = check_point(stream, point);
 
 	if (err)
 		return err;
-	__atomic_add_fetch(&stream->completing, 1, __ATOMIC_ACQUIRE);
+	first = load_relaxed(&stream->completer);
+	if (unlikely(!first))
+		__atomic_compare_exchange_n(&stream->completer, &first, self, false, __ATOMIC_RELAXED,
+					    __ATOMIC_RELAXED);
+	count_completer(stream, first == self, 1);
 	if (unlikely(!stream->page || stream->unordered))
-		err = call_point(stream, DEVMEMPOOL_IOC_COMPLETE, point, 0, &arg);
+		err = call_complete(stream, point);
 	else if (raise_counter(&stream->page->completed, point))
 		wake_listeners(stream);
-	__atomic_sub_fetch(&stream->completing, 1, __ATOMIC_RELEASE);
-	return err ? dmpi_fail_call(err, "cannot complete point %" PRIu64, point) : 0;
+	count_completer(stream, first == self, -1);
+	return err;
 }
 
 int dmp_wait(struct dmp_stream *stream, uint64_t point, uint64_t deadline)
@@ -371,21 +419,6 @@ int dmp_get_setting(struct dmp_stream *stream, unsigned int setting, uint64_t *v
 {
 	return check_stream(stream) ?: check_given(value, "result") ?:
 	       configure(stream, setting, false, value);
-}
-
-/* Names such as model.layers.10.mlp.weight differ at their ends, so a long one keeps that. */
-void dmpi_copy_label(char to[DMP_LABEL_SIZE], const char *label)
-{
-	size_t length = strlen(label);
-
-	if (length >= DMP_LABEL_SIZE) {
-		*to++ = '~';
-		label += length - (DMP_LABEL_SIZE - 2);
-		/* Not from the middle of a UTF-8 character. */
-		while ((*label & 0xc0) == 0x80)
-			label++;
-	}
-	strcpy(to, label);
 }
 
 int dmp_set_label(struct dmp_stream *stream, const char *label)

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: MIT
 /*
- * The table of a pool's live blocks. Only this file and table.h write to it.
+ * The table of a pool's live blocks, but for those that a lease has. Only this file and table.h write to it.
  *
  * Every live block has an entry, which any thread finds by the slot in its
  * handle, with no lock. A plain block needs no more, so allocating and freeing
  * one touches only its entry and its stream. A block with more to remember
- * (references, a session, a mapping of its own, a place in the pointer index) is
+ * (references, a session, a mapping of its own, a dma-buf) is
  * "tracked": it also has a struct tracked, under pool->lock, until it is retired.
  *
  * The module may give a slot to another thread as soon as it hears of a free, so
@@ -16,24 +16,12 @@
 
 #include "table.h"
 
-/* Entries come in handle pages, which are mapped so that only the part in use costs memory. */
 #define HANDLE_PAGE_BYTES	(ENTRIES_PER_PAGE * sizeof(struct table_entry))
-
-static void add_page(void **at, size_t bytes)
-{
-	void *page = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	void *none = NULL;
-
-	/* Another thread may have added the same page meanwhile. */
-	if (page != MAP_FAILED &&
-	    !__atomic_compare_exchange_n(at, &none, page, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
-		munmap(page, bytes);
-}
 
 struct table_entry *dmpi_add_handle_page(struct dmp_pool *pool, uint64_t handle)
 {
-	add_page((void **)&pool->handle_pages[DEVMEMPOOL_HANDLE_SLOT(handle) >> HANDLE_PAGE_BITS],
-		 HANDLE_PAGE_BYTES);
+	dmpi_add_page((void **)&pool->handle_pages[DEVMEMPOOL_HANDLE_SLOT(handle) >> HANDLE_PAGE_BITS],
+		      HANDLE_PAGE_BYTES);
 	return entry_at(pool, handle);
 }
 
@@ -42,42 +30,6 @@ void dmpi_free_handle_pages(struct dmp_pool *pool)
 	for (unsigned int i = 0; i < HANDLE_PAGES; i++)
 		if (pool->handle_pages[i])
 			munmap(pool->handle_pages[i], HANDLE_PAGE_BYTES);
-}
-
-/*
- * Where the blocks of dmp_malloc() start: the slot that was last given each offset,
- * as in a page map. Nothing is erased, since the slot's entry says whether it is so.
- */
-#define START_PAGE_BYTES	(STARTS_PER_PAGE * sizeof(uint32_t))
-
-static size_t start_pages(const struct dmp_pool *pool)
-{
-	return (pool->info.out_region_size >> (START_SHIFT + START_PAGE_BITS)) + 1;
-}
-
-int dmpi_starts_init(struct dmp_pool *pool)
-{
-	pool->starts = calloc(start_pages(pool), sizeof(*pool->starts));
-	return pool->starts ? 0 : -ENOMEM;
-}
-
-uint32_t *dmpi_add_start_page(struct dmp_pool *pool, uint64_t offset)
-{
-	uint32_t **page = &pool->starts[offset >> (START_SHIFT + START_PAGE_BITS)];
-
-	add_page((void **)page, START_PAGE_BYTES);
-	/* After mlockall(), this cache must not use up RLIMIT_MEMLOCK. */
-	if (load_acquire(page))
-		munlock(*page, START_PAGE_BYTES);
-	return start_at(pool, offset);
-}
-
-void dmpi_starts_fini(struct dmp_pool *pool)
-{
-	for (size_t i = 0; pool->starts && i < start_pages(pool); i++)
-		if (pool->starts[i])
-			munmap(pool->starts[i], START_PAGE_BYTES);
-	free(pool->starts);
 }
 
 /* Sessions. The library lists their blocks too, since it must retire and unmap them. */
@@ -149,7 +101,7 @@ static void leave_session(struct tracked *tracked)
 	}
 }
 
-/* The pointer index: a tree of the blocks' CPU ranges. */
+/* The pointer index: a tree of the tracked blocks' CPU ranges. */
 
 /* Ranges never overlap, so a range of one byte equals the range that it lies in. */
 static int compare_ranges(const void *left, const void *right)
@@ -211,6 +163,15 @@ static unsigned int tag_bits(const struct dmp_block *block, bool exported)
 	       (exported || block->kind == DMP_KIND_IMPORTED ? TAG_DMABUF : 0);
 }
 
+static void enter_tracked(struct table_entry *entry, struct tracked *tracked,
+			  struct dmp_stream *stream)
+{
+	link_tracked(tracked, stream);
+	dmpi_index_add(stream->pool, &tracked->range);
+	entry->tracked = tracked;
+	entry_publish(entry, stream, &tracked->block, tag_bits(&tracked->block, false));
+}
+
 static bool module_has_block(struct dmp_pool *pool, uint64_t handle)
 {
 	struct devmempool_query arg = { .size = sizeof(arg), .handle = handle };
@@ -242,10 +203,7 @@ static int publish_locked(struct dmp_stream *stream, struct dmp_block *block,
 	block->cpu = tracked->block.cpu;
 	tracked->arena = extras->arena;
 	tracked->free_arena = extras->free_arena;
-	link_tracked(tracked, stream);
-	dmpi_index_add(stream->pool, &tracked->range);
-	entry->tracked = tracked;
-	entry_publish(entry, stream, block, tag_bits(block, false));
+	enter_tracked(entry, tracked, stream);
 	return 0;
 }
 
@@ -272,6 +230,36 @@ int dmpi_publish_tracked(struct dmp_stream *stream, struct dmp_block *block,
 	return err;
 }
 
+/* Has the module take a live block from its lease, and tracks it as the module describes it. */
+static int track_leased(struct lease *lease, uint64_t handle, struct tracked **result)
+{
+	struct devmempool_query arg = { .size = sizeof(arg), .handle = handle };
+	struct table_entry *entry = entry_for(lease->pool, handle);
+	struct tracked *tracked = entry ? new_tracked() : NULL;
+	struct dmp_stream *stream;
+	int err = -ENOMEM;
+
+	if (tracked)
+		err = describe(lease->pool, handle, &tracked->block, &stream) ?
+		      call(lease->pool, DEVMEMPOOL_IOC_QUERY, &arg) : -ENOENT;
+	if (!err && arg.out_session)
+		err = join_session(tracked, arg.out_session);
+	if (err) {
+		free(tracked);
+		return err;
+	}
+	tracked->references = arg.out_references;
+	tracked->used_by_others = load_relaxed(&NODE(link_of(lease, handle))->note);
+	/* Cannot fail: a pool that maps each block has no lease. */
+	dmpi_map_block(tracked);
+	enter_tracked(entry, tracked, stream);
+	*result = tracked;
+	if (dmpi_lease_forget(lease, handle, true))
+		return 0;
+	dmpi_retire_tracked(tracked);
+	return -ENOENT;
+}
+
 /* Tracks a live block, unless it is tracked already. 0, -ENOENT or -ENOMEM, with no text. */
 int dmpi_track(struct dmp_pool *pool, uint64_t handle, struct tracked **result)
 {
@@ -283,6 +271,8 @@ int dmpi_track(struct dmp_pool *pool, uint64_t handle, struct tracked **result)
 		*result = entry->tracked;
 		return 0;
 	}
+	if (live_node(lease_of(pool, handle), handle))
+		return track_leased(lease_of(pool, handle), handle, result);
 	stream = untracked_stream(entry, handle);
 	if (!stream)
 		return -ENOENT;
@@ -302,7 +292,6 @@ int dmpi_track(struct dmp_pool *pool, uint64_t handle, struct tracked **result)
 	};
 	/* Cannot fail: a block that needs a mapping of its own is tracked from the start. */
 	dmpi_map_block(tracked);
-	tracked->slot = entry->slot;
 	link_tracked(tracked, stream);
 	dmpi_index_add(pool, &tracked->range);
 	entry->tracked = tracked;
@@ -414,47 +403,44 @@ void dmpi_drop_reference(struct tracked *tracked)
 }
 
 /*
- * Filling the pointer index. The first lookup builds it from the entries, so a
- * program that never looks up a pointer pays nothing. A range that cannot join it
- * for lack of memory leaves it incomplete, and the next miss builds it again.
+ * Filling the pointer index. The first lookup inside a block builds it, so a program
+ * that makes none pays nothing. A range that cannot join it for lack of memory
+ * leaves it incomplete, and the next miss builds it again.
  */
-
-static void index_block(struct dmp_pool *pool, uint64_t handle)
-{
-	struct tracked *tracked;
-	int err = dmpi_track(pool, handle, &tracked);
-
-	if (err == -ENOMEM)
-		pool->index_complete = false;
-	if (err)
-		return;
-	for (struct cpu_range *range = &tracked->range; range; range = range->next)
-		dmpi_index_add(pool, range);
-}
-
-void dmpi_index_new_block(struct dmp_pool *pool, uint64_t handle)
-{
-	pthread_mutex_lock(&pool->lock);
-	index_block(pool, handle);
-	pthread_mutex_unlock(&pool->lock);
-}
 
 static void build_index(struct dmp_pool *pool)
 {
-	/* Either the scan sees a block that is being allocated, or its thread sees this flag. */
-	store_ordered(&pool->indexing, true);
+	store_relaxed(&pool->indexing, true);
 	pool->index_complete = true;
-	for (uint32_t page = 0; page < HANDLE_PAGES; page++) {
-		struct table_entry *entries = load_ordered(&pool->handle_pages[page]);
+	for (struct dmp_stream *stream = &pool->client_stream; stream;
+	     stream = stream == &pool->client_stream ? pool->streams : stream->next) {
+		if (stream->lease)
+			store_relaxed(&stream->lease->fussy, true);
+		for (struct tracked *tracked = stream->tracked; tracked; tracked = tracked->next)
+			for (struct cpu_range *range = &tracked->range; range; range = range->next)
+				dmpi_index_add(pool, range);
+	}
+}
 
-		for (uint32_t i = 0; entries && i < ENTRIES_PER_PAGE; i++) {
-			uint64_t tag = load_ordered(&entries[i].tag);
-			uint32_t slot = page << HANDLE_PAGE_BITS | i;
+/* Notes where every block that is not tracked lies. Returns the one that has @offset, or 0. */
+uint64_t dmpi_note_untracked(struct dmp_pool *pool, uint64_t offset)
+{
+	uint64_t found = 0;
 
-			if (tag)
-				index_block(pool, (tag & ~TAG_BITS) | slot);
+	for (uint32_t slot = 0; slot >> DEVMEMPOOL_HANDLE_SLOT_BITS == 0; slot++) {
+		struct dmp_stream *stream;
+		struct dmp_block block;
+
+		if (slot < DEVMEMPOOL_FIRST_LEASED_SLOT && !entry_at(pool, slot)) {
+			slot |= ENTRIES_PER_PAGE - 1;
+		} else if (slot >= DEVMEMPOOL_FIRST_LEASED_SLOT + load_relaxed(&pool->nr_nodes)) {
+			break;
+		} else if (describe(pool, handle_in(pool, slot), &block, &stream)) {
+			note_inside(pool, block.offset, block.length, slot);
+			found = offset - block.offset < block.length ? block.handle : found;
 		}
 	}
+	return found;
 }
 
 /* Only bytes in use belong to a block, but an empty expandable one is still found by its start. */
@@ -464,6 +450,7 @@ static bool is_in_use(struct cpu_range *range, size_t offset)
 	       (!offset && range->owner->block.kind == DMP_KIND_EXPANDABLE);
 }
 
+/* Finds the range of a tracked block that has @pointer, or NULL. */
 int dmpi_index_find(struct dmp_pool *pool, const void *pointer, struct cpu_range **range)
 {
 	struct cpu_range byte = { .start = (char *)pointer, .length = 1 };
@@ -475,9 +462,7 @@ int dmpi_index_find(struct dmp_pool *pool, const void *pointer, struct cpu_range
 		if (!found && !pool->index_complete)
 			return failed(dmpi_fail_call(-ENOMEM, "cannot index the pool's blocks"));
 	}
-	if (!found || !is_in_use(*found, byte.start - (*found)->start))
-		return failed(dmpi_fail(ENOENT, "%p lies in no live block of this pool", pointer));
-	*range = *found;
+	*range = found && is_in_use(*found, byte.start - (*found)->start) ? *found : NULL;
 	return 0;
 }
 
@@ -506,22 +491,27 @@ static int64_t free_sessions(struct dmp_pool *pool, uint64_t id)
 	struct devmempool_session_free arg = {
 		.size = sizeof(arg), .flags = id ? 0 : DEVMEMPOOL_SESSION_ALL, .session = id,
 	};
+	bool needs_module = !id;
 	struct session *session;
-	int err;
+	uint64_t freed = 0;
+	int err = 0;
 
 	pthread_mutex_lock(&pool->lock);
-	while ((session = find_session(pool, id)))
+	for (struct dmp_stream *stream = pool->streams; stream; stream = stream->next)
+		needs_module |= stream->lease && !dmpi_lease_free_session(stream->lease, id, &freed);
+	for (; (session = find_session(pool, id)); needs_module = true)
 		end_session(session);
-	err = call(pool, DEVMEMPOOL_IOC_SESSION_FREE, &arg);
-	/* Count it after the call, so that a thread that reads the new count is safe from it. */
-	store_release(&pool->session_frees, pool->session_frees + 1);
+	if (needs_module || !freed) {
+		err = call(pool, DEVMEMPOOL_IOC_SESSION_FREE, &arg);
+		/* Count it after the call, so that a thread that reads the new count is safe from it. */
+		store_release(&pool->session_frees, pool->session_frees + 1);
+	}
 	pthread_mutex_unlock(&pool->lock);
 
-	if (err == -ENOENT)
-		return id ? fail_no_session(id) : 0;
-	if (err)
+	if (err && err != -ENOENT)
 		return dmpi_fail_call(err, "cannot free a session");
-	return arg.out_blocks;
+	freed += err ? 0 : arg.out_blocks;
+	return freed || !id ? (int64_t)freed : fail_no_session(id);
 }
 
 int64_t dmp_session_free(struct dmp_pool *pool, uint64_t session)

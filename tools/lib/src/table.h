@@ -3,7 +3,7 @@
 #ifndef DMP_TABLE_H
 #define DMP_TABLE_H
 
-#include "internal.h"
+#include "lease.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -21,10 +21,7 @@ struct table_entry {
 	__aligned_u64 tag;
 	__aligned_u64 length;
 	struct dmp_stream *stream;
-	union {
-		struct tracked *tracked;
-		struct lease_slot *slot;	/* of an untracked block; NULL if it is the module's */
-	};
+	struct tracked *tracked;
 	/* For an untracked block. Destroying a stream changes its id, which retires all of them. */
 	__aligned_u64 stream_id;
 	__aligned_u64 offset;
@@ -35,20 +32,10 @@ struct table_entry {
 struct table_entry *dmpi_add_handle_page(struct dmp_pool *pool, uint64_t handle);
 void dmpi_free_handle_pages(struct dmp_pool *pool);
 
-/* The first bytes of blocks, by their offsets. A page of these covers 8 MiB of the region. */
-#define START_SHIFT		9
-#define START_PAGE_BITS		14
-#define STARTS_PER_PAGE		(1U << START_PAGE_BITS)
-
-int dmpi_starts_init(struct dmp_pool *pool);
-uint32_t *dmpi_add_start_page(struct dmp_pool *pool, uint64_t offset);
-void dmpi_starts_fini(struct dmp_pool *pool);
-
 /* These take pool->lock. */
 int dmpi_publish_tracked(struct dmp_stream *stream, struct dmp_block *block,
 			 const struct block_extras *extras);
 int dmpi_lock_block(const struct dmp_block *block, struct tracked **tracked);
-void dmpi_index_new_block(struct dmp_pool *pool, uint64_t handle);
 
 /* The caller holds pool->lock. */
 int dmpi_track(struct dmp_pool *pool, uint64_t handle, struct tracked **tracked);
@@ -60,6 +47,7 @@ void dmpi_retire_tracked(struct tracked *tracked);
 void dmpi_drop_reference(struct tracked *tracked);
 void dmpi_index_add(struct dmp_pool *pool, struct cpu_range *range);
 int dmpi_index_find(struct dmp_pool *pool, const void *pointer, struct cpu_range **range);
+uint64_t dmpi_note_untracked(struct dmp_pool *pool, uint64_t offset);
 
 static inline FORCED __u64 make_tag(uint64_t handle, unsigned int bits)
 {
@@ -93,21 +81,19 @@ static inline FORCED void entry_publish(struct table_entry *entry, struct dmp_st
 	store_relaxed(&entry->offset, block->offset);
 	store_relaxed(&entry->dev, block->dev);
 	store_relaxed(&entry->size, block->size);
-	/* Ordered before the caller's look at pool->indexing; pairs with build_index(). */
-	store_ordered(&entry->tag, make_tag(block->handle, bits));
+	store_release(&entry->tag, make_tag(block->handle, bits));
 }
 
-/* Enters a plain block that need not be tracked, with no lock unless the index is in use. */
+/* Enters a plain block that need not be tracked, with no lock. */
 static inline FORCED void publish_untracked(struct table_entry *entry, struct dmp_stream *stream,
-					    struct dmp_block *block, struct lease_slot *slot)
+					    struct dmp_block *block)
 {
 	struct dmp_pool *pool = stream->pool;
 
 	block->cpu = likely(pool->base) ? pool->base + block->offset : NULL;
-	entry->slot = slot;
 	entry_publish(entry, stream, block, TAG_LIVE);
-	if (unlikely(load_ordered(&pool->indexing)))
-		dmpi_index_new_block(pool, block->handle);
+	if (unlikely(load_relaxed(&pool->indexing)) && pool->base)
+		note_inside(pool, block->offset, block->length, block->handle);
 }
 
 static inline FORCED bool entry_swap_tag(struct table_entry *entry, __u64 from, __u64 to)
@@ -149,46 +135,83 @@ static inline FORCED struct table_entry *live_entry(struct dmp_pool *pool, uint6
 	return untracked_stream(entry, handle) || is_tracked(entry, handle) ? entry : NULL;
 }
 
-/* For an offset in the region's mapping; NULL if no block has started near it. */
-static inline FORCED uint32_t *start_at(struct dmp_pool *pool, uint64_t offset)
+/* The handle that a slot's entry or node has, which may be stale or 0. */
+static inline FORCED uint64_t handle_in(struct dmp_pool *pool, uint32_t slot)
 {
-	uint32_t *page = load_acquire(&pool->starts[offset >> (START_SHIFT + START_PAGE_BITS)]);
-
-	return likely(page) ? page + (offset >> START_SHIFT) % STARTS_PER_PAGE : NULL;
-}
-
-/* Lets handle_by_start() find a plain block in the region's mapping, if there is memory for that. */
-static inline FORCED void note_start(struct dmp_pool *pool, const struct dmp_block *block)
-{
-	uint32_t *start = start_at(pool, block->offset) ?: dmpi_add_start_page(pool, block->offset);
-
-	if (likely(start))
-		store_relaxed(start, DEVMEMPOOL_HANDLE_SLOT(block->handle));
-}
-
-/* The last handle of the entry that was noted for this first byte, if it still has that; or 0. */
-static inline FORCED uint64_t handle_by_start(struct dmp_pool *pool, const void *pointer)
-{
-	uint64_t offset = (uintptr_t)pointer - (uintptr_t)pool->base, tag;
+	struct lease *lease = lease_of(pool, slot);
 	struct table_entry *entry;
-	uint32_t *start, slot;
+	uint64_t tag;
 
-	if (unlikely(!pool->base || offset >= pool->info.out_region_size))
-		return 0;
-	start = start_at(pool, offset);
-	if (unlikely(!start))
-		return 0;
-	slot = load_relaxed(start);
+	if (lease)
+		return load_acquire(&NODE(link_of(lease, slot))->tag);
 	entry = entry_at(pool, slot);
-	tag = likely(entry) ? load_acquire(&entry->tag) : 0;
-	return likely(tag && load_relaxed(&entry->offset) == offset) ? (tag & ~TAG_BITS) | slot : 0;
+	tag = entry ? load_acquire(&entry->tag) : 0;
+	return tag ? (tag & ~TAG_BITS) | slot : 0;
+}
+
+/* Describes, with no lock, a live block that is not tracked. Returns false for any other. */
+static inline FORCED bool describe(struct dmp_pool *pool, uint64_t handle, struct dmp_block *block,
+				   struct dmp_stream **stream)
+{
+	struct lease *lease = lease_of(pool, handle);
+	const node_t *node = live_node(lease, handle);
+	struct table_entry *entry;
+	uint32_t note;
+
+	*block = (struct dmp_block){ .pool = pool, .handle = handle, .extents = 1 };
+	if (node) {
+		*stream = lease->stream;
+		block->offset = load_relaxed(&node->start) + load_relaxed(&node->to_offset);
+		block->dev = load_relaxed(&node->start) + load_relaxed(&lease->shift);
+		block->length = load_relaxed(&node->end) - load_relaxed(&node->start);
+		block->size = block->length - load_relaxed(&node->slack);
+		note = load_acquire(&node->note);
+		block->slots = note ? load_relaxed(&NOTE(note)->slots) : 0;
+	} else if ((*stream = untracked_stream(entry = entry_at(pool, handle), handle))) {
+		block->offset = load_relaxed(&entry->offset);
+		block->dev = load_relaxed(&entry->dev);
+		block->length = load_relaxed(&entry->length);
+		block->size = load_relaxed(&entry->size);
+	} else {
+		return false;
+	}
+	if (block->slots) {
+		block->kind = DMP_KIND_WINDOWED;
+		block->stride = block->length / block->slots;
+		block->size /= block->slots;
+	}
+	block->cpu = pool->base ? pool->base + block->offset : NULL;
+	/* The slot may have gone to another block meanwhile. */
+	__atomic_thread_fence(__ATOMIC_ACQUIRE);
+	return handle_in(pool, DEVMEMPOOL_HANDLE_SLOT(handle)) == handle;
+}
+
+/* The bytes of any live block, and whether it has a dma-buf. A leased one may become tracked. */
+static inline FORCED bool live_length(struct dmp_pool *pool, uint64_t handle, uint64_t *length,
+				      bool *is_dmabuf)
+{
+	struct lease *lease = lease_of(pool, handle);
+	const node_t *node = live_node(lease, handle);
+	struct table_entry *entry;
+
+	if (node) {
+		*length = load_acquire(&node->end) - load_acquire(&node->start);
+		if (load_relaxed(&node->tag) == handle)
+			return true;
+	}
+	entry = live_entry(pool, handle);
+	if (!entry)
+		return false;
+	*length = load_relaxed(&entry->length);
+	*is_dmabuf |= !!(load_relaxed(&entry->tag) & TAG_DMABUF);
+	return true;
 }
 
 static inline int check_live(const struct dmp_block *block)
 {
 	int err = check_block(block);
 
-	if (err)
+	if (err || live_node(lease_of(block->pool, block->handle), block->handle))
 		return err;
 	return live_entry(block->pool, block->handle) ? 0 : dmpi_fail_stale(block->handle);
 }

@@ -264,7 +264,7 @@ TEST(pending_memory_stays_so_when_a_lease_ends)
 
 TEST(more_blocks_than_a_table_holds_are_all_distinct)
 {
-	enum { COUNT = DEVMEMPOOL_LEASE_ENTRIES + 1000 };
+	enum { COUNT = 20000 };
 	struct client client = leasing_client(device_region(GIB));
 	struct dmp_block *blocks = shared_memory(COUNT * sizeof(*blocks));
 	bool *used = shared_memory(GIB / 512);
