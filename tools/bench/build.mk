@@ -34,18 +34,29 @@ $(O)/tests/clients_cost: $(call objects,tools/bench/clients/cost.c) \
 		$(O)/obj/tools/selftests/harness.a $(LIBRARY)
 	$(LINK)
 
+# These go through the shared library, as most programs do.
+RIG := $(call objects,tools/bench/library/rig.c) $(O)/lib/libdevmempool.so
+TRACE_RIG := $(call objects,tools/bench/library/trace.c) $(RIG)
+
+$(addprefix $(O)/bench/,option_cost churn_cost trace_cost trace_cost_vma trace_time trace_time_vma): \
+	private DMP_LDFLAGS += -Wl,-rpath,'$$ORIGIN/../lib'
+$(O)/bench/option_cost: $(call objects,tools/bench/library/options.c) $(RIG)
+	$(LINK)
+
+$(O)/bench/churn_cost: $(call objects,tools/bench/library/churn.c) $(RIG)
+	$(LINK)
+
+$(O)/bench/trace_cost $(O)/bench/trace_cost_vma: $(call objects,tools/bench/library/cost.c) $(TRACE_RIG)
+	$(LINK)
+
+$(O)/bench/trace_time $(O)/bench/trace_time_vma: $(call objects,tools/bench/library/time.c) $(TRACE_RIG)
+	$(LINK)
+
 # VMA= names a folder with VMA's and Vulkan's headers in its include/.
-TRACE_COST := $(call objects,tools/bench/library/cost.c) $(O)/lib/libdevmempool.so
+$(O)/bench/trace_cost_vma $(O)/bench/trace_time_vma: private DMP_LDLIBS += -lstdc++
+$(O)/bench/trace_cost_vma $(O)/bench/trace_time_vma: $(O)/bench/vma.o
 
-$(O)/bench/trace_cost $(O)/bench/trace_cost_vma: private DMP_LDFLAGS += -Wl,-rpath,'$$ORIGIN/../lib'
-$(O)/bench/trace_cost: $(TRACE_COST)
-	$(LINK)
-
-$(O)/bench/trace_cost_vma: private DMP_LDLIBS += -lstdc++
-$(O)/bench/trace_cost_vma: $(TRACE_COST) $(O)/bench/vma.o
-	$(LINK)
-
-$(O)/bench/vma.o: tools/bench/library/vma.cpp tools/bench/library/cost.h
+$(O)/bench/vma.o: tools/bench/library/vma.cpp tools/bench/library/trace.h
 	$(call say,CXX)
 	$(Q)$(CXX) -std=c++17 -O2 -DNDEBUG -isystem $(VMA)/include -isystem $(VMA)/include/vma -c -o $@ $<
 

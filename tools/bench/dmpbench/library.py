@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What a block of a real trace costs through the shared library, beside VMA's virtual block."""
+"""Instructions for a block of a real trace through the shared library, beside VMA's."""
 
 import os
 import shutil
@@ -9,19 +9,15 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import geometric_mean, mean
 
-from .host import OUTPUT, REPO, Command, Failure, Figures, call, in_guest
+from .host import OUTPUT, REPO, Command, Figures, call, in_guest
 from .packing import fit
-from .report import Panel, Report, Table, Target, number
+from .report import Report, Table, Target, number
 from .traces import Trace
 
 ICOUNT = ["--kernel", "bench", "--icount", "--insmod", "backing=none"]
-NATIVE = ["--kernel", "uml-bench", "--insmod", "backing=none"]
-NONCOHERENT = ["--kernel", "arm64", "--icount", "--insmod", "backing=none",
-               "--dt-overlay", "tools/bench/library/noncoherent.dts"]
-NATIVE_NS = 50_000_000
 ROOM, TIGHT_ROOM = 2, 1.2
-# Pointers and cache maintenance need real memory, so sizes are divided until the peak is this.
-MAPPED_PEAK, NONCOHERENT_PEAK = 64 << 20, 8 << 20
+# Pointers need real memory, so sizes are divided until the peak is this.
+MAPPED_PEAK = 64 << 20
 COLUMNS = {"plain": "devmempool", "vma": "VMA", "lagging": "Freed in flight",
            "pointers": "By pointer", "tight": "Tight region", "no_lease": "No lease",
            "ioctls": "Plain ioctls"}
@@ -38,34 +34,28 @@ def find_vma() -> Path | None:
     return folder if (folder / "include/vma").exists() else None
 
 
-def build() -> tuple[Path, list[str]]:
-    """The program, and the peers that it has."""
+def build(name: str) -> tuple[Path, list[str]]:
+    """A program that plays traces, and the peers that it has."""
     vma = find_vma()
     if not vma:
         print("  SKIP    VMA: install micromamba, or set VMA to its prefix", file=sys.stderr)
-    program = "build/bench/trace_cost" + ("_vma" if vma else "")
-    call([REPO / "tools/vm/need", "test-tools", "arm64"])
+    program = f"build/bench/{name}" + ("_vma" if vma else "")
     call(["make", "-s", program, f"VMA={vma}"])
-    call([REPO / "tools/vm/run", *NONCOHERENT[:2], "--make", "build/arm64/bench/trace_cost",
-          "--no-insmod", "--", "true"])
     return REPO / program, ["vma"] if vma else []
 
 
-def in_twice_the_peak(program: Path, trace: Trace, ways: Sequence[str],
-                      least_ns: int = 0) -> Command:
-    return [program, trace.path, "1", str(least_ns), "device",
-            *(f"{way}:{ROOM * trace.peak}" for way in ways)]
+def in_twice_the_peak(program: Path, trace: Trace, ways: Sequence[str]) -> Command:
+    return [program, trace.path, "1", "device", *(f"{way}:{ROOM * trace.peak}" for way in ways)]
 
 
 def scaled(program: Path, trace: Trace, peak: int, ways: Sequence[str]) -> Command:
     """Rounding to the unit adds to a scaled trace, so its region is four times the peak."""
-    return [program, trace.path, str(-(-trace.peak // peak)), "0", "system",
+    return [program, trace.path, str(-(-trace.peak // peak)), "system",
             *(f"{way}:{4 * peak}" for way in ways)]
 
 
 def measure(traces: Sequence[Trace]) -> Figures:
-    program, peers = build()
-    arm64 = REPO / "build/arm64/bench/trace_cost"
+    program, peers = build("trace_cost")
 
     def run(options: Command, commands: Sequence[Command]) -> Figures:
         return dict(zip((t.name for t in traces), in_guest(options, commands), strict=True))
@@ -78,21 +68,14 @@ def measure(traces: Sequence[Trace]) -> Figures:
                 run(ICOUNT, [scaled(program, t, MAPPED_PEAK, ["pointers", *peers])
                              for t in traces]))
 
-    timed = ["plain", "lagging", *peers]
-    ways = [*timed, "no_lease", "ioctls"]
+    ways = ["plain", "lagging", *peers, "no_lease", "ioctls"]
     with ThreadPoolExecutor(2) as guests:
         others = guests.submit(tight_and_mapped)
         roomy = run(ICOUNT, [in_twice_the_peak(program, t, ways) for t in traces])
-        noncoherent = run(NONCOHERENT, [scaled(arm64, t, NONCOHERENT_PEAK, ["plain", "no_lease"])
-                                        for t in traces])
-    if any(row["coherent"] for row in noncoherent.values()):
-        raise Failure("the arm64 guest's region is coherent")
     tight, mapped = others.result()
     return {
         "instructions": {name: mapped[name] | tight[name] | row for name, row in roomy.items()},
-        "mapped": mapped, "noncoherent": noncoherent,
-        # Alone, since this reads a real clock.
-        "native": run(NATIVE, [in_twice_the_peak(program, t, timed, NATIVE_NS) for t in traces]),
+        "mapped": mapped,
     }
 
 
@@ -108,7 +91,7 @@ def calls(rows: Figures, way: str) -> float:
 
 
 def report(figures: Figures) -> Report:
-    rows, native, noncoherent = figures["instructions"], figures["native"], figures["noncoherent"]
+    rows = figures["instructions"]
     cost = {way: average(rows, way) for way in COLUMNS}
     targets = [
         Target("System calls per event", calls(rows, "plain"), "at most", 0.01, 4),
@@ -121,8 +104,6 @@ def report(figures: Figures) -> Report:
         if ours and peer:
             targets.append(Target(f"Instructions for {what}, divided by VMA's", ours / peer,
                                   "at most", bound, 2))
-    peer_text = {name: f"VMA: {number(value)}" if value else "VMA: skipped"
-                 for name, value in (("counted", cost["vma"]), ("timed", average(native, "vma")))}
     return Report(
         tables=[
             Table("traces", "Instructions to allocate and free a block of a trace",
@@ -132,23 +113,10 @@ def report(figures: Figures) -> Report:
                       ["Geometric mean", *(number(cost[way]) or "skipped" for way in COLUMNS)],
                       ["System calls per event",
                        *(number(calls(rows, way), 4) if cost[way] else "" for way in COLUMNS)]]),
-            Table("native", "Nanoseconds for a block, as the geometric mean over the traces",
-                  [COLUMNS[way] for way in ("plain", "vma", "lagging")],
-                  [[number(average(native, way)) or "skipped"
-                    for way in ("plain", "vma", "lagging")]]),
-            Table("noncoherent", "A block on a region that is not coherent",
-                  ("Way", "Instructions", "System calls per event"),
-                  [(COLUMNS[way], number(average(noncoherent, way)),
-                    number(calls(noncoherent, way), 3)) for way in ("plain", "no_lease")]),
         ],
         targets=targets,
-        panels=[Panel("Instructions for a block of a trace (fewer is better)", {
-            name: {COLUMNS[way]: row.get(way, {}).get("ns") for way in ("plain", "vma")}
-            for name, row in rows.items()}, logarithmic=False)],
         headlines=[
-            (f"Instructions to allocate and free a block, {len(rows)} traces",
-             number(cost["plain"]), peer_text["counted"]),
-            ("The same, freed while the device works on it", number(cost["lagging"]), ""),
-            ("Nanoseconds for a block", number(average(native, "plain")), peer_text["timed"]),
+            ("Instructions to allocate and free a block", number(cost["plain"]),
+             f"VMA: {number(cost['vma']) or 'skipped'}"),
             ("System calls per event", number(calls(rows, "plain"), 4), ""),
         ])

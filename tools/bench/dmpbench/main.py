@@ -14,10 +14,14 @@ from pathlib import Path
 from . import (
     clients,
     driver,
+    lasting,
     library,
     lock,
     mixes,
+    native,
     neighbours,
+    noncoherent,
+    options,
     packing,
     plot,
     pool,
@@ -30,8 +34,9 @@ from . import (
 from .host import OUTPUT, REPO, Failure, Figures, call, processor
 from .report import Report, Table, fill_in, targets_table
 
-PARTS = {"library": library, "speed": speed, "pool": pool, "replay": replay, "sharing": sharing,
-         "packing": packing, "clients": clients, "mixes": mixes, "lock": lock,
+PARTS = {"native": native, "library": library, "options": options, "lasting": lasting,
+         "noncoherent": noncoherent, "speed": speed, "pool": pool, "replay": replay,
+         "sharing": sharing, "packing": packing, "clients": clients, "mixes": mixes, "lock": lock,
          "neighbours": neighbours, "driver": driver, "touch": touch}
 PAGE = REPO / "docs/performance.md"
 README = REPO / "README.md"

@@ -6,7 +6,7 @@
 #include <vector>
 #include <vk_mem_alloc.h>
 
-#include "cost.h"
+#include "trace.h"
 
 struct Peer {
 	VmaVirtualBlock block;

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-#ifndef COST_H
-#define COST_H
+#ifndef TRACE_H
+#define TRACE_H
 
 #include <stddef.h>
 #include <stdint.h>
@@ -21,6 +21,16 @@ struct trace {
 	size_t count;
 	uint32_t seats;
 };
+
+struct dmp_stream;
+
+struct trace read_trace(const char *path, uint64_t divisor);
+
+/* Gives the context of the three that follow. */
+void *player_open(const struct trace *trace, struct dmp_stream *stream);
+void play_plain(void *context, const struct trace *trace);
+void play_lagging(void *context, const struct trace *trace);
+void play_pointers(void *context, const struct trace *trace);
 
 /* vma.cpp, if it is linked in. */
 __attribute__((__weak__)) void *vma_open(const struct trace *trace, uint64_t size);
