@@ -233,6 +233,7 @@ static __always_inline int dmp_block_alloc(struct dmp_client *client, struct dmp
 }
 
 /* build.c; these need the stream's lock, and may drop it meanwhile */
+u64 dmp_alloc_most(const struct dmp_alloc_ctx *ctx);
 bool dmp_alloc_never_fits(const struct dmp_alloc_ctx *ctx);
 int dmp_alloc_slowpath(struct dmp_alloc_ctx *ctx, struct list_head *built);
 int dmp_build_directly(struct dmp_alloc_ctx *ctx);

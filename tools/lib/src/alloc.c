@@ -59,6 +59,8 @@ static inline FORCED bool ring_push(struct dmp_stream *stream, const uint64_t *h
 	}
 	store_ordered(&page->tail, tail);
 	__atomic_clear(&stream->ring_taken, __ATOMIC_RELEASE);
+	if (load_acquire(&stream->lease))
+		store_release(&stream->lease->ring_used, true);
 	wake_listeners(stream);
 	return true;
 }

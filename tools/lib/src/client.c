@@ -261,12 +261,16 @@ static void delete_pool(struct dmp_pool *pool)
 	if (pool->base)
 		munmap(pool->base, pool->info.out_region_size);
 	close(pool->fd);
+	/* In a child of fork, this would wait for threads of the parent. */
+	if (!pool->inherited)
+		pthread_cond_destroy(&pool->arena_changed);
 	pthread_mutex_destroy(&pool->lock);
 	free(pool);
 }
 
 struct dmp_pool *dmp_open_with(const char *region, unsigned int flags)
 {
+	pthread_condattr_t monotonic;
 	struct devmempool_info info;
 	struct dmp_pool *pool;
 	int fd, err;
@@ -294,6 +298,10 @@ struct dmp_pool *dmp_open_with(const char *region, unsigned int flags)
 	pool->fd = fd;
 	pool->info = info;
 	pthread_mutex_init(&pool->lock, NULL);
+	pthread_condattr_init(&monotonic);
+	pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+	pthread_cond_init(&pool->arena_changed, &monotonic);
+	pthread_condattr_destroy(&monotonic);
 	dmpi_stream_init(&pool->client_stream, pool);
 
 	err = map_region(pool, flags);

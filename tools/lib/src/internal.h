@@ -17,7 +17,7 @@
  *   stats.c    reports
  *   client.c   opening and closing a pool, and fork
  *
- * Lock order: the list of pools > pool->lock > stream->arena_lock, or a lease. None is held
+ * Lock order: the list of pools > pool->lock > a lease, or an arena's gate. None is held
  * while waiting for memory or for a point.
  */
 #ifndef DMP_INTERNAL_H
@@ -56,6 +56,7 @@
 #define ENTRIES_PER_PAGE	(1U << HANDLE_PAGE_BITS)
 #define HANDLE_PAGES		(1U << (DEVMEMPOOL_HANDLE_SLOT_BITS - HANDLE_PAGE_BITS))
 
+#define ARENA_GATE_BITS		5
 #define NEVER_LEASE		UINT32_MAX
 #define DESTROYED_STREAM	UINT64_MAX
 #define NS_PER_SECOND		1000000000
@@ -86,9 +87,7 @@ struct dmp_stream {
 	pthread_t completer OWN_CACHE_LINE;
 	unsigned int completing[2];
 
-	pthread_mutex_t arena_lock OWN_CACHE_LINE;
-	pthread_cond_t arena_changed;
-	struct tracked *tracked;		/* this and the rest: pool->lock */
+	struct tracked *tracked OWN_CACHE_LINE;	/* this and the rest: pool->lock */
 	struct dmp_stream *next, *next_spare;
 };
 
@@ -118,6 +117,11 @@ struct dmp_pool {
 	unsigned int session_frees;		/* calls of dmp_session_free() so far */
 	struct dmp_stream *streams, *spare_streams, **last_spare;
 	struct dmp_pool *next, **link;		/* the list of pools */
+	pthread_cond_t arena_changed;		/* an arena has grown, or been freed */
+	struct arena_gate {
+		bool busy;
+		struct arena *arena;
+	} OWN_CACHE_LINE arena_gates[1 << ARENA_GATE_BITS];
 
 	struct dmp_stream client_stream;
 };

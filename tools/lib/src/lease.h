@@ -51,6 +51,7 @@ struct lease {
 	uint32_t small_side;			/* the open holes that small blocks take first */
 	bool from_top;
 	bool fussy;				/* a new block needs a sync, or a place in the index */
+	bool ring_used;				/* the module may have frees to read; needs no lock */
 	bool refused;				/* the module has last left it closed */
 	uint64_t first_handle;
 	uint64_t mask;				/* one less than the unit */
@@ -370,7 +371,8 @@ static inline FORCED bool lease_alloc(struct lease *lease, uint64_t size, struct
 		return false;
 	if (lease->pending && !is_closed(lease))
 		dmpi_retire_pending(lease);
-	if (unlikely(is_closed(lease) | load_relaxed(&lease->fussy) || !lease->spares))
+	if (unlikely(is_closed(lease) | load_relaxed(&lease->fussy) | load_relaxed(&lease->ring_used) ||
+		     !lease->spares))
 		goto unlock;
 	length = (size + lease->mask) & ~lease->mask;
 	at = find_enclosed(lease, length);

@@ -300,6 +300,14 @@ static inline FORCED bool is_stocked(struct lease *lease, bool note)
 	       (dmpi_lease_ask(lease, 0, 0) && dmpi_lease_stock(lease, note));
 }
 
+/* Frees that the module has yet to read would count in the peaks, and may give a better fit. */
+static NOINLINE bool has_read_ring(struct lease *lease)
+{
+	store_ordered(&lease->ring_used, false);
+	return load_ordered(&lease->page->tail) == load_relaxed(&lease->page->head) ||
+	       dmpi_lease_ask(lease, 0, 0);
+}
+
 /* The stream's lease: locked, open, stocked, and with its complete frees retired. Or NULL. */
 static inline FORCED struct lease *enter(struct dmp_stream *stream, bool note)
 {
@@ -307,7 +315,8 @@ static inline FORCED struct lease *enter(struct dmp_stream *stream, bool note)
 
 	if (unlikely(!lease || !lock(lease)))
 		return NULL;
-	if (likely(is_open(lease) && is_stocked(lease, note))) {
+	if (likely(is_open(lease) && (!load_relaxed(&lease->ring_used) || has_read_ring(lease)) &&
+		   is_stocked(lease, note))) {
 		if (likely(!lease->pending))
 			return lease;
 		dmpi_retire_pending(lease);

@@ -11,18 +11,11 @@
 
 void dmpi_stream_init(struct dmp_stream *stream, struct dmp_pool *pool)
 {
-	pthread_condattr_t monotonic;
-
 	memset(stream, 0, sizeof(*stream));
 	stream->pool = pool;
 	stream->submitted = &stream->own_submitted;
 	stream->plain_stamp = ASK_MODULE;
 	stream->lease_pause = NEVER_LEASE;
-	pthread_mutex_init(&stream->arena_lock, NULL);
-	pthread_condattr_init(&monotonic);
-	pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-	pthread_cond_init(&stream->arena_changed, &monotonic);
-	pthread_condattr_destroy(&monotonic);
 }
 
 /*
@@ -54,11 +47,6 @@ void dmpi_stream_close(struct dmp_stream *stream)
 	end_stream(stream);
 	if (stream->kept_page)
 		munmap(stream->kept_page, sizeof(*stream->page));
-	/* In a child of fork, a thread of the parent may have left these locked. */
-	if (!stream->pool->inherited) {
-		pthread_cond_destroy(&stream->arena_changed);
-		pthread_mutex_destroy(&stream->arena_lock);
-	}
 }
 
 /* The module uses its streams again in the same order, so each of ours keeps its page. */

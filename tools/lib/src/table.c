@@ -316,34 +316,11 @@ int dmpi_lock_block(const struct dmp_block *block, struct tracked **tracked)
 	return dmpi_fail_call(err, "cannot keep a record of a block");
 }
 
-/*
- * dmp_arena_take() holds only the arena lock of the arena's stream, so moving or
- * retiring an arena needs that lock too. Returns whether it was taken.
- */
-static bool lock_if_arena(struct tracked *tracked)
-{
-	if (!tracked->arena || tracked->block.pool->inherited)
-		return false;
-	pthread_mutex_lock(&tracked->stream->arena_lock);
-	return true;
-}
-
-static void unlock_arena(struct dmp_stream *stream)
-{
-	pthread_cond_broadcast(&stream->arena_changed);
-	pthread_mutex_unlock(&stream->arena_lock);
-}
-
 void dmpi_move_tracked(struct tracked *tracked, struct dmp_stream *stream)
 {
-	struct dmp_stream *old = tracked->stream;
-	bool locked = lock_if_arena(tracked);
-
 	unlink_tracked(tracked);
 	link_tracked(tracked, stream);
 	store_release(&entry_at(stream->pool, tracked->block.handle)->stream, stream);
-	if (locked)
-		unlock_arena(old);
 }
 
 void dmpi_set_length(struct tracked *tracked, uint64_t length)
@@ -377,21 +354,19 @@ void dmpi_drop_backings(struct tracked *tracked)
 void dmpi_retire_tracked(struct tracked *tracked)
 {
 	struct dmp_block *block = &tracked->block;
-	bool locked = lock_if_arena(tracked);
 
 	/* Compare first: if the stream was destroyed, a new block may have this slot already. */
 	entry_swap_tag(entry_at(block->pool, block->handle),
 		       make_tag(block->handle, tag_bits(block, tracked->exported)), 0);
-	if (locked)
-		unlock_arena(tracked->stream);
+	/* Before its backing blocks go, since a thread may be taking an item. */
+	if (tracked->arena)
+		tracked->free_arena(tracked->arena);
 
 	unlink_tracked(tracked);
 	leave_session(tracked);
 	index_remove(block->pool, &tracked->range);
 	dmpi_unmap_range(&tracked->range);
 	dmpi_drop_backings(tracked);
-	if (tracked->arena)
-		tracked->free_arena(tracked->arena);
 	free(tracked->extents);
 	free(tracked);
 }

@@ -180,3 +180,134 @@ TEST(a_taker_that_waits_for_memory_holds_up_no_other)
 	in_threads(2, grow_or_watch);
 	CHECK_EQ(figures_of(&arena).items, 3);
 }
+
+/* An arena that has been released once, and has one item again. */
+static struct dmp_view cycled(uint64_t backing_size, const struct dmp_options *options)
+{
+	CHECK_OK(dmp_alloc_arena(stream, backing_size, 0, options, &arena));
+	item_of(&arena, 512);
+	CHECK_OK(dmp_arena_release(&arena));
+	CHECK_EQ(figures_of(&arena).held, 0);
+	return item_of(&arena, 512);
+}
+
+static void fill_and_release(void *unused __attribute__((__unused__)))
+{
+	for (int i = 0; i < 100; i++) {
+		struct dmp_view item = item_of(&arena, 1000);
+
+		CHECK_FILLED(item.cpu, 1024, 0);
+		memset(item.cpu, 0xff, 1024);
+		if (i % 10 == 9)
+			CHECK_OK(dmp_arena_release(&arena));
+	}
+}
+
+TEST(a_small_arena_of_an_idle_stream_is_released_with_no_system_call)
+{
+	struct client client = client_start(system_region(4 * MIB));
+	struct dmp_view first;
+
+	if (!uses_shared_page() || !(MUST(client.fd, INFO).out_capabilities & DMP_CAP_COHERENT))
+		skip("it needs a shared page and a coherent region");
+	stream = client.stream;
+	first = cycled(64 * KIB, NULL);
+	without_system_calls(fill_and_release, NULL);
+	CHECK_ERR(dmp_lookup(client.pool, first.cpu, NULL, NULL), ENOENT);
+	CHECK(!figures_of(&arena).items && figures_of(&arena).held == 64 * KIB);
+	CHECK_OK(dmp_arena_release(&arena));
+	CHECK_EQ(figures_of(&arena).held, 0);
+}
+
+static void check_given_back(struct dmp_view item, bool busy)
+{
+	memset(item.cpu, 1, 512);
+	CHECK_OK(dmp_arena_release(&arena));
+	CHECK_EQ(figures_of(&arena).held, 0);
+	if (busy)
+		CHECK_NE(item_of(&arena, 512).dev, item.dev);
+	CHECK_OK(dmp_free(NULL, &arena));
+}
+
+TEST(an_arena_keeps_no_memory_that_work_may_touch)
+{
+	struct client client = client_start(system_region(4 * MIB));
+	struct dmp_stream *other = dmp_stream_create(client.pool);
+	struct dmp_view item;
+
+	stream = client.stream;
+	item = cycled(4 * KIB, NULL);
+	CHECK_OK(dmp_use(other, &arena));
+	next_point(other);
+	check_given_back(item, true);
+
+	item = cycled(4 * KIB, NULL);
+	next_point(stream);
+	check_given_back(item, true);
+}
+
+TEST(an_arena_keeps_no_memory_that_could_be_missed)
+{
+	struct client client = client_start(system_region(4 * MIB));
+	struct dmp_options one_backing = { .max_extents = 1 };
+
+	stream = client.stream;
+	check_given_back(cycled(128 * KIB, NULL), false);
+	cycled(4 * KIB, NULL);
+	check_given_back(item_of(&arena, 4 * KIB), false);
+	check_given_back(cycled(4 * KIB, &one_backing), false);
+
+	stream = dmp_stream_create(client.pool);
+	CHECK_OK(dmp_set_setting(stream, DMP_SETTING_LIMIT, MIB));
+	check_given_back(cycled(4 * KIB, NULL), false);
+
+	stream = dmp_stream_create(client.pool);
+	CHECK_OK(dmp_fix(stream, MIB, 0));
+	check_given_back(cycled(4 * KIB, NULL), false);
+}
+
+/* More than there are gates, so that some share one. */
+TEST(many_arenas_keep_their_items_apart)
+{
+	struct dmp_stream *own = client_start(DEFAULT_NODE).stream;
+	struct dmp_block arenas[100];
+	uint64_t first[ARRAY_SIZE(arenas)];
+	struct dmp_view item;
+
+	for (size_t i = 0; i < ARRAY_SIZE(arenas); i++) {
+		arenas[i] = arena_on(own, 4 * KIB);
+		first[i] = item_of(&arenas[i], 1).dev;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(arenas); i++) {
+		item = item_of(&arenas[i], 1);
+		CHECK(item.handle == arenas[i].handle && item.dev == first[i] + 512);
+		CHECK_OK(dmp_free(own, &arenas[i]));
+		CHECK_ERR(dmp_arena_take(&arenas[i], 1, 0, &item), ENOENT);
+	}
+}
+
+static void take_or_free(unsigned int number)
+{
+	struct dmp_view item;
+	int err;
+
+	if (!number) {
+		EVENTUALLY(figures_of(&arena).items);
+		CHECK_OK(dmp_free(NULL, &arena));
+		return;
+	}
+	do
+		err = dmp_arena_take(&arena, 1, 0, &item);
+	while (!err);
+	CHECK_EQ(err, -ENOENT);
+}
+
+TEST(an_arena_may_be_freed_while_threads_take_items)
+{
+	stream = client_start(device_region(1024 * GIB)).stream;
+	for (int round = 0; round < 20; round++) {
+		arena = arena_on(stream, 64 * MIB);
+		in_threads(3, take_or_free);
+	}
+	CHECK_EQ(stream_figures(stream).blocks, 0);
+}

@@ -216,6 +216,7 @@ TEST(a_block_whose_session_ends_before_its_call_returns_is_not_kept)
 
 	racing_pool = client.pool;
 	after_ioctl = free_session_at_once;
-	block = TAKE(client.stream, 512, 0, { .session = 1 });
+	/* No lease serves a block with a boundary. */
+	block = TAKE(client.stream, 512, 0, { .session = 1, .boundary = PAGE });
 	CHECK_ERR(dmp_free(NULL, &block), ENOENT);
 }

@@ -56,6 +56,8 @@ TEST(a_program_that_locks_first_gets_blocks_larger_than_its_limit)
 
 	CHECK_SYS(mlockall(MCL_CURRENT | MCL_FUTURE));
 	client = client_start(node);
+	/* This may map the leases' table. */
+	drop(TAKE(client.stream, PAGE));
 	mappings = node_mappings();
 	block = TAKE(client.stream, PAGE, DMP_ZERO);
 	CHECK_FILLED(block.cpu, PAGE, 0);
