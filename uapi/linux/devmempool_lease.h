@@ -25,6 +25,8 @@
  * marks, in the holder's next LEASE. To take one live block, it sets that node's @taken in place of
  * @attention; and @attention too only if the lock does not move.
  *
+ * Once an unordered stream has a lease, the completed point of its shared page counts too.
+ *
  * tools/selftests/model/lease.pml checks this under weak ordering.
  */
 #ifndef _UAPI_LINUX_DEVMEMPOOL_LEASE_H

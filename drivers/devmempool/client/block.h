@@ -42,6 +42,7 @@ struct dma_fence;
  * @detached: the client has ended, so the page no longer counts
  * @awaited: a block of another stream has waited for it, or may
  * @unordered: points complete one at a time; @completed is the last before the first gap
+ * @page_completes: the page's completed point counts: it is in order, or its stream has a lease
  * @has_signalled: a fence of an unordered timeline has signalled; set with no lock
  * @done: an unordered timeline's complete points beyond @completed, with a spare node for each fence
  * @completions: changes whenever a point completes
@@ -64,6 +65,7 @@ struct dmp_timeline {
 	bool detached;
 	bool awaited;
 	bool unordered;
+	bool page_completes;
 	bool has_signalled;
 	struct dmp_spanset done;
 	unsigned int completions;
@@ -135,6 +137,7 @@ enum dmp_listener {
 	DMP_LISTEN_POINT,
 	DMP_LISTEN_MEMORY,
 	DMP_LISTEN_IMPORT,
+	DMP_LISTEN_GAP,
 };
 
 static inline void dmp_timeline_flag(struct dmp_timeline *timeline, enum dmp_listener who, bool on)
@@ -163,6 +166,7 @@ static inline bool dmp_timeline_refresh(struct dmp_timeline *timeline)
 int dmp_timeline_init(struct dmp_timeline *timeline, work_func_t signalled);
 void dmp_timeline_fini(struct dmp_timeline *timeline);
 void dmp_timeline_start(struct dmp_timeline *timeline, u64 id, bool unordered);
+void dmp_timeline_trust_page(struct dmp_timeline *timeline);
 void dmp_timeline_stop(struct dmp_timeline *timeline);
 bool dmp_timeline_complete(struct dmp_timeline *timeline, u64 point);
 bool dmp_timeline_pass_imports(struct dmp_timeline *timeline);

@@ -396,6 +396,22 @@ u64 dmp_stream_free_blocks(struct dmp_stream *stream)
 	return count;
 }
 
+static int is_alone(const void *unused, const struct rb_node *node)
+{
+	return !(block_of(node)->due & DMP_ALONE);
+}
+
+static struct dmp_block *next_due(const struct dmp_stream *stream, u64 completed)
+{
+	struct dmp_block *block = pending_tree_due(&stream->pending.own, completed);
+
+	if (block || likely(!stream->timeline.unordered))
+		return block;
+	block = rb_entry_safe(rb_find_first(NULL, &stream->pending.own, is_alone), struct dmp_block,
+			      waiting);
+	return block && block->due <= (completed | DMP_ALONE) ? block : NULL;
+}
+
 /* Makes idle what waited only for the stream's own completed points. */
 void dmp_pending_retire(struct dmp_stream *stream)
 {
@@ -407,7 +423,7 @@ void dmp_pending_retire(struct dmp_stream *stream)
 	/* An ended client's points complete all at once, those that blocks wait for alone too. */
 	if (dmp_timeline_drained(&stream->timeline))
 		completed = U64_MAX;
-	while ((block = pending_tree_due(&stream->pending.own, completed)) &&
+	while ((block = next_due(stream, completed)) &&
 	       dmp_stream_may_go_on(stream, dmp_block_nr_spans(block), &steps)) {
 		dequeue(&stream->pending, block);
 		make_idle(stream, block);

@@ -80,6 +80,7 @@ int dmp_lease_start(struct dmp_stream *stream, u32 table_bytes)
 		return -ENOSPC;
 	WRITE_ONCE(lease->head_offset, page->number << PAGE_SHIFT);
 	deal(lease, page);
+	dmp_timeline_trust_page(&stream->timeline);
 	lease->ranges.spares = stream->pool.idle.spares;
 	lease->state = DMP_LEASE_AT_REST;
 	lease->torn = false;

@@ -49,6 +49,7 @@ void dmp_timeline_start(struct dmp_timeline *timeline, u64 id, bool unordered)
 	atomic64_set(&timeline->submitted, 0);
 	atomic64_set(&timeline->completed, 0);
 	timeline->unordered = unordered;
+	WRITE_ONCE(timeline->page_completes, !unordered);
 	timeline->last_fenced = 0;
 	atomic64_set(&timeline->import_point, 0);
 	timeline->progress_at = 0;
@@ -160,6 +161,19 @@ static void announce(struct dmp_timeline *timeline, u64 before, u64 last)
 	}
 }
 
+/* A point that completes on the page may be the last gap before others, so we must hear of it. */
+static void listen_for_gap(struct dmp_timeline *timeline)
+{
+	dmp_timeline_flag(timeline, DMP_LISTEN_GAP, timeline->page_completes && timeline->done.count.spans);
+}
+
+/* Lets the library complete on the page those points of an unordered stream that come in order. */
+void dmp_timeline_trust_page(struct dmp_timeline *timeline)
+{
+	WRITE_ONCE(timeline->page_completes, true);
+	listen_for_gap(timeline);
+}
+
 /* Completes every point up to @point, which has been submitted. Returns whether any was not. */
 bool dmp_timeline_complete(struct dmp_timeline *timeline, u64 point)
 {
@@ -175,8 +189,10 @@ bool dmp_timeline_complete(struct dmp_timeline *timeline, u64 point)
 			break;
 		drop_fence(timeline, fenced);
 	}
-	if (unlikely(timeline->unordered))
+	if (unlikely(timeline->unordered)) {
 		dmp_spanset_remove_range(&timeline->done, 0, point + 1);
+		listen_for_gap(timeline);
+	}
 	announce(timeline, before, point);
 	timeline->busy_since = timeline->progress_at;
 	return true;
@@ -194,10 +210,15 @@ static void complete_alone(struct dmp_stream *stream, u64 point)
 	const struct dmp_span *run;
 
 	run = dmp_spanset_add(&timeline->done, dmp_spares_get(timeline->done.spares, point, 1));
-	if (run->start == dmp_timeline_completed(timeline) + 1)
+	if (run->start == dmp_timeline_completed(timeline) + 1) {
 		dmp_timeline_complete(timeline, dmp_span_end(run) - 1);
-	else
+	} else {
 		announce(timeline, point - 1, point);
+		listen_for_gap(timeline);
+		/* Pairs with userspace's barrier between completing and reading listeners. */
+		smp_mb();
+		dmp_timeline_refresh(timeline);
+	}
 	dmp_pending_retire_alone(stream, point);
 	dmp_stream_progress(stream);
 }
@@ -265,10 +286,15 @@ bool dmp_timeline_catch_up(struct dmp_timeline *timeline)
 		/* In this order, an honest page never shows a point complete but not submitted. */
 		point = dmp_shared_read(&timeline->page->completed);
 		raise_submitted(timeline, dmp_shared_read(&timeline->page->submitted));
-		if (point > dmp_timeline_submitted(timeline))
+		if (point > dmp_timeline_submitted(timeline) || !timeline->page_completes)
 			point = 0;
 	}
-	if (unlikely(timeline->unordered) || !fences_count(timeline))
+	if (unlikely(timeline->unordered)) {
+		const struct dmp_span *run = dmp_spanset_at(&timeline->done, point + 1);
+
+		return dmp_timeline_complete(timeline, run ? dmp_span_end(run) - 1 : point);
+	}
+	if (!fences_count(timeline))
 		return false;
 	list_for_each_entry(fenced, &timeline->fences, node) {
 		if (fenced->point > point && !dma_fence_is_signaled(fenced->fence))
@@ -364,7 +390,7 @@ bool dmp_timeline_reached(const struct dmp_timeline *timeline, u64 id, u64 point
 	u64 completed = atomic64_read_acquire(&timeline->completed);
 	u64 claimed = dmp_shared_read(&timeline->page->completed);
 
-	if (!READ_ONCE(timeline->detached) && !READ_ONCE(timeline->unordered) &&
+	if (!READ_ONCE(timeline->detached) && READ_ONCE(timeline->page_completes) &&
 	    claimed <= dmp_timeline_peek_submitted(timeline))
 		completed = max(completed, claimed);
 	/* An ended client's drained stream has done all that it will, whatever its page said. */

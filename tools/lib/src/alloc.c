@@ -24,8 +24,6 @@ SAME(DMP_EXPORTABLE, DEVMEMPOOL_ALLOC_EXPORTABLE);
 SAME(DMP_READ_ONLY, DEVMEMPOOL_DMABUF_READ_ONLY);
 
 #define MODULE_FLAGS	(DMP_ZERO | DMP_DEVICE_ONLY | DMP_SCATTER | DMP_EXPORTABLE)
-/* These change nothing while there is a hole to be had. */
-#define PLAIN_FLAGS	(DMP_DEVICE_ONLY | DMP_SCATTER)
 
 static const struct dmp_options no_options;
 
@@ -496,11 +494,18 @@ static NOINLINE int alloc_slow(struct dmp_stream *stream, uint64_t size, unsigne
 	       dmpi_publish_or_discard(stream, block, NULL);
 }
 
+/* Whether the flags change nothing, as long as there is a hole to be had. */
+static inline FORCED bool is_plain(const struct lease *lease, unsigned int flags)
+{
+	return likely(!flags) ||
+	       !(flags & ~(DMP_SCATTER | (load_relaxed(&lease->pending) ? 0 : DMP_DEVICE_ONLY)));
+}
+
 int dmp_alloc(struct dmp_stream *stream, uint64_t size, unsigned int flags, struct dmp_block *block)
 {
 	struct lease *lease = likely(stream) ? load_acquire(&stream->lease) : NULL;
 
-	if (likely(lease && block && !(flags & ~PLAIN_FLAGS) && lease_alloc(lease, size, block)))
+	if (likely(lease && block && is_plain(lease, flags) && lease_alloc(lease, size, block)))
 		return 0;
 	return alloc_slow(stream, size, flags, block);
 }
@@ -522,7 +527,8 @@ static bool lease_batch(struct dmp_stream *stream, const uint64_t *sizes, size_t
 	    !dmpi_lease_has_room(stream, total))
 		return false;
 	while (made < count &&
-	       ((!options && !(flags & ~PLAIN_FLAGS) && lease_alloc(stream->lease, sizes[made], &blocks[made])) ||
+	       ((!options && is_plain(stream->lease, flags) &&
+		 lease_alloc(stream->lease, sizes[made], &blocks[made])) ||
 		leased(stream, sizes[made], 0, flags, options, &blocks[made])))
 		made++;
 	if (likely(made == count))

@@ -367,6 +367,7 @@ static inline uint64_t round_up(uint64_t value, uint64_t power_of_two)
 static inline void dmpi_copy_label(char to[DMP_LABEL_SIZE], const char *label)
 {
 	size_t length = strlen(label);
+	const char *end = label + length;
 
 	if (length >= DMP_LABEL_SIZE) {
 		*to++ = '~';
@@ -375,7 +376,7 @@ static inline void dmpi_copy_label(char to[DMP_LABEL_SIZE], const char *label)
 		while ((*label & 0xc0) == 0x80)
 			label++;
 	}
-	strcpy(to, label);
+	memcpy(to, label, end - label + 1);
 }
 
 /* Orders memory, even write-combined, against device registers; a C11 fence may not. */

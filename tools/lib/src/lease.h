@@ -110,7 +110,9 @@ bool dmpi_undo_place(struct lease *lease, uint32_t at);
 
 static inline FORCED bool try_lock(struct lease *lease)
 {
-	return likely(!(__atomic_fetch_or(&lease->head.lock, 1, __ATOMIC_SEQ_CST) & 1));
+	if (__atomic_fetch_or(&lease->head.lock, 1, __ATOMIC_SEQ_CST) & 1)
+		return false;
+	return true;
 }
 
 static inline FORCED void unlock(struct lease *lease)
@@ -319,6 +321,11 @@ static inline FORCED uint32_t find_enclosed(struct lease *lease, uint64_t length
 	return lease->bins[word * 64 + __builtin_ctzll(above)];
 }
 
+static inline FORCED bool has_open_hole(const struct lease *lease)
+{
+	return lease->filled[NO_BIN / 64] >> OPEN_BELOW % 64;
+}
+
 /* Blocks. */
 
 static inline FORCED void add_to_sum(__u64 *sum, __u64 *peak, uint64_t bytes)
@@ -376,7 +383,7 @@ static inline FORCED bool lease_alloc(struct lease *lease, uint64_t size, struct
 		goto unlock;
 	length = (size + lease->mask) & ~lease->mask;
 	at = find_enclosed(lease, length);
-	if (!at) {
+	if (!at && has_open_hole(lease)) {
 		at = lease->bins[lease->small_side];
 		if (length >= lease->large || length_of(NODE(at)) < length)
 			at = dmpi_find_open(lease, length, 1, false);

@@ -136,7 +136,7 @@ static uint32_t reuse_pending(struct lease *lease, uint64_t length, uint64_t ali
 	for (uint32_t at = lease->pending; at && depth < MOST_STEPS; depth++) {
 		const node_t *node = NODE(at);
 
-		if (length_of(node) >= length && !(node->start & (alignment - 1)) &&
+		if (node->stamp && length_of(node) >= length && !(node->start & (alignment - 1)) &&
 		    (!best || length_of(node) < length_of(NODE(best))) &&
 		    (!node->note || !waits_for_user(NOTE(node->note)))) {
 			best = at;
@@ -212,8 +212,9 @@ static inline FORCED uint32_t find_hole(struct lease *lease, uint64_t length, ui
 	if (at)
 		return at;
 	at = lease->bins[lease->small_side];
-	return length < lease->large && fits(NODE(at), length, alignment) ? at :
-	       dmpi_find_open(lease, length, alignment, false);
+	if (length < lease->large && fits(NODE(at), length, alignment))
+		return at;
+	return has_open_hole(lease) ? dmpi_find_open(lease, length, alignment, false) : 0;
 }
 
 /* Looks into the bins that find_hole() has seen only the first holes of. */
@@ -269,7 +270,12 @@ static inline FORCED struct devmempool_note *add_note(struct lease *lease, uint3
 	struct devmempool_note *note = NOTE(link);
 
 	lease->spare_notes = note->next;
-	*note = (struct devmempool_note){ .references = 1, .node = at };
+	/* Field by field, since a compiler may clear so long a struct with a slow instruction. */
+	note->label[0] = 0;
+	note->session = note->stamp = note->user = 0;
+	note->slots = note->exportable = note->taken_references = note->previous = 0;
+	note->references = 1;
+	note->node = at;
 	store_release(&NODE(at)->note, link);
 	return note;
 }
@@ -396,6 +402,12 @@ static inline FORCED bool suits_lease(const struct dmp_pool *pool, uint64_t size
 	       !has_reserved(options);
 }
 
+static bool may_reuse(const struct dmp_stream *stream, unsigned int flags)
+{
+	return !stream->unordered && !(flags & (DMP_ZERO | DMP_EXPORTABLE)) &&
+	       (flags & DMP_DEVICE_ONLY || !(stream->pool->info.out_capabilities & DMP_CAP_CPU));
+}
+
 /* With @slots the block is windowed, and @size is that of one. */
 bool dmpi_lease_alloc(struct dmp_stream *stream, uint64_t size, uint32_t slots, unsigned int flags,
 		      const struct dmp_options *options, struct dmp_block *block)
@@ -418,15 +430,14 @@ bool dmpi_lease_alloc(struct dmp_stream *stream, uint64_t size, uint32_t slots, 
 	if (unlikely(lease->shift & (alignment - 1)) ||
 	    (options->session && !has_session(lease, options->session)))
 		goto decline;
-	at = find_hole(lease, length, alignment) ?: find_harder(lease, length, alignment);
-	if (unlikely(!at) && lease->pending && !stream->unordered &&
-	    !(flags & (DMP_ZERO | DMP_EXPORTABLE)) &&
-	    (flags & DMP_DEVICE_ONLY || !(pool->info.out_capabilities & DMP_CAP_CPU)) &&
-	    dmpi_lease_stock(lease, true) && !is_closed(lease)) {
+	at = find_hole(lease, length, alignment);
+	if (unlikely(!at) && lease->pending && may_reuse(stream, flags) &&
+	    (lease->spare_notes || dmpi_lease_stock(lease, true))) {
 		at = reuse_pending(lease, length, alignment, flags & DMP_DEVICE_ONLY ? 0 : SHALLOW_QUEUE);
 		stamp = at ? NODE(at)->stamp : 0;
 	}
-	if (unlikely(!at) && !(at = make_room(lease, length, alignment, noted)))
+	if (unlikely(!at) && !(at = find_harder(lease, length, alignment) ?:
+				    make_room(lease, length, alignment, noted)))
 		goto decline;
 	if (likely(!stamp)) {
 		if (unlikely(is_closed(lease)))

@@ -280,7 +280,9 @@ int dmp_complete(struct dmp_stream *stream, uint64_t point)
 		__atomic_compare_exchange_n(&stream->completer, &first, self, false, __ATOMIC_RELAXED,
 					    __ATOMIC_RELAXED);
 	count_completer(stream, first == self, 1);
-	if (unlikely(!stream->page || stream->unordered))
+	if (unlikely(!stream->page) ||
+	    (unlikely(stream->unordered) &&
+	     (!load_acquire(&stream->lease) || point > page_completed(stream->page) + 1)))
 		err = call_complete(stream, point);
 	else if (raise_counter(&stream->page->completed, point))
 		wake_listeners(stream);
