@@ -86,7 +86,7 @@ static int drain_nearby(struct dmp_alloc_ctx *ctx)
 
 		index = stream ? index + 1 : 1;
 		if (!err && stream && stream != ctx->stream && dmp_stream_needs_drain(stream))
-			err = dmp_stream_drain(stream, false, ctx->longest);
+			err = dmp_stream_drain(stream, false, 0);
 	} while (index != first && left--);
 	WRITE_ONCE(client->sweep_from, index);
 	return err;

@@ -435,6 +435,26 @@ static void pause_after(struct dmp_stream *stream, uint32_t *pause, bool served)
 	store_relaxed(&stream->lease_pause, *pause);
 }
 
+/*
+ * Each time the module closes a lease it reads the whole table. One that is closed again before it
+ * has saved that, and its own calls, stays closed for a while, and longer each time.
+ */
+static bool must_rest(struct lease *lease)
+{
+	uint64_t cost = lease->dealt_bytes / PIECE + 4 * lease->calls, rest = 2 * lease->rest + cost;
+	bool paid = lease->head.allocations - lease->placed_before > cost;
+
+	lease->placed_before = lease->head.allocations;
+	lease->calls = 0;
+	lease->rest = paid ? 0 : rest < LONGEST_PAUSE + 4 * cost ? rest : lease->rest;
+	/* Once is no habit. */
+	if (lease->rest <= cost || lease->pool->leases_eagerly)
+		return false;
+	store_relaxed(&lease->stream->lease_pause, lease->rest);
+	lease->refused = true;
+	return true;
+}
+
 /* Opens the lease, with spare nodes, and asks for a hole unless @length is 0. */
 bool dmpi_lease_ask(struct lease *lease, uint64_t length, uint64_t alignment)
 {
@@ -443,6 +463,9 @@ bool dmpi_lease_ask(struct lease *lease, uint64_t length, uint64_t alignment)
 
 	if (load_relaxed(lease->watchers) || ((length || lease->refused) && !wants_lease(lease->stream)))
 		return false;
+	if (load_relaxed(&lease->head.attention) && !lease->refused && must_rest(lease))
+		return false;
+	lease->calls++;
 	arg.length = length;
 	arg.alignment = alignment;
 	if (lease->fresh == lease->fresh_end)

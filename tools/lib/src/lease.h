@@ -18,6 +18,8 @@
 
 /* There are 2^SUB_BITS bins to each doubling. A hole's tag is its bin. */
 #define SUB_BITS	3
+/* A bin is in no order, and is searched only this far. */
+#define BIN_STEPS	4
 #define LEAST_SHIFT	6
 #define LONGEST		DEVMEMPOOL_REGION_PAGE_OFFSET
 #define BIN_WORDS	5
@@ -68,7 +70,8 @@ struct lease {
 	uint32_t fresh, fresh_end;		/* dealt, and not yet used */
 	uint32_t dealt_bytes;
 	uint32_t limbo;				/* nodes that the module may still need */
-	uint32_t pause;				/* the last one */
+	uint32_t pause, rest;			/* the last ones; see lease.c */
+	uint64_t calls, placed_before;		/* since the module last closed it */
 	uint32_t nr_sessions;
 	void *gaps, *sessions;			/* tsearch() trees */
 	struct leased_session *last_session;
@@ -308,17 +311,37 @@ static inline FORCED uint32_t carve(struct lease *lease, uint32_t at, uint64_t l
 	return part;
 }
 
-/* The first hole of a block's bin if that fits, or else of the next that is not open; or 0. */
+/* The shortest with room among the first few holes of a bin, and the lowest of those; or 0. */
+static inline FORCED uint32_t best_in(struct lease *lease, uint32_t bin, uint64_t length)
+{
+	uint32_t best = 0, steps = BIN_STEPS;
+	uint64_t least = LONGEST;
+
+	for (uint32_t at = lease->bins[bin]; at && steps; at = NODE(at)->next, steps--) {
+		/* This wraps for one that is too short. */
+		uint64_t left = length_of(NODE(at)) - length;
+
+		if (left < least || (left == least && NODE(at)->start < NODE(best)->start)) {
+			least = left;
+			best = at;
+		}
+	}
+	return best;
+}
+
+/* The best fit, or nearly, among the holes that are not open; or 0. */
 static inline FORCED uint32_t find_enclosed(struct lease *lease, uint64_t length)
 {
-	uint32_t bin = bin_of(length), word = bin / 64, at = lease->bins[bin];
+	uint32_t bin = bin_of(length), word = bin / 64, at = best_in(lease, bin, length);
 	uint64_t above;
 
-	if (length_of(NODE(at)) >= length)
+	if (at)
 		return at;
 	for (above = lease->filled[word] & ~1ULL << bin % 64; !above;)
 		above = lease->filled[++word];
-	return lease->bins[word * 64 + __builtin_ctzll(above)];
+	bin = word * 64 + __builtin_ctzll(above);
+	at = lease->bins[bin];
+	return at && NODE(at)->next ? best_in(lease, bin, length) : at;
 }
 
 static inline FORCED bool has_open_hole(const struct lease *lease)
