@@ -32,10 +32,6 @@
 /* MODULE_IMPORT_NS() takes a word in some kernels and a string in others; this is its result. */
 #define DMP_IMPORT_DMA_BUF()	MODULE_INFO(import_ns, "DMA_BUF")
 
-#ifndef __uninitialized
-#define __uninitialized
-#endif
-
 #ifndef DMP_HAVE_VM_FLAGS_MOD
 static inline void vm_flags_mod(struct vm_area_struct *vma, unsigned long set, unsigned long clear)
 {

@@ -191,7 +191,7 @@ TEST(a_client_back_under_its_limit_is_served_from_its_cache_again)
 	}
 }
 
-/* Zeroing takes the slow path, as every request does where the device is not coherent. */
+/* A zeroed block is built in full, as every block is where the device is not coherent. */
 TEST(a_client_at_its_limit_keeps_its_cache_on_the_slow_path)
 {
 	static const uint64_t sizes[] = { SIZE / 16, SIZE / 16 };

@@ -373,7 +373,7 @@ struct devmempool_alloc {
 	__aligned_u64 out_bound;
 };
 
-/* Up to and including out_largest: enough for plain blocks, and quicker to copy. */
+/* Up to and including out_largest: enough for plain blocks. */
 #define DEVMEMPOOL_ALLOC_SIZE_MIN	48
 
 /**

@@ -200,20 +200,19 @@ static int add_up_lengths(struct dmp_alloc_ctx *ctx)
 	return 0;
 }
 
+static inline bool is_special(const struct devmempool_alloc *args)
+{
+	return (args->flags & ~DEVMEMPOOL_ALLOC_DEVICE_ONLY) | args->alignment | args->kind |
+	       args->slots | args->reserve | args->granule | args->max_extents | args->reserved |
+	       args->boundary | args->highest;
+}
+
 /* Checks all of a request but its count. The stream is locked. */
 static int check_request(struct dmp_alloc_ctx *ctx)
 {
-	const struct devmempool_alloc *args = &ctx->args;
-	int err;
+	int err = is_special(&ctx->args) ? check_special(&ctx->args, ctx->stream->region, ctx) : 0;
 
-	if (unlikely((args->flags & ~DEVMEMPOOL_ALLOC_DEVICE_ONLY) | args->alignment | args->kind |
-		     args->slots | args->reserve | args->granule | args->max_extents |
-		     args->reserved | args->boundary | args->highest)) {
-		err = check_special(args, ctx->stream->region, ctx);
-		if (err)
-			return err;
-	}
-	return add_up_lengths(ctx);
+	return err ?: add_up_lengths(ctx);
 }
 
 static int add_mmap_range(struct dmp_stream *stream, struct dmp_block_ext *ext)
@@ -341,15 +340,65 @@ static int complete_blocks(struct dmp_alloc_ctx *ctx, struct list_head *built)
 	return err ?: dmp_alloc_prepare(ctx, built);
 }
 
-/* The part of dmp_block_alloc() for what the fast path leaves. Unlocks the stream. */
-int dmp_alloc_build(struct dmp_stream *stream, struct dmp_alloc_ctx *ctx,
+/* A lone, plain block that its stream's cache has room for needs no building. Or else NULL. */
+static struct dmp_block *take_cached(struct dmp_stream *stream, const struct dmp_alloc_ctx *ctx)
+{
+	const struct devmempool_alloc *args = &ctx->args;
+	struct dmp_pool *pool = &stream->pool;
+	struct dmp_fit fit = {
+		.len = round_up(args->length, pool->settings.unit),
+		.align = pool->settings.unit,
+		.hints = &stream->client->l1.hints,
+		.avoid = dmp_stream_avoids(stream, NULL),
+	};
+	struct dmp_block *block;
+	struct dmp_span *span;
+	u64 start;
+
+	if (args->count > 1 || is_special(args) || args->session || ctx->label || ctx->lengths ||
+	    !fit.len || fit.len > pool->held.now || dmp_stream_over_limit(stream) ||
+	    !dmp_memory_can(&stream->region->memory, DEVMEMPOOL_CAP_COHERENT))
+		return NULL;
+	span = dmp_l2_find(stream, &fit, &start);
+	if (!span || dmp_spares_reserve(pool->idle.spares, DMP_CUT_NODES))
+		return NULL;
+	block = dmp_block_new(stream);
+	if (IS_ERR(block))
+		return NULL;
+	block->span = dmp_pool_take(pool, span, start, fit.len);
+	block->requested = args->length;
+	block->whole_pages = false;
+	return block;
+}
+
+/**
+ * dmp_block_alloc() - allocate blocks, all of them or none; call with no lock held
+ * @client: the client
+ * @ctx: what it asks for; the count is from 1 to DMP_MAX_BATCH
+ * @out: takes a description of each block
+ *
+ * Return: 0 or a negative errno, as DEVMEMPOOL_IOC_ALLOC does. The caller counts a failure.
+ */
+int dmp_block_alloc(struct dmp_client *client, struct dmp_alloc_ctx *ctx,
 		    struct devmempool_block *out)
 {
 	const struct devmempool_alloc *args = &ctx->args;
 	struct dmp_block *block, *next;
+	struct dmp_stream *stream;
 	LIST_HEAD(built);
 	int err;
 
+	if (dmp_region_gone(client->region))
+		return -ENODEV;
+	stream = dmp_client_lock_stream(client, args->stream);
+	if (!stream)
+		return -ENOENT;
+	block = take_cached(stream, ctx);
+	if (block) {
+		dmp_block_publish(stream, block, out);
+		dmp_stream_unlock(stream);
+		return 0;
+	}
 	dmp_alloc_init(ctx, stream, args->kind, args->flags, args->deadline);
 	err = check_request(ctx) ?: dmp_alloc_slowpath(ctx, &built) ?: complete_blocks(ctx, &built);
 	list_for_each_entry_safe(block, next, &built, node) {

@@ -102,7 +102,7 @@ struct dmp_shortage {
  * @claim: the last memory that it took from L1, or was refused
  * @shortage: the rest, or NULL
  *
- * The fast path reads only the first three fields. dmp_alloc_init() sets the rest.
+ * The caller sets the first three fields, and dmp_alloc_init() the rest.
  */
 struct dmp_alloc_ctx {
 	struct devmempool_alloc args;
@@ -195,7 +195,7 @@ void dmp_alloc_init(struct dmp_alloc_ctx *ctx, struct dmp_stream *stream, u32 ki
 		    u64 deadline);
 int dmp_alloc_prepare(struct dmp_alloc_ctx *ctx, struct list_head *blocks);
 void dmp_alloc_end(struct dmp_alloc_ctx *ctx);
-int dmp_alloc_build(struct dmp_stream *stream, struct dmp_alloc_ctx *ctx,
+int dmp_block_alloc(struct dmp_client *client, struct dmp_alloc_ctx *ctx,
 		    struct devmempool_block *out);
 void dmp_alloc_undo(struct dmp_client *client, const struct devmempool_block *blocks, u32 count);
 void dmp_alloc_count_failure(struct dmp_client *client, u64 stream_id);
@@ -206,31 +206,6 @@ int dmp_block_resize(struct dmp_client *client, struct devmempool_resize *args);
 
 /* lend.c */
 int dmp_stream_lend(struct dmp_client *client, struct devmempool_lease *args);
-
-/* fastpath.c */
-bool dmp_alloc_fastpath(struct dmp_stream *stream, const struct dmp_alloc_ctx *ctx,
-			struct devmempool_block *out);
-
-/**
- * dmp_block_alloc() - allocate blocks, all of them or none; call with no lock held
- * @client: the client
- * @ctx: what it asks for; the count is from 1 to DMP_MAX_BATCH
- * @out: takes a description of each block
- *
- * Return: 0 or a negative errno, as DEVMEMPOOL_IOC_ALLOC does. The caller counts a failure.
- */
-static __always_inline int dmp_block_alloc(struct dmp_client *client, struct dmp_alloc_ctx *ctx,
-					   struct devmempool_block *out)
-{
-	struct dmp_stream *stream;
-
-	if (unlikely(dmp_region_gone(client->region)))
-		return -ENODEV;
-	stream = dmp_client_lock_stream(client, ctx->args.stream);
-	if (unlikely(!stream))
-		return -ENOENT;
-	return likely(dmp_alloc_fastpath(stream, ctx, out)) ? 0 : dmp_alloc_build(stream, ctx, out);
-}
 
 /* build.c; these need the stream's lock, and may drop it meanwhile */
 u64 dmp_alloc_most(const struct dmp_alloc_ctx *ctx);

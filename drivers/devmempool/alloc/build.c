@@ -158,8 +158,8 @@ static int finish(struct dmp_alloc_ctx *ctx, int err)
 }
 
 /* Makes each block, and has @take give it its memory, unless that is NULL. */
-static __always_inline int build(struct dmp_alloc_ctx *ctx,
-				 int (*take)(struct dmp_alloc_ctx *ctx, struct dmp_block *block))
+static int build(struct dmp_alloc_ctx *ctx,
+		 int (*take)(struct dmp_alloc_ctx *ctx, struct dmp_block *block))
 {
 	struct dmp_want *want;
 	int err = 0;
@@ -187,7 +187,7 @@ static int build_nearby(struct dmp_alloc_ctx *ctx)
 	u64 start;
 	int err;
 
-	/* As on the fast path, a batch that one cached span has room for lies there in a row. */
+	/* A batch that one cached span has room for lies there in a row. */
 	ctx->fit.len = ctx->total;
 	if (ctx->args.count == 1 || !ctx->total || !IS_ALIGNED(ctx->step, ctx->fit.align) ||
 	    dmp_fit_is_confined(&ctx->fit) || !dmp_l2_find(ctx->stream, &ctx->fit, &start))

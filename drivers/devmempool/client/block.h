@@ -705,36 +705,21 @@ int dmp_handle_cache_fill(struct dmp_handle_cache *cache, struct dmp_handles *ha
 void dmp_handle_cache_drain(struct dmp_handle_cache *cache, struct dmp_handles *handles,
 			    unsigned int keep);
 
-/* Whether dmp_handle_cache_pop() may be called @count times. */
-static inline bool dmp_handle_cache_has(struct dmp_handle_cache *cache, u32 count)
+/* An unused block with a new handle; or an ERR_PTR(). */
+static inline struct dmp_block *dmp_handle_cache_take(struct dmp_handle_cache *cache,
+						      struct dmp_handles *handles)
 {
-	if (unlikely(cache->nr_unused < count))
-		return false;
-	if (unlikely(cache->serials < count))
-		dmp_handle_cache_renew(cache);
-	return true;
-}
+	int err = cache->nr_unused && cache->serials ? 0 : dmp_handle_cache_fill(cache, handles);
+	struct dmp_block *block;
 
-/* An unused block with a new handle. */
-static inline struct dmp_block *dmp_handle_cache_pop(struct dmp_handle_cache *cache)
-{
-	struct dmp_block *block = dmp_unused_pop(&cache->unused);
-
+	if (err)
+		return ERR_PTR(err);
+	block = dmp_unused_pop(&cache->unused);
 	cache->nr_unused--;
 	cache->serials--;
 	block->handle = ++cache->serial << DEVMEMPOOL_HANDLE_SLOT_BITS |
 			DEVMEMPOOL_HANDLE_SLOT(block->handle);
 	return block;
-}
-
-/* The same, filling the cache if need be; or an ERR_PTR(). */
-static inline struct dmp_block *dmp_handle_cache_take(struct dmp_handle_cache *cache,
-						      struct dmp_handles *handles)
-{
-	int err = likely(dmp_handle_cache_has(cache, 1)) ? 0 : dmp_handle_cache_fill(cache,
-										     handles);
-
-	return err ? ERR_PTR(err) : dmp_handle_cache_pop(cache);
 }
 
 static inline void dmp_handle_cache_put(struct dmp_handle_cache *cache, struct dmp_handles *handles,

@@ -336,7 +336,6 @@ struct dmp_block *dmp_block_lock(struct dmp_client *client, u64 handle);
 #define DMP_STREAM_WATCHED	XA_MARK_1
 /* And those with a freed import that may wait for another stream. */
 #define DMP_STREAM_IMPORTS	XA_MARK_2
-#define DMP_FIRST_STREAMS	16
 
 /**
  * enum dmp_client_state - where a client is in its life
@@ -369,7 +368,6 @@ struct dmp_imports {
 /**
  * struct dmp_client - a client
  * @streams: its streams by index, destroyed ones too
- * @first_streams: some of those again, to spare the warm path a search; set once
  * @root: stream 0
  * @region: its region
  * @who: who opened it
@@ -402,7 +400,6 @@ struct dmp_imports {
  */
 struct dmp_client {
 	struct xarray streams;
-	struct dmp_stream *first_streams[DMP_FIRST_STREAMS];
 	struct dmp_stream *root;
 	struct dmp_region *region;
 	struct dmp_identity who;
@@ -510,14 +507,7 @@ static inline void dmp_client_unlock(struct dmp_client *client)
 /* The struct that the stream @id has, if it exists; or perhaps another stream's, or NULL. */
 static inline struct dmp_stream *dmp_client_peek_stream(struct dmp_client *client, u64 id)
 {
-	unsigned long index = id & (BIT(DMP_STREAM_INDEX_BITS) - 1);
-	struct dmp_stream *stream;
-
-	/* The remainder also bounds speculation. Pairs with the release in add_stream(). */
-	stream = smp_load_acquire(&client->first_streams[index % DMP_FIRST_STREAMS]);
-	if (likely(stream && index < DMP_FIRST_STREAMS))
-		return stream;
-	return xa_load(&client->streams, index);
+	return xa_load(&client->streams, id & (BIT(DMP_STREAM_INDEX_BITS) - 1));
 }
 
 /* The stream @id, locked and refreshed; or NULL. */

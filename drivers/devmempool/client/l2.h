@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* A block's way out of a stream's cache and back into it. The fast path inlines these. */
+/* A block's way out of a stream's cache and back into it. */
 #ifndef _DEVMEMPOOL_L2_H
 #define _DEVMEMPOOL_L2_H
 
@@ -126,7 +126,7 @@ void dmp_block_event(struct dmp_stream *stream, const struct dmp_block *block,
 		     enum devmempool_event_type type);
 
 /* Makes live a block that has its memory, and is on no list. Every block begins here. */
-static __always_inline void dmp_block_begin(struct dmp_stream *stream, struct dmp_block *block)
+static inline void dmp_block_begin(struct dmp_stream *stream, struct dmp_block *block)
 {
 	block->state = DMP_BLOCK_LIVE;
 	block->references = 1;

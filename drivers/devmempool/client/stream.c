@@ -87,7 +87,7 @@ void dmp_stream_delete(struct dmp_stream *stream)
 	kvfree(stream);
 }
 
-/* Brings its label up to date. The fast path leaves that to whoever looks at the stream next. */
+/* Brings its label up to date. A cached block leaves that to the stream's next reader. */
 void dmp_stream_tally(struct dmp_stream *stream)
 {
 	lockdep_assert_held(&stream->lock);
@@ -311,9 +311,6 @@ static struct dmp_stream *add_stream(struct dmp_client *client)
 		dmp_stream_delete(stream);
 		return ERR_PTR(err == -EBUSY ? -EMFILE : err);
 	}
-	if (stream->index < DMP_FIRST_STREAMS)
-		/* Pairs with dmp_client_peek_stream(). */
-		smp_store_release(&client->first_streams[stream->index], stream);
 	return stream;
 }
 

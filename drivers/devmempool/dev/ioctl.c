@@ -8,12 +8,29 @@
 #include "compat.h"
 #include "dev/ioctl.h"
 
-/* Where the caller's entries are the longer, their tails are zeroed. */
-int dmp_user_put_spaced(u64 pointer, size_t spacing, const void *entries, size_t size, u32 count)
+/* Finds a bad pointer to results before there are any; fault_in_writeable() would write zeroes. */
+int dmp_user_probe(u64 pointer, size_t len)
+{
+	char __user *bytes = dmp_user_ptr(pointer);
+	size_t i = 0;
+	char byte;
+
+	do {
+		if (get_user(byte, &bytes[i]) || put_user(byte, &bytes[i]))
+			return -EFAULT;
+		i += PAGE_SIZE - offset_in_page(pointer + i);
+	} while (i < len);
+	return 0;
+}
+
+/* Writes entries of @size bytes into the caller's, which have @spacing, and zeroes any tails. */
+int dmp_user_put_array(u64 pointer, size_t spacing, const void *entries, size_t size, u32 count)
 {
 	void __user *to = dmp_user_ptr(pointer);
 	size_t len = min(size, spacing);
 
+	if (spacing == size)
+		return copy_to_user(to, entries, size * count) ? -EFAULT : 0;
 	for (; count--; to += spacing, entries += size) {
 		if (copy_to_user(to, entries, len) || clear_user(to + len, spacing - len))
 			return -EFAULT;
@@ -60,7 +77,7 @@ static int fetch(const struct dmp_command *command, struct dmp_call *call)
 	      copy_struct_from_user(&call->args, command->size, call->user, size);
 	if (err)
 		return err;
-	if (call->args.head.flags & ~(u32)command->flags)
+	if (call->args.head.flags & ~command->flags)
 		return -EOPNOTSUPP;
 	if (!(command->traits & DMP_REPLIES))
 		return 0;
@@ -84,7 +101,8 @@ long dmp_call(const struct dmp_command *command, struct dmp_file *file, void __u
 	err = command->handler(&call);
 	if (call.client)
 		dmp_imports_settle(call.client);
-	return dmp_call_reply(&call) ?: dmp_call_result(err);
+	/* A stop signal restarts a call, and a handler interrupts it, as with poll(). */
+	return dmp_call_reply(&call) ?: err == -EINTR ? -ERESTARTNOHAND : err;
 }
 
 /* Defines the handler of a command whose argument holds no pointer and no descriptor. */
@@ -177,6 +195,8 @@ static int ioctl_hold(struct dmp_call *call)
 
 static const struct dmp_command commands[] = {
 	COMMAND(INFO, dmp_ioctl_info, info, out_device, 0, REPORTS),
+	/* It checks its own flags, so that a refusal for those is counted too. */
+	COMMAND(ALLOC, dmp_ioctl_alloc, alloc, out_largest, U32_MAX, 0),
 	COMMAND(FREE, dmp_ioctl_free, free, out_freed, DEVMEMPOOL_FREE_AT_POINT, DMP_REPLIES),
 	COMMAND(REF, ioctl_ref, handle, handle, 0, 0),
 	COMMAND(USE, ioctl_use, use, stream, 0, 0),
@@ -219,13 +239,9 @@ static const struct dmp_command commands[] = {
 long dmp_ioctl(struct file *filp, unsigned int cmd, unsigned long arg)
 {
 	unsigned int index = cmd - _IO(DEVMEMPOOL_IOC_TYPE, 0);
-	struct dmp_file *file = filp->private_data;
 
-	/* The one command whose every instruction counts has a path of its own. */
-	if (likely(cmd == DEVMEMPOOL_IOC_ALLOC))
-		return file->client ? dmp_ioctl_alloc(file->client, (void __user *)arg) : -EBADF;
 	if (index >= ARRAY_SIZE(commands))
 		return -ENOTTY;
 	index = array_index_nospec(index, ARRAY_SIZE(commands));
-	return dmp_call(&commands[index], file, (void __user *)arg);
+	return dmp_call(&commands[index], filp->private_data, (void __user *)arg);
 }

@@ -17,6 +17,7 @@ union dmp_args {
 		u32 flags;
 	} head;
 	struct devmempool_info info;
+	struct devmempool_alloc alloc;
 	struct devmempool_free free;
 	struct devmempool_handle handle;
 	struct devmempool_use use;
@@ -87,7 +88,7 @@ struct dmp_command {
 	int (*handler)(struct dmp_call *call);
 	u16 size;
 	u16 min_size;
-	u16 flags;
+	u32 flags;
 	u16 traits;
 };
 
@@ -99,14 +100,8 @@ struct dmp_command {
 long dmp_call(const struct dmp_command *command, struct dmp_file *file, void __user *user);
 int dmp_call_reply(struct dmp_call *call);
 
-/* A stop signal restarts a call, and a handler interrupts it, as with poll(). */
-static inline long dmp_call_result(int err)
-{
-	return unlikely(err == -EINTR) ? -ERESTARTNOHAND : err;
-}
-
 /* ioctl_block.c */
-long dmp_ioctl_alloc(struct dmp_client *client, struct devmempool_alloc __user *user);
+int dmp_ioctl_alloc(struct dmp_call *call);
 int dmp_ioctl_free(struct dmp_call *call);
 int dmp_ioctl_query(struct dmp_call *call);
 int dmp_ioctl_sync(struct dmp_call *call);
@@ -137,73 +132,8 @@ static inline void __user *dmp_user_ptr(u64 pointer)
 	return pointer > ULONG_MAX ? NULL : u64_to_user_ptr(pointer);
 }
 
-/* Finds a bad pointer to results before there are any; fault_in_writeable() would write zeroes. */
-static inline int dmp_user_probe(u64 pointer, size_t len)
-{
-	char __user *bytes = dmp_user_ptr(pointer);
-	size_t i = 0;
-	char byte;
-
-	if (unlikely(!user_access_begin(bytes, len)))
-		return -EFAULT;
-	do {
-		unsafe_get_user(byte, &bytes[i], fault);
-		unsafe_put_user(byte, &bytes[i], fault);
-		i += PAGE_SIZE - offset_in_page(pointer + i);
-	} while (unlikely(i < len));
-	user_access_end();
-	return 0;
-fault:
-	user_access_end();
-	return -EFAULT;
-}
-
-/* For a few whole words, of which copy_from_user() would spend most on getting started. */
-static __always_inline int dmp_user_get_words(void *to, const void __user *from, size_t size)
-{
-	const unsigned long __user *words = from;
-	size_t i;
-
-	if (unlikely(!user_read_access_begin(from, size)))
-		return -EFAULT;
-#pragma GCC unroll 16
-	for (i = 0; i < size / sizeof(*words); i++)
-		unsafe_get_user(((unsigned long *)to)[i], &words[i], fault);
-	user_read_access_end();
-	return 0;
-fault:
-	user_read_access_end();
-	return -EFAULT;
-}
-
-static __always_inline int dmp_user_put_words(void __user *to, const void *from, size_t size)
-{
-	unsigned long __user *words = to;
-	size_t i;
-
-	if (unlikely(!user_write_access_begin(to, size)))
-		return -EFAULT;
-#pragma GCC unroll 16
-	for (i = 0; i < size / sizeof(*words); i++)
-		unsafe_put_user(((const unsigned long *)from)[i], &words[i], fault);
-	user_write_access_end();
-	return 0;
-fault:
-	user_write_access_end();
-	return -EFAULT;
-}
-
-int dmp_user_put_spaced(u64 pointer, size_t spacing, const void *entries, size_t size, u32 count);
-
-/* Writes entries of @size bytes into the caller's, which have @spacing bytes. */
-static inline int dmp_user_put_array(u64 pointer, size_t spacing, const void *entries, size_t size,
-				     u32 count)
-{
-	if (unlikely(spacing != size))
-		return dmp_user_put_spaced(pointer, spacing, entries, size, count);
-	return copy_to_user(dmp_user_ptr(pointer), entries, size * count) ? -EFAULT : 0;
-}
-
+int dmp_user_probe(u64 pointer, size_t len);
+int dmp_user_put_array(u64 pointer, size_t spacing, const void *entries, size_t size, u32 count);
 int dmp_user_get_label(char label[DEVMEMPOOL_LABEL_SIZE], u64 pointer);
 
 #endif /* _DEVMEMPOOL_IOCTL_H */

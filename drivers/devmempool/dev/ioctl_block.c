@@ -19,96 +19,53 @@ static int check_count(u32 count)
 	return unlikely(count > DMP_MAX_BATCH) ? -EMFILE : 0;
 }
 
-static __always_inline int alloc_and_tell(struct dmp_client *client, struct dmp_alloc_ctx *ctx,
-					  struct devmempool_block *out)
+/* @out has room for the blocks, and then for any lengths. */
+static int alloc_and_tell(struct dmp_client *client, struct devmempool_alloc *args,
+			  struct devmempool_block *out)
 {
-	const struct devmempool_alloc *args = &ctx->args;
-	int err;
+	char label[DEVMEMPOOL_LABEL_SIZE];
+	struct dmp_alloc_ctx ctx;
+	int err = args->label ? dmp_user_get_label(label, args->label) : 0;
 
-	err = dmp_user_probe(args->blocks, (size_t)args->count * args->block_size) ?:
-	      dmp_block_alloc(client, ctx, out);
-	if (unlikely(err))
+	if (err)
 		return err;
-	if (args->count == 1 && args->block_size == sizeof(*out))
-		err = dmp_user_put_words(dmp_user_ptr(args->blocks), out, sizeof(*out));
-	else
-		err = dmp_user_put_array(args->blocks, args->block_size, out, sizeof(*out),
-					 args->count);
-	if (unlikely(err))
+	ctx.args = *args;
+	ctx.label = args->label ? label : NULL;
+	ctx.lengths = args->lengths ? (u64 *)(out + args->count) : NULL;
+	if (args->lengths && copy_from_user(out + args->count, dmp_user_ptr(args->lengths),
+					    args->count * sizeof(u64)))
+		return -EFAULT;
+	err = dmp_user_probe(args->blocks, (size_t)args->count * args->block_size) ?:
+	      dmp_block_alloc(client, &ctx, out);
+	args->out_largest = ctx.args.out_largest;
+	args->out_bound = ctx.args.out_bound;
+	if (err)
+		return err;
+	err = dmp_user_put_array(args->blocks, args->block_size, out, sizeof(*out), args->count);
+	if (err)
 		dmp_alloc_undo(client, out, args->count);
 	return err;
 }
 
-/* A batch, or a block whose request points to more. */
-static noinline int alloc_many(struct dmp_client *client, struct dmp_alloc_ctx *ctx)
+int dmp_ioctl_alloc(struct dmp_call *call)
 {
-	const struct devmempool_alloc *args = &ctx->args;
-	size_t size = sizeof(struct devmempool_block) + (args->lengths ? sizeof(u64) : 0);
-	char label[DEVMEMPOOL_LABEL_SIZE];
-	struct devmempool_block *out;
-	int err;
+	struct devmempool_alloc *args = &call->args.alloc;
+	struct devmempool_block one, *out = &one;
+	int err = dmp_user_check_size(args->block_size, sizeof(one)) ?: check_count(args->count);
 
-	err = check_count(args->count);
-	if (!err && args->label) {
-		err = dmp_user_get_label(label, args->label);
-		ctx->label = label;
-	}
-	if (err)
-		return err;
-	out = kvmalloc_array(args->count, size, GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
-	if (!out)
-		return -ENOMEM;
-	if (args->lengths) {
-		ctx->lengths = (u64 *)(out + args->count);
-		if (copy_from_user(out + args->count, dmp_user_ptr(args->lengths),
-				   args->count * sizeof(u64)))
-			err = -EFAULT;
-	}
-	err = err ?: alloc_and_tell(client, ctx, out);
-	kvfree(out);
+	if (!err && (args->count > 1 || args->lengths))
+		out = kvmalloc_array(args->count, sizeof(one) + sizeof(u64),
+				     GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
+	if (!err)
+		err = out ? alloc_and_tell(call->client, args, out) : -ENOMEM;
+	if (out != &one)
+		kvfree(out);
+	if (err && err != -EINTR)
+		dmp_alloc_count_failure(call->client, args->stream);
+	/* The argument has results only after a shortage. */
+	if (dmp_is_fail_reason(err))
+		call->unsent = min_t(u32, args->size, sizeof(*args));
 	return err;
-}
-
-static noinline long alloc_failed(struct dmp_client *client, const struct devmempool_alloc *args,
-				  struct devmempool_alloc __user *user, int err)
-{
-	if (err != -EINTR)
-		dmp_alloc_count_failure(client, args->stream);
-	if (!dmp_is_fail_reason(err))
-		return dmp_call_result(err);
-	if (copy_to_user(&user->out_largest, &args->out_largest, sizeof(args->out_largest)) ||
-	    (args->size >= offsetofend(struct devmempool_alloc, out_bound) &&
-	     copy_to_user(&user->out_bound, &args->out_bound, sizeof(args->out_bound))))
-		return -EFAULT;
-	return err;
-}
-
-long dmp_ioctl_alloc(struct dmp_client *client, struct devmempool_alloc __user *user)
-{
-	struct dmp_alloc_ctx ctx __uninitialized;
-	struct devmempool_alloc *args = &ctx.args;
-	struct devmempool_block out;
-	int err;
-
-	/* The rest is left to the slow path, to spare the fast one from zeroing it. */
-	static_assert(offsetof(struct devmempool_alloc, alignment) == DEVMEMPOOL_ALLOC_SIZE_MIN);
-	memset_startat(args, 0, alignment);
-	ctx.lengths = NULL;
-	ctx.label = NULL;
-	if (unlikely(dmp_user_get_words(args, user, DEVMEMPOOL_ALLOC_SIZE_MIN)))
-		return -EFAULT;
-	if (args->size != DEVMEMPOOL_ALLOC_SIZE_MIN) {
-		err = dmp_user_check_size(args->size, DEVMEMPOOL_ALLOC_SIZE_MIN) ?:
-		      copy_struct_from_user(args, sizeof(*args), user, args->size);
-		if (err)
-			return err;
-	}
-	err = dmp_user_check_size(args->block_size, sizeof(out));
-	if (likely(!err && args->count == 1 && !(args->lengths | args->label)))
-		err = alloc_and_tell(client, &ctx, &out);
-	else if (!err)
-		err = alloc_many(client, &ctx);
-	return likely(!err) ? 0 : alloc_failed(client, args, user, err);
 }
 
 int dmp_ioctl_free(struct dmp_call *call)

@@ -93,16 +93,10 @@ static inline bool dmp_pool_may_grow(const struct dmp_pool *pool, u64 len)
 	return !pool->settings.fixed && len <= dmp_room(pool->settings.limit, pool->held.now);
 }
 
-/* Half of dmp_pool_occupy(), for a caller that raises the watermark once for many spans. */
-static inline void dmp_pool_count_occupied(struct dmp_pool *pool, u64 len)
-{
-	dmp_count_add(&pool->occupied_layers[dmp_layer_of(len)], len);
-}
-
 /* Counts a span of @len bytes, which the pool holds and is not idle, as occupied. */
 static inline void dmp_pool_occupy(struct dmp_pool *pool, u64 len)
 {
-	dmp_pool_count_occupied(pool, len);
+	dmp_count_add(&pool->occupied_layers[dmp_layer_of(len)], len);
 	dmp_watermark_add(&pool->occupied, len);
 }
 

@@ -96,6 +96,8 @@ def report(figures: Figures) -> Report:
     targets = [
         Target("System calls per event", calls(rows, "plain"), "at most", 0.01, 4),
         Target("Instructions for a block in a tight region", cost["tight"], "at most", 1500),
+        Target("Instructions for a block with no lease", cost["no_lease"], "at most", 2100),
+        Target("Instructions for a block by plain ioctls", cost["ioctls"], "at most", 3050),
     ]
     for what, ours, peer, bound in (
             ("a block of a trace", cost["plain"], cost["vma"], 1),

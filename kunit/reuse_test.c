@@ -98,6 +98,6 @@ static struct kunit_case cases[] = {
 	{}
 };
 
-static struct kunit_suite suite = { .name = "dmp_fastpath", .init = set_up, .test_cases = cases };
+static struct kunit_suite suite = { .name = "dmp_reuse", .init = set_up, .test_cases = cases };
 
 kunit_test_suite(suite);
