@@ -1002,9 +1002,6 @@ int dmp_arena_take(const struct dmp_block *arena, uint64_t size, uint64_t deadli
  * dmp_arena_release() - free every item, in stream order, and keep the arena for new ones
  * @arena: the arena
  *
- * From its second release on, an arena with one small backing block may keep that
- * for its next items. Releasing it with no items gives the block back.
- *
  * Return: 0, or a negative errno: -EBUSY while a dmp_arena_take() with a deadline gets memory.
  */
 int dmp_arena_release(const struct dmp_block *arena);

@@ -770,9 +770,6 @@ struct devmempool_ring_entry {
  * @listeners: module: nonzero while someone waits for this stream or for its memory, or a freed
  *	import waits for one of its points
  * @rejected: module: how many entries named no live block of this stream
- * @strict_arenas: module: nonzero once a driver has taken an arena of this stream, or one was made
- *	with max_extents, in a fixed pool, under a limit or in a region that is not coherent. Until
- *	then, a program may clear an idle arena's memory and use it again, without RESIZE
  * @reserved2: written as 0
  * @ring: frees that the module has yet to read
  *
@@ -798,8 +795,7 @@ struct devmempool_stream_page {
 	__u32 head;
 	__u32 listeners;
 	__u32 rejected;
-	__u32 strict_arenas;
-	__u32 reserved2[24];
+	__u32 reserved2[25];
 	struct devmempool_ring_entry ring[DEVMEMPOOL_RING_ENTRIES];
 };
 

@@ -250,10 +250,6 @@ static int add_ext(struct dmp_stream *stream, struct dmp_block *block,
 	block->kind = args->kind;
 	switch (args->kind) {
 	case DEVMEMPOOL_KIND_ARENA:
-		/* Memory that it kept could be missed, or would need its cache cleaned. */
-		if (args->max_extents || dmp_alloc_most(ctx) < stream->region->memory.size ||
-		    !dmp_memory_can(&stream->region->memory, DEVMEMPOOL_CAP_COHERENT))
-			WRITE_ONCE(stream->timeline.page->strict_arenas, 1);
 		return dmp_block_spread(block, 0);
 	case DEVMEMPOOL_KIND_EXPANDABLE:
 		ext->reserve = args->reserve;

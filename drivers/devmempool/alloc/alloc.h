@@ -208,7 +208,6 @@ int dmp_block_resize(struct dmp_client *client, struct devmempool_resize *args);
 int dmp_stream_lend(struct dmp_client *client, struct devmempool_lease *args);
 
 /* build.c; these need the stream's lock, and may drop it meanwhile */
-u64 dmp_alloc_most(const struct dmp_alloc_ctx *ctx);
 bool dmp_alloc_never_fits(const struct dmp_alloc_ctx *ctx);
 int dmp_alloc_slowpath(struct dmp_alloc_ctx *ctx, struct list_head *built);
 int dmp_build_directly(struct dmp_alloc_ctx *ctx);

@@ -249,24 +249,20 @@ static u64 least_limit(struct dmp_client *client)
 	return least;
 }
 
-/* The most bytes that the request's stream can ever have. This needs no lock. */
-u64 dmp_alloc_most(const struct dmp_alloc_ctx *ctx)
-{
-	const struct dmp_pool *pool = &ctx->stream->pool;
-	u64 most = dmp_peek(min(pool->settings.limit, ctx->client->region->memory.size));
-
-	if (pool->settings.fixed)
-		return dmp_peek(pool->held.now);
-	if (dmp_client_is_fixed(ctx->client))
-		return min(dmp_peek(dmp_l1_mappable(&ctx->client->l1)), most);
-	return min(least_limit(ctx->client), most);
-}
-
 /* Whether no amount of waiting would help. This needs no lock. */
 bool dmp_alloc_never_fits(const struct dmp_alloc_ctx *ctx)
 {
-	if (ctx->total > dmp_alloc_most(ctx) ||
-	    (!ctx->granule && ctx->longest > ctx->client->region->memory.largest_segment))
+	const struct dmp_memory *memory = &ctx->client->region->memory;
+	const struct dmp_pool *pool = &ctx->stream->pool;
+	u64 most = dmp_peek(min(pool->settings.limit, memory->size));
+
+	if (pool->settings.fixed)
+		most = dmp_peek(pool->held.now);
+	else if (dmp_client_is_fixed(ctx->client))
+		most = min(dmp_peek(dmp_l1_mappable(&ctx->client->l1)), most);
+	else
+		most = min(least_limit(ctx->client), most);
+	if (ctx->total > most || (!ctx->granule && ctx->longest > memory->largest_segment))
 		return true;
 	return dmp_fit_is_confined(&ctx->fit) && ctx->longest && !has_any_place(ctx);
 }

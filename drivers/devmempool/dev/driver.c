@@ -135,8 +135,6 @@ static struct devmempool_ref *take_ref(struct dmp_client *client, u64 handle)
 		dmp_stream_unlock(block->stream);
 		return ERR_PTR(-EACCES);
 	}
-	if (block->kind == DEVMEMPOOL_KIND_ARENA)
-		WRITE_ONCE(block->stream->timeline.page->strict_arenas, 1);
 	count = dmp_block_nr_extents(block);
 	ref = kvmalloc(struct_size(ref, extents, count), GFP_KERNEL | __GFP_NOWARN);
 	if (ref && !dmp_keeper_start(&ref->keeper, block)) {

@@ -11,9 +11,6 @@
 
 #define enter_gate(gate)	(!__atomic_exchange_n(&(gate)->busy, true, __ATOMIC_ACQUIRE))
 #define GATE_SPINS		1000
-/* The most that a released arena keeps for its next items, in bytes and as 1/N of the region. */
-#define MOST_KEPT		(1 << 20)
-#define KEPT_SHARE		64
 
 /* A node of a segment tree over the backing blocks, which finds the first with enough room. */
 struct room_node {
@@ -333,19 +330,6 @@ int dmp_arena_take(const struct dmp_block *arena, uint64_t size, uint64_t deadli
 	return likely(taken) ? 0 : take_locked(arena, size, deadline, item);
 }
 
-/* Whether the arena is small and used in rounds, and no work can still touch its items. */
-static bool can_keep(struct tracked *tracked, const struct dmp_arena_figures *figures)
-{
-	struct devmempool_stream_page *page = tracked->stream->page;
-	const struct dmp_pool *pool = tracked->block.pool;
-
-	return figures->releases && figures->items && figures->backing_blocks == 1 &&
-	       figures->held <= MOST_KEPT && figures->held <= pool->info.out_region_size / KEPT_SHARE &&
-	       tracked->range.next->start && !dmpi_checked && !tracked->used_by_others && page &&
-	       pool->info.out_abi_version >= 3 && !load_acquire(&page->strict_arenas) &&
-	       !is_watched(pool) && page_completed(page) >= load_acquire(tracked->stream->submitted);
-}
-
 int dmp_arena_release(const struct dmp_block *block)
 {
 	struct devmempool_resize arg = { .size = sizeof(arg) };
@@ -360,24 +344,16 @@ int dmp_arena_release(const struct dmp_block *block)
 		return err;
 	arena = tracked->arena;
 	arg.handle = block->handle;
-	if (can_keep(tracked, &arena->figures)) {
-		struct room_node *leaf = &arena->tree[arena->leaves];
-
-		memset(leaf->range->start, 0, leaf->taken);
-		leaf->range->in_use = leaf->taken = 0;
-		set_room(arena->tree, arena->leaves, arena->figures.held);
-	} else {
-		err = call(block->pool, DEVMEMPOOL_IOC_RESIZE, &arg);
-		if (err) {
-			unlock_arena(arena);
-			return dmpi_fail_call(err, "cannot release an arena");
-		}
-		dmpi_drop_backings(tracked);
-		free(arena->tree);
-		arena->tree = NULL;
-		arena->leaves = arena->open = 0;
-		set_length(tracked, &arg.out_block);
+	err = call(block->pool, DEVMEMPOOL_IOC_RESIZE, &arg);
+	if (err) {
+		unlock_arena(arena);
+		return dmpi_fail_call(err, "cannot release an arena");
 	}
+	dmpi_drop_backings(tracked);
+	free(arena->tree);
+	arena->tree = NULL;
+	arena->leaves = arena->open = 0;
+	set_length(tracked, &arg.out_block);
 	arena->figures.items = arena->figures.requested = arena->figures.occupied = 0;
 	arena->figures.releases++;
 	unlock_arena(arena);

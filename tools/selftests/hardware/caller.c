@@ -106,8 +106,6 @@ TEST(caller_reference_keeps_a_block_from_changing)
 	CHECK_OK(dmp_resize(&plain, PAGE, 0, 0));
 
 	CHECK_OK(dmp_alloc_arena(client.stream, PAGE, 0, NULL, &arena));
-	/* After a first release, the library would reuse the memory without asking the module. */
-	CHECK_OK(dmp_arena_release(&arena));
 	CHECK_OK(dmp_arena_take(&arena, 512, 0, &item));
 	CHECK_EQ(CALLER(GET, .fd = client.fd, .handle = arena.handle), item.dev);
 	CHECK_ERR(dmp_arena_release(&arena), EBUSY);
