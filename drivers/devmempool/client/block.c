@@ -566,7 +566,8 @@ int dmp_block_set_names(struct dmp_stream *stream, struct dmp_block *block, cons
 {
 	struct dmp_block_ext *ext = dmp_block_get_ext(block);
 
-	if (!ext || dmp_tally_start(&stream->client->labels, &ext->tally, label ?: ""))
+	if (!ext ||
+	    dmp_tally_start(&stream->client->labels, &ext->tally, label ?: "", GFP_KERNEL_ACCOUNT))
 		return -ENOMEM;
 	strscpy(ext->label, label ?: "", sizeof(ext->label));
 	return session ? dmp_session_prepare(&stream->client->sessions, &ext->member, session,

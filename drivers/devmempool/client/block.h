@@ -261,7 +261,7 @@ struct dmp_tally {
 	u64 bytes;
 };
 
-int dmp_tally_start(struct dmp_labels *labels, struct dmp_tally *tally, const char *text);
+int dmp_tally_start(struct dmp_labels *labels, struct dmp_tally *tally, const char *text, gfp_t gfp);
 void dmp_tally_set(struct dmp_labels *labels, struct dmp_tally *tally, u64 blocks, u64 bytes);
 void dmp_tally_end(struct dmp_labels *labels, struct dmp_tally *tally);
 u32 dmp_labels_list(struct dmp_labels *labels, u32 skip, struct devmempool_label_entry *entries,

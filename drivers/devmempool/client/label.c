@@ -56,12 +56,12 @@ static struct dmp_label *use_label(struct dmp_labels *labels, const char *text,
 }
 
 /* Makes @tally count, from 0, towards @text; or if that is empty, nothing. Returns 0 or -ENOMEM. */
-int dmp_tally_start(struct dmp_labels *labels, struct dmp_tally *tally, const char *text)
+int dmp_tally_start(struct dmp_labels *labels, struct dmp_tally *tally, const char *text, gfp_t gfp)
 {
 	struct dmp_label *label = *text ? use_label(labels, text, NULL) : NULL, *spare;
 
 	if (*text && !label) {
-		spare = kzalloc(sizeof(*spare), GFP_KERNEL_ACCOUNT);
+		spare = kzalloc(sizeof(*spare), gfp);
 		if (!spare)
 			return -ENOMEM;
 		label = use_label(labels, text, spare);

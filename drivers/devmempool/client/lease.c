@@ -522,8 +522,7 @@ static u32 follow_note(struct dmp_block *block, struct devmempool_note *note)
 	ext->granule = max_t(u64, block->whole_pages ? PAGE_SIZE : 0, stream->pool.settings.unit);
 	ext->align = ext->granule;
 	ext->max_extents = 1;
-	/* With no memory for that, reports by label leave the block out. */
-	dmp_tally_start(&stream->client->labels, &ext->tally, ext->label);
+	dmp_tally_start(&stream->client->labels, &ext->tally, ext->label, GFP_ADOPT);
 	if (session)
 		dmp_session_prepare(&stream->client->sessions, &ext->member, session, GFP_ADOPT);
 	dmp_block_count(stream, block, len);

@@ -38,7 +38,7 @@ static bool has_live_blocks(struct dmp_client *client)
 
 static int set_label(struct dmp_stream *stream, const char *label)
 {
-	if (dmp_tally_start(&stream->client->labels, &stream->tally, label))
+	if (dmp_tally_start(&stream->client->labels, &stream->tally, label, GFP_KERNEL_ACCOUNT))
 		return -ENOMEM;
 	strscpy_pad(stream->label, label, sizeof(stream->label));
 	stream->lease.changes++;

@@ -190,7 +190,7 @@ static struct leased_label *add_label(struct dmp_stream *stream, const char *tex
 	struct leased_label *label;
 
 	label = lease->nr_labels < MOST_LABELS ? kzalloc(sizeof(*label), GFP_KERNEL_ACCOUNT) : NULL;
-	if (!label || dmp_tally_start(&stream->client->labels, &label->tally, text)) {
+	if (!label || dmp_tally_start(&stream->client->labels, &label->tally, text, GFP_KERNEL_ACCOUNT)) {
 		kfree(label);
 		return NULL;
 	}
