@@ -11,6 +11,7 @@
 #define _DMP_KUNIT_MODEL_H
 
 #include <linux/devmempool.h>
+#include <uapi/linux/devmempool_lease.h>
 
 #include "support/caller.h"
 #include "support/foreign.h"
@@ -24,7 +25,6 @@
 #define MODEL_EXTENTS	6
 #define MODEL_BATCH	3
 #define MODEL_WAITERS	2
-#define MODEL_ENTRIES	12
 #define MODEL_SEGMENTS	64
 #define MODEL_UIDS	2
 #define MODEL_CGROUPS	4
@@ -36,6 +36,7 @@
 
 #define MODEL_NODE		"/dev/devmempool-model"
 #define MODEL_DEFAULT_UNIT	512
+#define MODEL_LABEL		"model"
 
 /* What has to happen at least once for a run to have shown anything. */
 struct model_outcomes {
@@ -69,6 +70,14 @@ struct model_outcomes {
 	u64 leased;
 	u64 freed_in_lease;
 	u64 taken_from_lease;
+	u64 leased_with_note;
+	u64 leased_unordered;
+	u64 references_in_lease;
+	u64 used_in_lease;
+	u64 lease_opened;
+	u64 stopped_in_lease;
+	u64 undone_in_lease;
+	u64 taken_in_mid_call;
 	u64 waiter_served;
 	u64 waiter_interrupted;
 	u64 deadline_passed;
@@ -136,23 +145,17 @@ struct model_account {
 };
 
 /**
- * struct model_lease - the program's side of a stream's lease, which may have ended unnoticed
- * @table: the first page of the table, or NULL before the first lease
- * @nr_entries: the entries in use; 0 if there is known to be no lease
- * @unit: the lease's unit
- * @serial: the next serial number
- * @serials: how many are left
- * @holes: lent memory that is in no block; some are empty
- * @handles: by entry, the handle of the live block that the model put there, or 0
+ * struct model_lease - the program's side of a stream's lease
+ * @head: its head, or NULL until it has been open
+ * @head_offset: where in the client's table that is
+ * @nodes: its one page of nodes and notes, or NULL
+ * @nodes_link: the link to that
  */
 struct model_lease {
-	struct devmempool_lease_entry *table;
-	unsigned int nr_entries;
-	u64 unit;
-	u64 serial;
-	u64 serials;
-	struct model_range holes[2 * DEVMEMPOOL_LEASE_RANGES];
-	u64 handles[MODEL_ENTRIES];
+	struct devmempool_lease_head *head;
+	u32 head_offset;
+	struct devmempool_node *nodes;
+	u32 nodes_link;
 };
 
 /**
@@ -338,6 +341,7 @@ struct model_job {
  * @blocks: the blocks
  * @request: that of the step in hand; not on the stack, which is short
  * @second: one that follows its refusal
+ * @leasing: one that a lease is to serve, and that may stop while others are made
  * @job: what the first client does when it is new, and again when it is alone
  * @obstacles: scratch space
  * @holes: the last result of model_find_holes()
@@ -369,6 +373,7 @@ struct model {
 	struct model_block blocks[MODEL_BLOCKS];
 	struct model_request request;
 	struct model_request second;
+	struct model_request leasing;
 	struct model_job job;
 	struct model_ranges obstacles;
 	struct model_ranges holes;
@@ -453,6 +458,18 @@ static inline struct model_stamp model_all_submitted(const struct model_stream *
 	return (struct model_stamp){ .point = stream->submitted };
 }
 
+/* A stamp as the ring and a lease have it. */
+static inline u64 model_encode(const struct model_stream *stream, struct model_stamp stamp)
+{
+	return stamp.point | (stream->unordered && !stamp.alone ? DEVMEMPOOL_AND_EARLIER : 0);
+}
+
+static inline void model_set_tag(struct devmempool_node *node, u64 tag)
+{
+	/* Pairs with the module's read of a node. */
+	smp_store_release(&node->tag, tag);
+}
+
 /* Makes one call in twelve lose one of its first allocations. */
 static inline void model_tempt_fate(struct model *model)
 {
@@ -499,6 +516,8 @@ u64 model_block_len(const struct model_block *block);
 bool model_has_passed(const struct model_stream *stream, struct model_stamp stamp);
 bool model_is_reusable(const struct model_block *block, const struct model_stream *stream);
 bool model_has_reusable(struct model *model, const struct model_stream *stream);
+struct model_stamp model_join(const struct model_stream *stream, struct model_stamp a,
+			      struct model_stamp b);
 void model_drop(struct model_block *block, struct model_stamp stamp);
 void model_retire(struct model *model);
 void model_hand_out(struct model *model, struct model_block *block, struct model_range range,
@@ -567,9 +586,29 @@ void model_import(struct model *model, struct model_stream *stream);
 void model_resize(struct model *model, struct model_block *block);
 void model_fix(struct model *model, struct model_stream *stream);
 
+/* model_table.c: the nodes of a lease */
+bool model_lease_is_closed(const struct model_lease *lease);
+struct devmempool_node *model_find_node(const struct model_lease *lease, u64 handle);
+struct devmempool_note *model_note_of(const struct model_lease *lease,
+				      const struct devmempool_node *node);
+struct devmempool_note *model_add_note(struct model_lease *lease, struct devmempool_node *block);
+u64 model_new_handle(struct model_lease *lease, const struct devmempool_node *node);
+void model_merge_holes(struct model *model, struct model_stream *stream, bool may_stop);
+void model_vacate(struct devmempool_node *node);
+void model_retire_nodes(struct model *model, struct model_stream *stream);
+u64 model_lease_lag(const struct model_stream *stream);
+struct devmempool_node *model_cut_hole(struct model *model, struct model_stream *stream, u64 len,
+				       u64 align);
+bool model_ask(struct model *model, struct model_stream *stream, u64 length, u64 align);
+void model_forget_lease(struct model_stream *stream);
+
 /* model_lease.c: steps of a program that places blocks by itself */
+void model_may_stop(struct model *model, struct model_stream *stream, struct model_block *block);
+bool model_free_in_lease(struct model *model, struct model_block *block, struct model_stamp stamp);
+bool model_ref_in_lease(struct model *model, struct model_block *block);
+bool model_use_in_lease(struct model *model, struct model_block *block, struct model_stream *user);
+void model_die_in_lease(struct model *model, struct model_stream *stream);
 void model_use_lease(struct model *model, struct model_stream *stream);
-bool model_free_in_lease(struct model *model, struct model_block *block, u64 point);
 
 /* model_waiters.c: requests that wait, each in a thread */
 void model_start_waiter(struct model *model, struct model_stream *stream);
@@ -585,6 +624,7 @@ void model_free(struct model *model, struct model_block *block);
 void model_free_by_page(struct model *model, struct model_block *block);
 void model_free_all(struct model *model, struct model_stream *stream);
 void model_free_session(struct model *model, struct model_stream *stream);
+void model_describe(struct model *model, struct model_block *block);
 void model_ref(struct model *model, struct model_block *block);
 void model_use(struct model *model, struct model_block *block);
 void model_promote(struct model *model, struct model_block *block);

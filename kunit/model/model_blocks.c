@@ -30,9 +30,8 @@ int model_send_free(struct model *model, const struct model_client *client, u64 
 	return CALL(model, client, FREE, &args);
 }
 
-void model_free(struct model *model, struct model_block *block)
+static void free_by_ioctl(struct model *model, struct model_block *block, struct model_stamp stamp)
 {
-	struct model_stamp stamp = random_stamp(model, block->stream);
 	bool at_point = stamp.alone || stamp.point != block->stream->submitted;
 	struct model_client *client = block->stream->client;
 	struct kunit *test = model->test;
@@ -48,6 +47,11 @@ void model_free(struct model *model, struct model_block *block)
 	model_retire(model);
 }
 
+void model_free(struct model *model, struct model_block *block)
+{
+	free_by_ioctl(model, block, random_stamp(model, block->stream));
+}
+
 /*
  * The module reads the ring when it likes. A block that other streams use would wait for whatever
  * they submit until then, and on an unordered stream that moment decides how two stamps join.
@@ -57,24 +61,37 @@ void model_free_by_page(struct model *model, struct model_block *block)
 	struct model_stream *stream = block->stream;
 	struct model_stamp stamp = random_stamp(model, stream);
 	struct devmempool_stream_page *page = stream->page;
-	u32 tail = page ? (page->tail + 1) % DEVMEMPOOL_RING_ENTRIES : 0;
+	const struct devmempool_node *node;
+	u32 tail;
 
+	if (model_free_in_lease(model, block, stamp))
+		return;
+	tail = page ? (page->tail + 1) % DEVMEMPOOL_RING_ENTRIES : 0;
+	node = model_find_node(&stream->lease, block->handle);
+	/* The ring is not for a block that is still in a lease. */
 	if (!page || tail == READ_ONCE(page->head) || block->users ||
-	    (stream->unordered && block->stamp.point)) {
-		model_free(model, block);
+	    (stream->unordered && block->stamp.point) || (node && !READ_ONCE(node->taken))) {
+		free_by_ioctl(model, block, stamp);
 		return;
 	}
-	if (!model_free_in_lease(model, block, stamp.point)) {
-		page->ring[page->tail] = (struct devmempool_ring_entry){
-			block->handle,
-			stamp.point | (stream->unordered && !stamp.alone ? DEVMEMPOOL_AND_EARLIER : 0),
-		};
-		/* Pairs with the module's read of the ring. */
-		smp_store_release(&page->tail, tail);
-		model->seen->freed_by_page++;
-	}
+	page->ring[page->tail] = (struct devmempool_ring_entry){
+		block->handle, model_encode(stream, stamp),
+	};
+	/* Pairs with the module's read of the ring. */
+	smp_store_release(&page->tail, tail);
+	model->seen->freed_by_page++;
 	model_drop(block, stamp);
 	model_tell_listeners(model, stream);
+}
+
+static struct model_block *first_live_block(struct model *model, const struct model_client *client)
+{
+	struct model_block *block;
+
+	model_for_each_block(block, model)
+		if (block->stream->client == client && block->references)
+			return block;
+	return NULL;
 }
 
 /* The stream's client frees every block, and its device catches up. Its caches stay. */
@@ -83,9 +100,9 @@ void model_free_all(struct model *model, struct model_stream *stream)
 	struct model_client *client = stream->client;
 	struct model_block *block;
 
-	model_for_each_block(block, model)
-		while (block->stream && block->stream->client == client && block->references)
-			model_free_by_page(model, block);
+	/* While a free is stopped in a lease, the client may get another block. */
+	while ((block = first_live_block(model, client)))
+		model_free_by_page(model, block);
 	model_for_each_stream(stream, client)
 		model_drain(model, stream);
 	model_retire(model);
@@ -115,12 +132,33 @@ void model_free_session(struct model *model, struct model_stream *stream)
 	model->seen->session_freed += members;
 }
 
+/* QUERY has the block as the books do, whatever was done to it in a lease. */
+noinline_for_stack void model_describe(struct model *model, struct model_block *block)
+{
+	struct devmempool_query args = { .handle = block->handle };
+	struct kunit *test = model->test;
+
+	CHECK_EQ(CALL(model, block->stream->client, QUERY, &args), 0);
+	CHECK_EQ(args.out_stream, block->stream->id);
+	CHECK_EQ(args.out_session, block->args.session);
+	CHECK_EQ(args.out_references, block->references);
+	CHECK_EQ(args.out_slots, block->args.slots);
+	CHECK_EQ(args.out_block.kind, block->kind);
+	KUNIT_ASSERT_STREQ(test, args.out_label, block->args.label ? MODEL_LABEL : "");
+	if (block->kind > DEVMEMPOOL_KIND_WINDOWED)
+		return;
+	CHECK_EQ(args.out_requested, block->requested);
+	CHECK_EQ(args.out_block.address, block->extents->start);
+	CHECK_EQ(args.out_block.length, block->extents->len);
+}
+
 void model_ref(struct model *model, struct model_block *block)
 {
 	struct devmempool_handle args = { .handle = block->handle };
 	struct kunit *test = model->test;
 
-	CHECK_EQ(CALL(model, block->stream->client, REF, &args), 0);
+	if (!model_ref_in_lease(model, block))
+		CHECK_EQ(CALL(model, block->stream->client, REF, &args), 0);
 	block->references++;
 }
 
@@ -135,11 +173,13 @@ void model_use(struct model *model, struct model_block *block)
 
 	if (!user->client)
 		return;
-	model_tempt_fate(model);
-	err = CALL(model, client, USE, &args);
-	if (model_was_starved(model, err))
-		return;
-	CHECK_EQ(err, 0);
+	if (!model_use_in_lease(model, block, user)) {
+		model_tempt_fate(model);
+		err = CALL(model, client, USE, &args);
+		if (model_was_starved(model, err))
+			return;
+		CHECK_EQ(err, 0);
+	}
 	if (user != block->stream)
 		block->users |= BIT(index);
 }

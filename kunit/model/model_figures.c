@@ -99,6 +99,9 @@ static void check_stream(struct model *model, struct model_stream *stream,
 	CHECK_EQ(figures->bytes[DEVMEMPOOL_STATE_EXPORTED], count.exported);
 	if (stream->unsure_until > stream->completed)
 		CHECK(figures->bytes[DEVMEMPOOL_STATE_PENDING] >= count.pending);
+	else if (model_lease_lag(stream))
+		CHECK(figures->bytes[DEVMEMPOOL_STATE_PENDING] - count.pending <=
+		      model_lease_lag(stream));
 	else
 		CHECK_EQ(figures->bytes[DEVMEMPOOL_STATE_PENDING], count.pending);
 	CHECK_EQ(figures->idle_bytes + figures->occupied_bytes, figures->held);
@@ -107,6 +110,64 @@ static void check_stream(struct model *model, struct model_stream *stream,
 		CHECK(stream->fixed_range.len || stream->client->quarantine ||
 		      figures->idle_bytes <= stream->keep_idle);
 	}
+}
+
+static bool is_listed(const struct model_block *block, const struct devmempool_range_entry *entry)
+{
+	return entry->handle == block->handle && entry->address == block->extents->start &&
+	       entry->length == block->extents->len && entry->kind == block->kind &&
+	       entry->state == (block->stream->client->quarantine ?: DEVMEMPOOL_STATE_LIVE) &&
+	       entry->stream == block->stream->id && entry->session == block->args.session &&
+	       !strcmp(entry->label, block->args.label ? MODEL_LABEL : "");
+}
+
+/* Each live block that a lease has placed is listed once, whoever has it now. */
+static void check_leased_blocks(struct model *model, struct model_client *client)
+{
+	struct devmempool_range_entry *entry, *entries = model->listing;
+	struct kunit *test = model->test;
+	struct model_block *block;
+	unsigned int count = 0;
+
+	model_for_each_block(block, model) {
+		unsigned int found = 0;
+
+		if (block->stream->client != client || !block->references ||
+		    !(block->handle & DEVMEMPOOL_LEASED_HANDLE))
+			continue;
+		count = count ?: model_list(model, client, DEVMEMPOOL_LIST_BLOCKS, entries,
+					    sizeof(*entries), CALLER_ARRAY_BYTES / sizeof(*entries));
+		for_each_of(entry, entries, count)
+			found += is_listed(block, entry);
+		CHECK_EQ(found, 1);
+	}
+}
+
+/* Labels and sessions add up the blocks that are in leases with those that are not. */
+static noinline_for_stack void check_names(struct model *model, struct model_client *client)
+{
+	struct devmempool_session_entry *session, *sessions = model->listing;
+	struct devmempool_label_entry *label = model->listing;
+	struct kunit *test = model->test;
+	u64 labelled = 0, bytes = 0, members = 0;
+	struct model_block *block;
+	unsigned int count;
+
+	model_for_each_block(block, model) {
+		if (block->stream->client != client || !block->references)
+			continue;
+		labelled += !!block->args.label;
+		bytes += block->args.label ? block->requested : 0;
+		members += !!block->args.session;
+	}
+	count = model_list(model, client, DEVMEMPOOL_LIST_LABELS, label, sizeof(*label), 1);
+	CHECK_EQ(count ? label->bytes : 0, bytes);
+	CHECK(!count || label->blocks == labelled);
+	count = model_list(model, client, DEVMEMPOOL_LIST_SESSIONS, sessions, sizeof(*sessions),
+			   MODEL_BLOCKS);
+	for_each_of(session, sessions, count)
+		members -= session->blocks;
+	CHECK_EQ(members, 0);
 }
 
 static void check_client(struct model *model, struct model_client *client)
@@ -132,6 +193,8 @@ static void check_client(struct model *model, struct model_client *client)
 	CHECK_EQ(figures.allocations, client->allocations);
 	CHECK_EQ(figures.frees, client->frees);
 	CHECK(figures.peak_held >= figures.held);
+	check_leased_blocks(model, client);
+	check_names(model, client);
 	check_held(test, client->streams, figures.held - figures.bytes[DEVMEMPOOL_STATE_SCRUBBING]);
 	if (client->quarantine != DEVMEMPOOL_STATE_ASIDE)
 		CHECK_EQ(figures.bytes[DEVMEMPOOL_STATE_ASIDE], 0);

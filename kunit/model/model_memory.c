@@ -91,8 +91,8 @@ bool model_has_reusable(struct model *model, const struct model_stream *stream)
 }
 
 /* Several incomplete points make a block wait for every point up to the last of them. */
-static struct model_stamp join(const struct model_stream *stream, struct model_stamp a,
-			       struct model_stamp b)
+struct model_stamp model_join(const struct model_stream *stream, struct model_stamp a,
+			      struct model_stamp b)
 {
 	if (model_has_passed(stream, a))
 		return b;
@@ -109,7 +109,7 @@ void model_drop(struct model_block *block, struct model_stamp stamp)
 	struct model_client *client = block->stream->client;
 	unsigned int i;
 
-	block->stamp = join(block->stream, block->stamp, stamp);
+	block->stamp = model_join(block->stream, block->stamp, stamp);
 	if (--block->references)
 		return;
 	client->frees += !!block->handle;
@@ -175,7 +175,7 @@ static void take_from_blocks(struct model *model, struct model_block *block,
 					      range->start, range->len, extent->start, extent->len,
 					      other->references, other->stamp.point,
 					      other->stream->completed);
-			block->stamp = join(block->stream, block->stamp, other->stamp);
+			block->stamp = model_join(block->stream, block->stamp, other->stamp);
 			model->seen->reused_pending++;
 			cut(model, other, extent, range);
 		}

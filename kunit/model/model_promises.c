@@ -209,9 +209,8 @@ static void crowd_out(struct model *model, const struct model_client *tenant,
  */
 void model_squeeze_tenant(struct model *model, struct model_stream *stream)
 {
-	struct model_request *request =
-		model_plain_request(&model->request, stream, 0, DEVMEMPOOL_ALLOC_SCATTER);
 	const struct model_account *cgroup = stream->client->cgroup;
+	struct model_request *request;
 	struct model_client *client;
 
 	if (model->policy != MODEL_TENANTS)
@@ -219,7 +218,8 @@ void model_squeeze_tenant(struct model *model, struct model_stream *stream)
 	for_each_with(client, model->clients, file)
 		if (client == stream->client || !one_in(&model->random, 4))
 			model_free_all(model, client->streams);
-	request->args.length = model_owed(model, stream->client);
+	request = model_plain_request(&model->request, stream, model_owed(model, stream->client),
+				      DEVMEMPOOL_ALLOC_SCATTER);
 	request->args.max_extents = MODEL_EXTENTS;
 	if (!request->args.length || !model_has_headroom(model))
 		return;

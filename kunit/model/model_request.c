@@ -152,7 +152,7 @@ void model_lose_track(struct model *model, struct model_stream *stream)
 int model_send(const struct caller *caller, struct model_request *request)
 {
 	struct devmempool_alloc *args = &request->args;
-	static const char label[] = "model";
+	static const char label[] = MODEL_LABEL;
 
 	args->stream = request->stream->id;
 	args->blocks = caller_pointer(caller, 0);

@@ -119,9 +119,8 @@ static u64 free_blocks(struct model *model, struct model_stream *stream)
 static void unpin_pages(struct model_stream *stream)
 {
 	caller_unpin_page(stream->page);
-	caller_unpin_page(stream->lease.table);
 	stream->page = NULL;
-	stream->lease = (struct model_lease){};
+	model_forget_lease(stream);
 }
 
 void model_destroy_stream(struct model *model, struct model_stream *stream)
@@ -223,6 +222,9 @@ void model_close(struct model *model, struct model_client *client)
 
 	model_for_each_stream(stream, client)
 		model_interrupt_waiters(model, stream);
+	model_for_each_stream(stream, client)
+		if (one_in(&model->random, 4))
+			model_die_in_lease(model, stream);
 	model_for_each_stream(stream, client) {
 		if (manner == 0)
 			model_drain(model, stream);

@@ -7,7 +7,7 @@
 
 /* A round empties its region after this many steps, and starts afresh. */
 #define SPELL_STEPS	1000
-/* Reports may empty caches and end leases, so most steps are followed by none. */
+/* Reports may empty caches, so most steps are followed by none. */
 #define STREAMS_ONE_IN	6
 #define REPORTS_ONE_IN	24
 /* A shorter run may not come to every outcome. */
@@ -74,6 +74,7 @@ static const struct step steps[] = {
 	{ 15, .on_block = model_use },
 	{ 15, .on_block = model_export },
 	{ 6, .on_block = model_ref },
+	{ 6, .on_block = model_describe },
 	{ 6, .on_block = model_promote },
 };
 
@@ -337,6 +338,14 @@ static void came_to_every_outcome(struct kunit *test)
 	EXPECT_SEEN(leased);
 	EXPECT_SEEN(freed_in_lease);
 	EXPECT_SEEN(taken_from_lease);
+	EXPECT_SEEN(leased_with_note);
+	EXPECT_SEEN(leased_unordered);
+	EXPECT_SEEN(references_in_lease);
+	EXPECT_SEEN(used_in_lease);
+	EXPECT_SEEN(lease_opened);
+	EXPECT_SEEN(stopped_in_lease);
+	EXPECT_SEEN(undone_in_lease);
+	EXPECT_SEEN(taken_in_mid_call);
 	EXPECT_SEEN(waiter_served);
 	EXPECT_SEEN(waiter_interrupted);
 	EXPECT_SEEN(deadline_passed);
