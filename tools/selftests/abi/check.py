@@ -18,11 +18,17 @@ MAY_RISE = "DEVMEMPOOL_ABI_VERSION"
 # The module is told the size of its structs, so they may grow, except for these two, which must
 # fill a page. The library is not told, so its structs only grow into their reserved fields.
 MAY_GROW = re.compile(r"devmempool_(?!stream_page$|ring_entry$).*")
+# A lease is private between a library and a module of one release. Any other library is refused one.
+PRIVATE = re.compile(r"DEVMEMPOOL_(IOC_)?LEASE|devmempool_lease|leased_")
 
 
 def output(*command: str | Path, source: str = "") -> str:
     return subprocess.run(command, input=source, stdout=subprocess.PIPE, text=True,
                           check=True).stdout
+
+
+def public(names: list[str]) -> list[str]:
+    return [name for name in names if not PRIVATE.match(name)]
 
 
 def preprocess(header: Path, *options: str) -> str:
@@ -49,7 +55,7 @@ def describe(build: Callable[[Path], object]) -> Element:
 def types(header: Path, bits: int) -> Element:
     """abidw sees only what a symbol leads to, so give each struct and each function a variable."""
     text = preprocess(header)
-    structs = re.findall(r"\bstruct ((?:devmempool|dmp)_\w+)\s*\{", text)
+    structs = public(re.findall(r"\bstruct ((?:devmempool|dmp)_\w+)\s*\{", text))
     functions = re.findall(r"\b(dmp_\w+) ?\(", text)
     source = "".join([*(f"struct {name} struct_{name};\n" for name in structs),
                       *(f"__typeof__({name}) *function_{name};\n" for name in functions)])
@@ -73,7 +79,7 @@ def hide_additions(old: Element, new: Element) -> None:
         if (was := released.get(struct.get("name"))) is None:
             continue
         for member, name in fields(struct).items():
-            if name.startswith("reserved") or name not in fields(was).values():
+            if name.startswith("reserved") or name not in public([*fields(was).values()]):
                 struct.remove(member)
         if MAY_GROW.fullmatch(struct.attrib["name"]):
             sizes = struct.attrib["size-in-bits"], was.attrib["size-in-bits"]
@@ -99,7 +105,7 @@ def changed_constants(old: Path, new: Path, bits: int) -> str:
     numbers += sorted(set(re.findall(rf"\b{name}", preprocess(old))))
     assert numbers, f"no constant found in {old}"
     prints = "".join(f'__builtin_printf("{number} {">=" if number == MAY_RISE else "=="} '
-                     f'%#llxULL\\n", (unsigned long long)({number}));\n' for number in numbers)
+                     f'%#llxULL\\n", (unsigned long long)({number}));\n' for number in public(numbers))
     with tempfile.TemporaryDirectory() as scratch:
         program = Path(scratch, "print")
         output(*COMPILE, "-include", old, "-o", program, "-",

@@ -2,9 +2,11 @@
 """Today's ABI against the release's; and that each kind of break is caught, but no addition."""
 
 import os
+import re
 import tempfile
 import unittest
 from pathlib import Path
+from unittest import mock
 
 import check
 import tap
@@ -12,6 +14,7 @@ import tap
 TOP = Path(__file__).resolve().parents[3]
 BUILD = Path(os.environ.get("DEVMEMPOOL_BUILD", TOP / "build"))
 MODULE_HEADER, LIBRARY_HEADER = "uapi/linux/devmempool.h", "tools/lib/devmempool.h"
+LEASE_HEADER = "uapi/linux/devmempool_lease.h"
 LIBRARY = "lib/libdevmempool.so"
 
 HEADER = """
@@ -21,6 +24,10 @@ HEADER = """
 #define DEVMEMPOOL_IOC_A (0xd700 + 1)
 #define DEVMEMPOOL_NO_LIMIT (~0ULL)
 #define DEVMEMPOOL_DEFAULT_REGION "default"
+#define DEVMEMPOOL_IOC_RELEASE 0xd71b
+#define DEVMEMPOOL_IOC_LEASE 0xd71d
+struct devmempool_lease { uint32_t entries; };
+struct devmempool_stream_page { uint32_t leased_bytes; uint32_t tail; };
 enum dmp_flags { DMP_ZERO = 1, };
 struct devmempool_inner { uint32_t x; };
 struct devmempool_a { uint32_t size; uint32_t flags; struct devmempool_inner in; uint32_t last; };
@@ -49,6 +56,8 @@ BREAKING = [
     ("a field changed as a reserved one is used", "size_t length; uint32_t reserved[2]",
      "ptrdiff_t length; uint32_t more, reserved[1]"),
     ("a macro removed", "#define DEVMEMPOOL_IOC_A", "#define OTHER"),
+    ("a macro removed whose name only ends as a lease's", "IOC_RELEASE", "IOC_OTHER"),
+    ("a lease's field removed, so that the next moves", "uint32_t leased_bytes;", ""),
     ("another result", "int dmp_f", "int64_t dmp_f"),
     ("a function removed", "int dmp_f(struct dmp_b *b, int n);", ""),
 ]
@@ -60,6 +69,9 @@ HARMLESS = [
     ("a reserved field put to use", "reserved[2]", "more, reserved[1]"),
     ("a parameter made const and renamed", "struct dmp_b *b", "const struct dmp_b *block"),
     ("a new struct", "struct dmp_b {", "struct dmp_c { int x; };\nstruct dmp_b {"),
+    ("a lease's macro removed", "#define DEVMEMPOOL_IOC_LEASE", "#define OTHER"),
+    ("a lease's struct removed", "struct devmempool_lease { uint32_t entries; };", ""),
+    ("a lease's field reserved again", "leased_bytes", "reserved0[1]"),
     ("a new function", "int dmp_f", "void dmp_g(void);\nint dmp_f"),
 ]
 
@@ -93,6 +105,11 @@ class Today(unittest.TestCase):
 
     def test_the_modules_abi_is_the_same_for_32_bit_programs(self):
         self.assert_kept(check.differs_in_32_bits(TOP / MODULE_HEADER))
+
+    def test_a_lease_is_the_same_for_32_bit_programs(self):
+        header = TOP / LEASE_HEADER
+        with mock.patch.object(check, "PRIVATE", re.compile("$")):
+            self.assert_kept(check.differs_in_32_bits(header))
 
     def test_the_library_keeps_the_released_abi(self):
         self.compare(LIBRARY_HEADER, 64)
