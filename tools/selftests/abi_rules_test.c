@@ -54,7 +54,7 @@ static const struct command commands[] = {
 	PADDED(LIMIT, OBSERVERS),
 	COMMAND(RELEASE, OBSERVERS | REPLIES),
 	COMMAND(RECLAIM, OBSERVERS | REPLIES),
-	COMMAND(LEASE, REPLIES, offsetof(struct ARG_LEASE, ranges[1].reserved)),
+	COMMAND(LEASE, REPLIES),
 	COMMAND(GRACE),
 	PADDED(REGION_CREATE, CONTROL),
 	COMMAND(REGION_DESTROY, CONTROL),
@@ -107,7 +107,8 @@ static void set_argument(struct attempt *try, uint64_t busy, uint64_t empty)
 	     .entry_size = sizeof(*try->segments));
 	CASE(RECORD, .capacity = 16);
 	CASE(LIMIT, .uid = ALICE, .limit = SIZE);
-	CASE(LEASE, .flags = DEVMEMPOOL_LEASE_NEW, .stream = empty, .length = 512, .entries = 1);
+	CASE(LEASE, .stream = empty, .version = DEVMEMPOOL_LEASE_VERSION, .length = 512,
+	     .table_bytes = DEVMEMPOOL_TABLE_BYTES, .pages = 1);
 	CASE(REGION_CREATE, .length = PAGE, .backing = DEVMEMPOOL_BACKING_DEVICE, .name = "made");
 	CASE(REGION_DESTROY, .name = "doomed");
 	default:
@@ -321,6 +322,21 @@ TEST(any_other_command_is_unknown)
 	}
 	CHECK_SYS_ERR(ioctl(fds[0], _IO(DEVMEMPOOL_IOC_TYPE + 1, 0), &info), ENOTTY);
 	CHECK_SYS_ERR(ioctl(fds[0], _IOWR(DEVMEMPOOL_IOC_TYPE, 0, info), &info), ENOTTY);
+}
+
+TEST(only_a_library_of_the_modules_release_gets_a_lease)
+{
+	int fd = client_open(device_region(SIZE));
+	struct devmempool_lease lease = ARG(LEASE, .stream = stream_create(fd), .length = 512,
+					    .table_bytes = DEVMEMPOOL_TABLE_BYTES);
+
+	for (int off = -1; off <= 1; off += 2) {
+		lease.version = DEVMEMPOOL_LEASE_VERSION + off;
+		CHECK_REFUSED(fd, CALL(fd, LEASE, &lease), EPROTO);
+	}
+	lease.version = DEVMEMPOOL_LEASE_VERSION;
+	CHECK_OK(CALL(fd, LEASE, &lease));
+	CHECK(lease.out_open && lease.out_offers);
 }
 
 TEST(out_fields_are_ignored_on_entry)

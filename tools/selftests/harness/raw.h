@@ -3,7 +3,7 @@
 #ifndef HARNESS_RAW_H
 #define HARNESS_RAW_H
 
-#include <linux/devmempool.h>
+#include <linux/devmempool_lease.h>
 #include <sys/ioctl.h>
 
 #include "check.h"

@@ -141,10 +141,71 @@ SAMPLE(alloc_scattered, ALLOC)
 	SET_ALLOC(1, .length = 300 * KIB, .flags = DEVMEMPOOL_ALLOC_SCATTER);
 }
 
+#define LEASE_OF(id)	.stream = id, .version = DEVMEMPOOL_LEASE_VERSION, .table_bytes = 16 * PAGE
+
+/* Places a live block with a note, and a pending one, in a lease. The first offer has the rest. */
+static uint64_t leased_block(int fd, uint64_t stream)
+{
+	struct devmempool_lease lease = MUST(fd, LEASE, LEASE_OF(stream), .length = 100 * KIB, .pages = 1);
+	uint8_t *table = mmap(NULL, lease.table_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd,
+			      DEVMEMPOOL_TABLE_OFFSET);
+	struct devmempool_lease_head *head = (void *)(table + lease.out_head);
+	struct devmempool_node *nodes = (void *)((uint8_t *)head + lease.out_nodes);
+	uint64_t pending = 1ULL << DEVMEMPOOL_HANDLE_SLOT_BITS | DEVMEMPOOL_FIRST_LEASED_SLOT |
+			   (lease.out_head + lease.out_nodes) / sizeof(*nodes);
+	uint64_t start;
+
+	CHECK(table != MAP_FAILED && lease.out_open && lease.out_offers && lease.out_bytes);
+	start = head->offers->start;
+	head->offers->start += 4 * PAGE;
+	head->has_notes = 1;
+	head->allocations = 2;
+	head->frees = 1;
+	*(struct devmempool_note *)&nodes[2] = (struct devmempool_note){
+		.label = "leased", .session = 9, .references = 1,
+	};
+	nodes[0] = (struct devmempool_node){
+		.tag = pending | DEVMEMPOOL_LEASED_HANDLE, .start = start + PAGE, .end = start + 2 * PAGE,
+		.note = lease.out_nodes + 2 * sizeof(*nodes),
+	};
+	nodes[1] = (struct devmempool_node){
+		.tag = pending + 1, .start = start + 2 * PAGE, .end = start + 4 * PAGE, .stamp = 1,
+	};
+	nodes[4] = (struct devmempool_node){ .tag = 1, .start = start, .end = start + PAGE };
+	CHECK_SYS(munmap(table, lease.table_bytes));
+	return pending | DEVMEMPOOL_LEASED_HANDLE;
+}
+
 SAMPLE(lease, LEASE)
 {
-	SET(LEASE, .flags = DEVMEMPOOL_LEASE_NEW, .stream = busy_stream(fd), .length = 100 * KIB,
-	    .entries = 2, .serials = 1);
+	SET(LEASE, LEASE_OF(busy_stream(fd)), .length = 100 * KIB, .pages = 2);
+}
+
+SAMPLE(lease_again, LEASE)
+{
+	uint64_t stream = busy_stream(fd);
+
+	leased_block(fd, stream);
+	SET(LEASE, LEASE_OF(stream), .length = 200 * KIB, .pages = 2);
+}
+
+SAMPLE(query_leased, QUERY)
+{
+	SET(QUERY, .handle = leased_block(fd, busy_stream(fd)));
+}
+
+SAMPLE(recycle_leased, RECYCLE)
+{
+	uint64_t stream = busy_stream(fd);
+
+	leased_block(fd, stream);
+	SET(RECYCLE, .stream = stream);
+}
+
+SAMPLE(list_leased_labels, LIST)
+{
+	leased_block(fd, busy_stream(fd));
+	SET_LIST(LABELS, label_entry);
 }
 
 SAMPLE(free_batch, FREE)

@@ -14,11 +14,16 @@
 #define POT		32
 #define STREAMS		4
 #define BUFFER		4096
+#define TABLE_BYTES	(64 * PAGE)
+/* So few that the threads, and the steps of one, meet on them. */
+#define NODES		12
 
 enum field_type {
 	END, FLAGS, SMALL, STREAM, HANDLE, CLIENT, LENGTH, POWER, POINT, DEADLINE, DESCRIPTOR, COUNT,
 	/* An address in memory that has been lent. */
 	LENT,
+	/* For a lease: a link to a node, the version, and the bytes of the table. */
+	LINK, VERSION, MAPPED,
 	/* The size of an array's entries. */
 	ENTRY,
 	/* From here on they are pointers, which are never mutated: it would be our own memory. */
@@ -58,6 +63,9 @@ struct command {
 		F(alloc, deadline, DEADLINE), RARE(alloc, label, LABEL),		\
 		RARE(alloc, boundary, POWER), RARE(alloc, highest, LENT),		\
 		FIELD(alloc, session, SMALL, 4, 2), __VA_ARGS__)
+#define LEASE_WITH(weight, ...)								\
+	COMMAND(LEASE, weight, F(lease, stream, STREAM), F(lease, version, VERSION),	\
+		F(lease, table_bytes, MAPPED), FIELD(lease, pages, COUNT, 0, 2), __VA_ARGS__)
 
 static const struct command commands[] = {
 	COMMAND(INFO, 1),
@@ -107,18 +115,25 @@ static const struct command commands[] = {
 	COMMAND(LIMIT, 1, F(limit, uid, COUNT), F(limit, limit, LENGTH)),
 	COMMAND(RELEASE, 1, RARE(clients, client, CLIENT)),
 	COMMAND(RECLAIM, 1, RARE(clients, client, CLIENT)),
-	COMMAND(LEASE, 16, BITS(lease, 1), F(lease, stream, STREAM), F(lease, length, LENGTH),
-		RARE(lease, returned, COUNT), FIELD(lease, entries, SMALL, 80, 1),
-		F(lease, serials, COUNT), F(lease, ranges[0].address, LENT),
-		F(lease, ranges[0].length, POWER)),
-	COMMAND(LEASE, 16, FIELD(lease, flags, SMALL, 2, 1), F(lease, stream, STREAM),
-		FIELD(lease, length, SMALL, 20000, 1), FIELD(lease, entries, SMALL, 8, 1)),
+	LEASE_WITH(16, F(lease, length, LENGTH), RARE(lease, alignment, POWER),
+		   FIELD(lease, returned[0], LINK, 0, 2), FIELD(lease, returned[1], LINK, 0, 4),
+		   RARE(lease, returned[3], LINK)),
+	LEASE_WITH(16, FIELD(lease, length, SMALL, 20000, 1)),
 	COMMAND(REGION_DESTROY, 1),
 };
 
 static const int documented[] = {
 	0, EAGAIN, ENOBUFS, EDQUOT, ENOSPC, ENOMEM, EMFILE, EINVAL, EOVERFLOW, ERANGE, ENOENT, EBUSY,
 	EBADF, EMSGSIZE, ETIMEDOUT, EINTR, EPERM, EFAULT, EOPNOTSUPP, E2BIG, ENOTTY, EALREADY,
+	EPROTO,
+};
+
+/* A lease, by where its parts are in the table, and a hole that it was once offered. */
+struct lease {
+	uint64_t stream;
+	uint32_t head;
+	uint32_t nodes;
+	struct devmempool_node lent;
 };
 
 /* What the threads have learnt. They race for it on purpose. */
@@ -127,9 +142,9 @@ static struct {
 	uint64_t streams[STREAMS];
 	struct devmempool_stream_page *pages[STREAMS];
 	int descriptors[STREAMS];
-	/* The latest lease: the first page of its table, and a range. */
-	struct devmempool_lease_entry *table;
-	struct devmempool_lease_range lent;
+	uint8_t *table;
+	struct lease leases[STREAMS];
+	unsigned int latest;
 } pot;
 
 struct wild {
@@ -142,7 +157,7 @@ struct wild {
 
 static uint64_t below(struct wild *wild, uint64_t bound)
 {
-	return random_below(&wild->random, bound);
+	return random_below(&wild->random, bound ?: 1);
 }
 
 #define ANY(wild, array)	((array)[below(wild, ARRAY_SIZE(array))])
@@ -172,6 +187,8 @@ static uint64_t make_array(struct wild *wild, enum field_type type)
 
 static uint64_t make_value(struct wild *wild, enum field_type type, unsigned int detail)
 {
+	const struct lease *lease = &pot.leases[pot.latest];
+
 	if (!below(wild, 60))
 		return type < LABEL ? awkward(wild) : below(wild, 2) * PTR(wild->output + BUFFER - 4);
 	switch (type) {
@@ -198,7 +215,14 @@ static uint64_t make_value(struct wild *wild, enum field_type type, unsigned int
 	case COUNT:
 		return below(wild, 3) ? 1 : below(wild, 5);
 	case LENT:
-		return pot.lent.address + below(wild, pot.lent.length / 512 + 2) * 512;
+		return lease->lent.start +
+		       below(wild, (lease->lent.end - lease->lent.start) / 512 + 2) * 512;
+	case LINK:
+		return lease->nodes - lease->head + below(wild, NODES) * sizeof(lease->lent);
+	case VERSION:
+		return DEVMEMPOOL_LEASE_VERSION;
+	case MAPPED:
+		return TABLE_BYTES;
 	case ENTRY:
 		return detail;
 	case LABEL:
@@ -274,19 +298,35 @@ static void keep_stream(struct wild *wild, const struct devmempool_stream_create
 		pot.pages[i] = page;
 }
 
-static void keep_lease(struct wild *wild, const struct devmempool_lease *lease)
+/* NULL unless that page of the table has been dealt. Once it has, it stays. */
+static void *in_table(uint32_t offset)
 {
-	void *table;
+	return offset < TABLE_BYTES && try_read(pot.table + offset) >= 0 ? pot.table + offset : NULL;
+}
 
-	if (!lease->out_entries)
+static void keep_lease(struct wild *wild, const struct devmempool_lease *reply)
+{
+	struct devmempool_lease_head *head = reply->out_open ? in_table(reply->out_head) : NULL;
+	unsigned int i = 0;
+	struct lease *lease;
+
+	if (!head)
 		return;
-	if (lease->out_lent)
-		pot.lent = lease->ranges[0];
-	/* In place of the old one, since another thread may be writing to that. */
-	table = mmap(pot.table, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | (pot.table ? MAP_FIXED : 0),
-		     wild->client->fd, lease->out_table_offset);
-	CHECK(table != MAP_FAILED);
-	pot.table = table;
+	CHECK_LE(reply->out_offers, DEVMEMPOOL_LEASE_OFFERS);
+	while (i < STREAMS && pot.leases[i].stream != reply->stream)
+		i++;
+	i = i < STREAMS ? i : below(wild, STREAMS);
+	lease = &pot.leases[i];
+	if (lease->stream != reply->stream)
+		*lease = (struct lease){ reply->stream, reply->out_head, reply->out_head };
+	if (reply->out_bytes)
+		lease->nodes = reply->out_head + reply->out_nodes;
+	for (uint32_t offer = 0; offer < reply->out_offers; offer++) {
+		lease->lent = head->offers[offer];
+		if (below(wild, 8))
+			head->offers[offer].tag = 0;
+	}
+	pot.latest = i;
 }
 
 static void keep_results(struct wild *wild, const struct command *command)
@@ -381,24 +421,105 @@ static void scribble(struct wild *wild)
 	}
 }
 
-/* Mostly entries that look right, so that they overlap, and their handles get used. */
+static uint64_t any_stamp(struct wild *wild)
+{
+	return below(wild, 2) ? make_value(wild, POINT, 0) : 0;
+}
+
+/* Its label may have no end. It lies over two nodes, which others take for nodes still. */
+static void scribble_note(struct wild *wild, struct devmempool_note *note)
+{
+	*note = (struct devmempool_note){
+		.session = make_value(wild, SMALL, 4),
+		.stamp = any_stamp(wild),
+		.references = make_value(wild, COUNT, 0),
+		.slots = below(wild, 4) ? 0 : make_value(wild, COUNT, 0),
+		.user = below(wild, 2) ? 0 : make_value(wild, STREAM, 0),
+		.user_point = any_stamp(wild),
+		.exportable = make_value(wild, SMALL, 2),
+	};
+	memset(note->label, below(wild, 4) ? 'a' : below(wild, 256),
+	       below(wild, sizeof(note->label) + 1));
+}
+
+/* Mostly what looks right, so that blocks and holes overlap, and handles get used. */
+static void scribble_node(struct wild *wild, const struct lease *lease,
+			  struct devmempool_lease_head *head, struct devmempool_node *node)
+{
+	uint64_t slot = DEVMEMPOOL_FIRST_LEASED_SLOT + ((uint8_t *)node - pot.table) / sizeof(*node);
+	uint64_t pending = (1 + below(wild, 1000)) << DEVMEMPOOL_HANDLE_SLOT_BITS | slot;
+	uint64_t tags[] = { pending, pending | DEVMEMPOOL_LEASED_HANDLE, 1 + below(wild, 500),
+			    pending | DEVMEMPOOL_LEASED_HANDLE };
+	uint64_t start = make_value(wild, LENT, 0), offset = start + lease->lent.to_offset;
+	struct devmempool_note *note;
+
+	node->start = start;
+	node->end = below(wild, 4) ? start + 512 * (1 + make_value(wild, SMALL, 8)) : lease->lent.end;
+	node->to_offset = below(wild, 8) ? lease->lent.to_offset : awkward(wild);
+	node->slack = make_value(wild, SMALL, 512);
+	node->stamp = any_stamp(wild);
+	node->taken = below(wild, 8) ? 0 : make_value(wild, SMALL, 6);
+	node->note = below(wild, 2) ? 0 : make_value(wild, LINK, 0);
+	note = node->note ? in_table((lease->head + node->note) & -sizeof(*note)) : NULL;
+	if (note) {
+		node->note = (uint8_t *)note - (uint8_t *)head;
+		head->has_notes = below(wild, 16);
+		scribble_note(wild, note);
+	}
+	node->tag = ANY(wild, tags);
+	if (node->tag & DEVMEMPOOL_LEASED_HANDLE)
+		ANY(wild, pot.handles) = node->tag;
+	if (wild->client->base && offset < wild->client->info.out_region_size)
+		touch(wild, wild->client->base + offset / CELL * CELL);
+}
+
+/* Changes a node back and forth, while the other thread or another client has the module read it. */
+static void flicker(struct wild *wild, volatile uint32_t *lock, volatile uint64_t *word)
+{
+	uint64_t values[] = { *word, below(wild, 2) ? awkward(wild) : make_value(wild, LENT, 0) };
+	uint32_t step = below(wild, 3);
+
+	for (unsigned int i = 2 * below(wild, 20000) + 1; i--;) {
+		*word = values[i % 2];
+		*lock += step;
+	}
+}
+
 static void scribble_on_table(struct wild *wild)
 {
-	struct devmempool_lease_entry *entry = pot.table;
+	struct devmempool_lease_head *head;
+	struct devmempool_node *node;
+	struct lease lease;
 
-	if (!entry)
+	if (!below(wild, 8))
+		pot.latest = below(wild, STREAMS);
+	lease = pot.leases[pot.latest];
+	head = lease.stream ? in_table(lease.head) : NULL;
+	node = in_table(lease.nodes + below(wild, NODES) * sizeof(*node));
+	if (!head || !node)
 		return;
-	entry += below(wild, 8);
-	if (!below(wild, 6)) {
-		((uint64_t *)entry)[below(wild, 5)] = awkward(wild);
-		return;
+	if (!below(wild, 10))
+		node = &head->offers[below(wild, 3)];
+	switch (below(wild, 12)) {
+	case 0:
+		((uint64_t *)node)[below(wild, sizeof(*node) / 8)] = awkward(wild);
+		break;
+	case 1:
+		(&head->allocations)[below(wild, 6)] = make_value(wild, LENGTH, 0);
+		break;
+	case 2:
+		(&head->lock)[below(wild, 3)] = make_value(wild, SMALL, 2);
+		break;
+	case 3:
+		/* As a holder that has stopped, or has gone on. */
+		head->lock++;
+		break;
+	case 4:
+		flicker(wild, &head->lock, (uint64_t *)node + below(wild, sizeof(*node) / 8));
+		break;
+	default:
+		scribble_node(wild, &lease, head, node);
 	}
-	entry->handle = below(wild, 1000) << DEVMEMPOOL_HANDLE_SLOT_BITS | entry->slot;
-	entry->address = make_value(wild, LENT, 0);
-	entry->length = make_value(wild, SMALL, 3000);
-	entry->stamp = make_value(wild, POINT, 0);
-	entry->state = make_value(wild, SMALL, 16) | DEVMEMPOOL_LEASE_LIVE;
-	ANY(wild, pot.handles) = entry->handle;
 }
 
 /* Any offset, at any protection. Only the region itself is known to hold marks alone. */
@@ -441,7 +562,7 @@ static void *run_thread(void *arg)
 
 	wild->injector = inject_open();
 	while (worker_step(client->worker)) {
-		unsigned int lot = below(wild, 46);
+		unsigned int lot = below(wild, 52);
 
 		if (lot < 6)
 			scribble(wild);
@@ -451,7 +572,7 @@ static void *run_thread(void *arg)
 			offer_or_signal_fence(wild);
 		else if (lot < 11 && client->base)
 			touch(wild, client->base + below(wild, client->info.out_region_size / CELL) * CELL);
-		else if (lot < 17)
+		else if (lot < 23)
 			scribble_on_table(wild);
 		else
 			send_command(wild);
@@ -464,6 +585,9 @@ void run_wild(struct client *client)
 	struct wild wilds[MAX_THREADS];
 	pthread_t threads[MAX_THREADS];
 
+	pot.table = mmap(NULL, TABLE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, client->fd,
+			 DEVMEMPOOL_TABLE_OFFSET);
+	CHECK(pot.table != MAP_FAILED);
 	for (int i = 0; i < MAX_THREADS; i++) {
 		wilds[i] = (struct wild){ .client = client, .random = client->worker->seed + i,
 					  .arg = guarded_buffer(), .input = guarded_buffer(),
