@@ -37,12 +37,11 @@ static bool is_short(struct dmp_l1 *l1)
 
 static bool may_lend(struct dmp_stream *stream)
 {
-	if (READ_ONCE(stream->armed) || READ_ONCE(stream->region->waiters.watchers) ||
-	    atomic_read(&stream->drainers))
+	if (READ_ONCE(stream->region->waiters.watchers) || atomic_read(&stream->drainers))
 		return false;
 	if (stream->pool.settings.fixed)
 		return stream->busy == 1;
-	return dmp_l2_keeps_all(stream) && !dmp_stream_over_limit(stream) &&
+	return !READ_ONCE(stream->armed) && dmp_l2_keeps_all(stream) && !dmp_stream_over_limit(stream) &&
 	       !dmp_l1_is_crowded(&stream->client->l1);
 }
 
@@ -269,7 +268,9 @@ int dmp_stream_lend(struct dmp_client *client, struct devmempool_lease *args)
 		return -EPROTO;
 	if (args->stream == DEVMEMPOOL_CLIENT_STREAM || args->alignment & (args->alignment - 1))
 		return -EINVAL;
-	dmp_lease_throttle(client);
+	stream = dmp_client_peek_stream(client, args->stream);
+	if (stream)
+		dmp_lease_throttle(stream);
 	stream = dmp_client_lock_stream(client, args->stream);
 	if (!stream)
 		return -ENOENT;

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A client's whole life: opening it, finding and visiting it, and its teardown. */
+#include <linux/memcontrol.h>
 #include <linux/capability.h>
 #include <linux/cred.h>
 #include <linux/pid.h>
@@ -594,6 +595,7 @@ static void free_client(struct work_struct *work)
 	}
 	xa_destroy(&client->streams);
 	dmp_handles_fini(&client->handles);
+	mem_cgroup_put(client->memcg);
 	dmp_identity_fini(&client->who);
 	dmp_region_put(client->region);
 	kvfree(client);
@@ -657,6 +659,7 @@ struct dmp_client *dmp_client_create(struct dmp_region *region, struct address_s
 	rt_mutex_init(&client->sessions.lock);
 	spin_lock_init(&client->labels.lock);
 	init_waitqueue_head(&client->pollers);
+	client->memcg = get_mem_cgroup_from_mm(current->mm);
 	ratelimit_state_init(&client->barriers, HZ, MOST_BARRIERS);
 	ratelimit_set_flags(&client->barriers, RATELIMIT_MSG_ON_RELEASE);
 	dmp_imports_init(&client->imports);

@@ -77,6 +77,7 @@ enum dmp_lease_state {
  * @state: how far it is closed
  * @torn: memory has been taken with no mark
  * @drained: it is closed, and has only live blocks
+ * @interrupted_all: closing it has taken a barrier on all CPUs
  * @shortest_taken: the shortest node that has been taken since it was last opened
  * @adopted: how many of its live blocks have become ordinary ones
  * @changes: counts what the module has done to its blocks' labels
@@ -97,6 +98,7 @@ struct dmp_lease {
 	enum dmp_lease_state state;
 	bool torn;
 	bool drained;
+	bool interrupted_all;
 	u64 shortest_taken;
 	u64 adopted;
 	u64 changes;
@@ -104,7 +106,7 @@ struct dmp_lease {
 	struct dmp_leased_sum occupied;
 	struct dmp_spanset ranges;
 	struct xarray pages;
-	struct mutex labels_lock;
+	struct rt_mutex labels_lock;
 	struct rb_root labels;
 	u32 nr_labels;
 	u64 tallied;
@@ -382,8 +384,8 @@ struct dmp_imports {
  * @by_id: its place in the region
  * @kref: keeps this struct; the region has one reference until the client leaves
  * @sweep_from: the index of the stream whose cache is to be emptied next
- * @interrupted_all: closing one of its leases has taken a barrier on all CPUs
- * @barriers: how often it may cause that
+ * @memcg: pays for what others allocate to read its leases
+ * @barriers: how often closing those may take a barrier on all CPUs
  * @imports: its imports
  * @has_exported: it has made a dma-buf
  * @hold: if it ends with work in flight, only a release or the end of the device counts
@@ -415,7 +417,7 @@ struct dmp_client {
 	struct rb_node by_id;
 	struct kref kref;
 	u32 sweep_from;
-	bool interrupted_all;
+	struct mem_cgroup *memcg;
 	struct ratelimit_state barriers;
 	struct dmp_imports imports;
 	bool has_exported;

@@ -35,8 +35,9 @@ void dmp_stream_notify(struct dmp_stream *stream)
 	bool waited_for = READ_ONCE(waiters->sleepers);
 
 	lockdep_assert_held(&stream->lock);
-	/* What this cannot take, the waiter's own drain will. */
-	if (waited_for && !stream->visited && dmp_lease_drain(stream, 0))
+	/* A fixed stream's memory serves only its own waiter. What this cannot take, the waiter will. */
+	if (waited_for && !stream->visited && (stream->busy || !stream->pool.settings.fixed) &&
+	    dmp_lease_drain(stream, 0))
 		stream->gained = true;
 	if (waited_for && !stream->gained && !stream->unblocked)
 		return;
@@ -126,7 +127,8 @@ int dmp_stream_drain(struct dmp_stream *stream, bool visitor, u64 least)
 	int err = 0;
 
 	atomic_inc(&stream->drainers);
-	for (steps = 0; steps < DMP_DRAIN_STEPS && !err; steps++) {
+	/* A sweep has an end of its own. */
+	for (steps = 0; steps < DMP_DRAIN_STEPS && !err; steps += swept) {
 		bool done;
 
 		dmp_stream_visit(stream, visitor, steps);

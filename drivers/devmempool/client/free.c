@@ -276,8 +276,8 @@ void dmp_block_event(struct dmp_stream *stream, const struct dmp_block *block,
 		dmp_recorders_tell(&stream->region->recorders, &stream->client->who, &event);
 }
 
-/* Ends a block that has lost its last reference. Every block that the module knows ends here. */
-static __always_inline void retire(struct dmp_stream *stream, struct dmp_block *block)
+/* Tells tracers and recorders that a block has lost its last reference. */
+void dmp_block_tell_end(struct dmp_stream *stream, const struct dmp_block *block)
 {
 	if (trace_dmp_free_enabled())
 		trace_dmp_free(stream->client->who.client, dmp_stream_id(stream), block->handle,
@@ -285,6 +285,12 @@ static __always_inline void retire(struct dmp_stream *stream, struct dmp_block *
 			       block->stamp & ~(stream->timeline.unordered ? DMP_ALONE : 0));
 	if (unlikely(dmp_recorders_any(&stream->region->recorders)))
 		dmp_block_event(stream, block, DEVMEMPOOL_EVENT_FREE);
+}
+
+/* Ends such a block. Every block that the module knows ends here. */
+static __always_inline void retire(struct dmp_stream *stream, struct dmp_block *block)
+{
+	dmp_block_tell_end(stream, block);
 	if (block->handle & DEVMEMPOOL_LEASED_HANDLE)
 		dmp_handles_end_adopted(&stream->client->handles, block->handle);
 	__list_del_entry(&block->node);

@@ -160,6 +160,7 @@ static __always_inline void dmp_block_publish(struct dmp_stream *stream, struct 
 void dmp_block_put(struct dmp_stream *stream, struct dmp_block *block, u64 stamp);
 void dmp_stream_read_ring(struct dmp_stream *stream, u32 tail);
 void dmp_block_discard(struct dmp_stream *stream, struct dmp_block *block);
+void dmp_block_tell_end(struct dmp_stream *stream, const struct dmp_block *block);
 void dmp_block_await(struct dmp_stream *stream, struct dmp_block *block, u64 stamp);
 void dmp_block_unexport(struct dmp_stream *stream, struct dmp_block *block);
 u64 dmp_stream_free_blocks(struct dmp_stream *stream);

@@ -8,6 +8,7 @@
  */
 #include <linux/delay.h>
 #include <linux/random.h>
+#include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 #include <linux/smp.h>
@@ -27,7 +28,7 @@ void dmp_lease_init(struct dmp_lease *lease)
 {
 	dmp_spanset_init(&lease->ranges, NULL);
 	xa_init_flags(&lease->pages, XA_FLAGS_ACCOUNT);
-	mutex_init(&lease->labels_lock);
+	rt_mutex_init(&lease->labels_lock);
 }
 
 void dmp_lease_fini(struct dmp_lease *lease)
@@ -217,17 +218,17 @@ static void close_lease(struct dmp_stream *stream, bool surely)
 		/* What the holder stored before its barrier comes before what we read. */
 		smp_mb();
 		lease->state = DMP_LEASE_FROZEN;
-		WRITE_ONCE(stream->client->interrupted_all, true);
+		WRITE_ONCE(lease->interrupted_all, true);
 	}
 }
 
 /* Only LEASE lets a client cause another barrier on all CPUs, so that is where it is slowed down. */
-void dmp_lease_throttle(struct dmp_client *client)
+void dmp_lease_throttle(struct dmp_stream *stream)
 {
-	if (likely(!READ_ONCE(client->interrupted_all)))
+	if (likely(!READ_ONCE(stream->lease.interrupted_all)))
 		return;
-	WRITE_ONCE(client->interrupted_all, false);
-	if (!__ratelimit(&client->barriers))
+	WRITE_ONCE(stream->lease.interrupted_all, false);
+	if (!__ratelimit(&stream->client->barriers))
 		schedule_timeout_killable(1);
 }
 
@@ -245,19 +246,26 @@ static struct dmp_block_ext *new_ext(gfp_t gfp)
 	return NULL;
 }
 
-/* Gets what the last step lacked. Returns 0, -ENOMEM, or -EMFILE if there can be no more blocks. */
-int dmp_sweep_stock(struct dmp_sweep *sweep, gfp_t gfp)
+static int stock(struct dmp_sweep *sweep, gfp_t gfp)
 {
 	struct dmp_handles *handles = &sweep->at.stream->client->handles;
 
-	if (!sweep->resumes)
-		return 0;
 	if (sweep->lacks_ext && !sweep->ext)
 		sweep->ext = new_ext(gfp);
 	if ((sweep->lacks_ext && !sweep->ext) ||
 	    dmp_spares_fill(&sweep->spares, sweep->at.last_page ? STEP_SPANS : DMP_CUT_NODES, gfp))
 		return -ENOMEM;
 	return sweep->lacks_block ? dmp_handles_grow(handles, DMP_MAX_ADOPTED_PAGES, gfp) : 0;
+}
+
+/* Gets what the last step lacked, at the owner's cost. Returns 0, -ENOMEM or -EMFILE. */
+int dmp_sweep_stock(struct dmp_sweep *sweep, gfp_t gfp)
+{
+	struct mem_cgroup *ours = set_active_memcg(sweep->at.stream->client->memcg);
+	int err = sweep->resumes ? stock(sweep, gfp) : 0;
+
+	set_active_memcg(ours);
+	return err;
 }
 
 void dmp_sweep_fini(struct dmp_sweep *sweep)
@@ -411,6 +419,13 @@ bool dmp_sweep_step(struct dmp_sweep *sweep)
 	lease->occupied.now = min(lease->occupied.now, lease->ranges.count.bytes);
 	if (sweep->resumes || !dmp_leased_is_last(at))
 		return false;
+	/* The call that is under way may have moved a hole to a node that we had passed. */
+	if (!sweep->exact && !sweep->repeats) {
+		at->next_page = 0;
+		sweep->exact = true;
+		sweep->repeats = true;
+		return false;
+	}
 	if (!sweep->least && sweep->exact) {
 		lease->drained = true;
 		lease->torn = false;
@@ -579,28 +594,43 @@ struct dmp_block *dmp_lease_adopt(struct dmp_leased *leased)
 /* Adopts the live blocks whose sessions are from @first to @last; one that has none has 0. */
 void dmp_lease_adopt_sessions(struct dmp_stream *stream, u64 first, u64 last)
 {
-	dmp_for_each_leased(leased, stream)
+	dmp_for_each_leased(leased, stream) {
+		/* Adopting cannot fail, so only the OOM killer ends this for a cgroup that is full. */
+		if (fatal_signal_pending(current))
+			break;
 		if (leased.kind == DMP_LEASED_LIVE && dmp_leased_session(&leased) - first <= last - first)
 			dmp_lease_adopt(&leased);
+	}
 }
 
-/* Adopts what must outlast the lease, or be heard of as it ends. Returns the other live blocks. */
-static u64 adopt_last(struct dmp_stream *stream)
+/* Whether a block must outlast its lease, for the sake of work on another stream. */
+static bool is_still_used(const struct dmp_leased *leased)
 {
-	bool watched = READ_ONCE(stream->region->waiters.watchers);
-	u64 blocks = 0, id;
+	struct dmp_stream *user;
+	u64 id;
+
+	user = leased->stream->timeline.detached ? NULL : user_of(leased, &id);
+	return user && dmp_leased_is_lent(leased) &&
+	       !dmp_timeline_reached(&user->timeline, id, dmp_timeline_peek_submitted(&user->timeline));
+}
+
+/* Adopts such blocks, and tells of the end of the other live ones. Returns how many those are. */
+static u64 end_blocks(struct dmp_stream *stream)
+{
+	u64 blocks = 0;
 
 	dmp_for_each_leased(leased, stream) {
-		struct dmp_sweep sweep;
+		struct dmp_sweep sweep = { .at = leased };
+		bool used = is_still_used(&leased);
 
-		if (leased.kind == DMP_LEASED_LIVE) {
-			blocks += !((watched || user_of(&leased, &id)) && dmp_lease_adopt(&leased));
-		} else if (user_of(&leased, &id) && dmp_leased_is_lent(&leased)) {
-			sweep = (struct dmp_sweep){ .at = leased };
-			if (stock_for_block(&sweep))
-				dmp_block_await(stream, make_block(&sweep), 0);
-			dmp_sweep_fini(&sweep);
-		}
+		if (leased.kind == DMP_LEASED_PENDING && used && stock_for_block(&sweep))
+			dmp_block_await(stream, make_block(&sweep), 0);
+		dmp_sweep_fini(&sweep);
+		if (leased.kind != DMP_LEASED_LIVE || (used && dmp_lease_adopt(&leased)))
+			continue;
+		dmp_block_tell_end(stream, &(struct dmp_block){ .handle = leased.handle,
+								.requested = leased.requested });
+		blocks++;
 	}
 	return blocks;
 }
@@ -619,7 +649,7 @@ u64 dmp_lease_end(struct dmp_stream *stream)
 	WRITE_ONCE(lease->head->attention, 1);
 	lease->state = DMP_LEASE_AT_REST;
 	dmp_lease_sample(stream);
-	blocks = adopt_last(stream);
+	blocks = end_blocks(stream);
 	dmp_lease_add_history(stream, &counts);
 	stream->pool.allocations += counts.allocations;
 	stream->pool.frees += counts.frees + blocks;

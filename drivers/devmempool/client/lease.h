@@ -108,6 +108,7 @@ static inline bool dmp_leased_is_lent(const struct dmp_leased *leased)
  * @least: shorter holes stay. Only with 0 are blocks that still wait taken, as pending ones
  * @resumes: @at has not been seen to
  * @exact: the table has been at rest throughout
+ * @repeats: this is its second pass
  * @lacks_block: the last step had no unused block
  * @lacks_ext: or no extension
  * @spares: nodes for the next step
@@ -118,6 +119,7 @@ struct dmp_sweep {
 	u64 least;
 	bool resumes;
 	bool exact;
+	bool repeats;
 	bool lacks_block;
 	bool lacks_ext;
 	struct dmp_spares spares;
@@ -134,7 +136,7 @@ void dmp_lease_add_history(const struct dmp_stream *stream, struct devmempool_fi
 int dmp_sweep_stock(struct dmp_sweep *sweep, gfp_t gfp);
 void dmp_sweep_fini(struct dmp_sweep *sweep);
 bool dmp_lease_lock_block(struct dmp_client *client, u64 handle, struct dmp_leased *leased);
-void dmp_lease_throttle(struct dmp_client *client);
+void dmp_lease_throttle(struct dmp_stream *stream);
 
 /* and these the stream's. Of them, a visitor may call only the first two. */
 void dmp_lease_sample(struct dmp_stream *stream);

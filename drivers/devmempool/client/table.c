@@ -3,6 +3,7 @@
  * Reading a lease's table in place. It may hold anything, and change while it is read. Its pages
  * last as long as the client, so nothing here needs the stream's lock.
  */
+#include <linux/sched/mm.h>
 #include <linux/slab.h>
 
 #include "client/lease.h"
@@ -126,23 +127,26 @@ void dmp_leased_label(const struct dmp_leased *leased, char *label)
 	strscpy_pad(label, text, sizeof(text));
 }
 
-/* Adds the table up, and to @layers too unless that is NULL. Nothing exceeds what is lent. */
+/* Adds the table up, and to @layers too unless that is NULL. No sum exceeds what is lent. */
 void dmp_lease_census(struct dmp_stream *stream, struct dmp_census *census,
 		      struct devmempool_layer_entry *layers)
 {
-	u64 lent = dmp_peek(stream->lease.ranges.count.bytes);
+	u64 lent = dmp_peek(stream->lease.ranges.count.bytes), idle_bytes = 0;
 
 	*census = (struct dmp_census){};
 	dmp_for_each_leased(leased, stream) {
 		u64 len = dmp_range_len(leased.range);
 		bool idle = dmp_leased_is_idle(&leased);
+		bool live = leased.kind == DMP_LEASED_LIVE;
 
-		if (len > lent - census->live - census->pending.bytes)
+		/* Each kind by itself, since what was taken with no mark is still in the table. */
+		if (len > lent - (live ? census->live : idle ? idle_bytes : census->pending.bytes))
 			continue;
 		if (idle) {
+			idle_bytes += len;
 			census->idle_spans++;
 			census->largest_idle = max(census->largest_idle, len);
-		} else if (leased.kind == DMP_LEASED_PENDING) {
+		} else if (!live) {
 			dmp_count_add(&census->pending, len);
 		} else {
 			census->blocks++;
@@ -203,6 +207,7 @@ static struct leased_label *add_label(struct dmp_stream *stream, const char *tex
 /* Returns false if a block was left out for lack of memory. */
 static bool find_labels(struct dmp_stream *stream, const char *fallback)
 {
+	struct mem_cgroup *ours = set_active_memcg(stream->client->memcg);
 	char own[DEVMEMPOOL_LABEL_SIZE];
 	bool all = true;
 
@@ -222,6 +227,7 @@ static bool find_labels(struct dmp_stream *stream, const char *fallback)
 			dmp_count_add(&label->found, leased.requested);
 		all &= !!label;
 	}
+	set_active_memcg(ours);
 	return all;
 }
 
@@ -237,8 +243,8 @@ void dmp_lease_tally(struct dmp_stream *stream, bool wait)
 	bool all = true;
 
 	if (wait)
-		mutex_lock(&lease->labels_lock);
-	else if (!mutex_trylock(&lease->labels_lock))
+		rt_mutex_lock(&lease->labels_lock);
+	else if (!rt_mutex_trylock(&lease->labels_lock))
 		return;
 	if (head)
 		changes += dmp_shared_read(&head->allocations) + dmp_shared_read(&head->frees);
@@ -261,7 +267,7 @@ void dmp_lease_tally(struct dmp_stream *stream, bool wait)
 		kfree(label);
 	}
 unlock:
-	mutex_unlock(&lease->labels_lock);
+	rt_mutex_unlock(&lease->labels_lock);
 }
 
 /* The same for as many of a client's leases as have @pages of the table; U32_MAX waits for all. */

@@ -215,12 +215,18 @@ static void complete_alone(struct dmp_stream *stream, u64 point)
 	} else {
 		announce(timeline, point - 1, point);
 		listen_for_gap(timeline);
-		/* Pairs with userspace's barrier between completing and reading listeners. */
-		smp_mb();
-		dmp_timeline_refresh(timeline);
 	}
 	dmp_pending_retire_alone(stream, point);
 	dmp_stream_progress(stream);
+}
+
+/* Follows complete_alone(), since the gap may have closed on the page meanwhile. Drops fences. */
+static void look_at_gap(struct dmp_stream *stream)
+{
+	/* Pairs with userspace's barrier between completing and reading listeners. */
+	smp_mb();
+	if (dmp_timeline_refresh(&stream->timeline))
+		dmp_stream_progress(stream);
 }
 
 /* Makes sure of a node for each fence, and for one more point. */
@@ -245,6 +251,7 @@ static int complete_unordered(struct dmp_stream *stream, u64 point)
 	if (fenced && fenced->point == point)
 		drop_fence(timeline, fenced);
 	complete_alone(stream, point);
+	look_at_gap(stream);
 	return 0;
 }
 
@@ -274,6 +281,7 @@ void dmp_stream_take_fences(struct dmp_stream *stream)
 		drop_fence(timeline, fenced);
 		complete_alone(stream, point);
 	}
+	look_at_gap(stream);
 }
 
 /* The slow part of dmp_timeline_refresh(). */

@@ -494,7 +494,8 @@ static void claim_piece(struct dmp_l1 *l1, struct dmp_claim *claim, const struct
  * @claim: takes the memory, which counts as live in @l1's streams
  *
  * Return: 0; or with nothing changed, -EBUSY if part of it cannot be had, -EDQUOT at a limit,
- * -E2BIG if it has too many runs to be claimed at once, or -ENOMEM.
+ * -E2BIG if it has too many runs to be claimed at once, -ENOSPC if it is an older waiter's, or
+ * -ENOMEM.
  */
 int dmp_l1_take_at(struct dmp_l1 *l1, struct dmp_range range, enum dmp_reach reach,
 		   struct dmp_claim *claim)
@@ -507,6 +508,9 @@ int dmp_l1_take_at(struct dmp_l1 *l1, struct dmp_range range, enum dmp_reach rea
 
 	assert_locked(l1);
 	*claim = (struct dmp_claim){ .range = range };
+	if (!l1->pool.settings.fixed && dmp_waiters_come_first(&l1->region->waiters, range) &&
+	    dmp_payer_guaranteed(&l1->payer, DMP_IN_USE) <= 0)
+		return -ENOSPC;
 	if (idle)
 		return take_own(l1, idle, claim);
 	if (l1->pool.settings.fixed || !find_pages(l1, claim))

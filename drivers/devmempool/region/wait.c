@@ -135,6 +135,23 @@ void dmp_waiters_offer(struct dmp_region *region, const struct dmp_payer *payer,
 	});
 }
 
+/* Whether the caller waits, and @range has been handed to another waiter since its attempt began. */
+bool dmp_waiters_come_first(struct dmp_waiters *waiters, struct dmp_range range)
+{
+	const struct dmp_capture *capture = &waiters->capture;
+	const struct dmp_waiter *waiter;
+	bool first = false;
+
+	if (likely(dmp_peek(capture->grade) != DMP_CAPTURED_READY))
+		return false;
+	spin_lock_irq(&waiters->queue.lock);
+	if (capture->grade == DMP_CAPTURED_READY && dmp_range_len(dmp_range_clip(range, capture->range)))
+		list_for_each_entry(waiter, &waiters->queue.head, entry.entry)
+			first |= waiter->entry.private == current && waiter != capture->waiter;
+	spin_unlock_irq(&waiters->queue.lock);
+	return first;
+}
+
 static bool may_capture(const struct dmp_capture *old, const struct dmp_waiter *waiter)
 {
 	/* A hand-off since its last attempt began is newer than what it found. */

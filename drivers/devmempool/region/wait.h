@@ -102,6 +102,7 @@ struct dmp_waiters {
 
 void dmp_waiters_count_watcher(struct dmp_waiters *waiters, int delta);
 void dmp_waiters_wake(struct dmp_waiters *waiters, const struct dmp_payer *payer);
+bool dmp_waiters_come_first(struct dmp_waiters *waiters, struct dmp_range range);
 void dmp_waiters_poke(struct dmp_waiters *waiters);
 void dmp_waiters_offer(struct dmp_region *region, const struct dmp_payer *payer, u64 gain);
 void dmp_waiter_update(struct dmp_waiters *waiters, struct dmp_waiter *waiter,

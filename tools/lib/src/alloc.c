@@ -213,11 +213,6 @@ unlock:
 	return err;
 }
 
-static inline FORCED struct lease *lease_for(const struct dmp_block *block)
-{
-	return likely(block && block->pool) ? lease_of(block->pool, block->handle) : NULL;
-}
-
 static inline FORCED uint64_t submitted_stamp(const struct lease *lease)
 {
 	return load_acquire(&lease->page->submitted) | lease->and_earlier;

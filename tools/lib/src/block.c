@@ -12,7 +12,7 @@ static int call_handle(const struct dmp_block *block, unsigned int command)
 /* Whether a lease has noted another stream that uses the block; or with NULL, a reference. */
 static inline FORCED bool noted_in_lease(const struct dmp_block *block, struct dmp_stream *user)
 {
-	struct lease *lease = block && block->pool ? lease_of(block->pool, block->handle) : NULL;
+	struct lease *lease = lease_for(block);
 
 	return lease && dmpi_lease_use(lease, user, block->handle);
 }

@@ -107,7 +107,7 @@ struct dmp_pool {
 	char *table;				/* of the leases */
 	uint32_t nr_nodes;			/* in that, up to the last piece in use */
 	struct lease **owners;			/* of its pieces */
-	uint32_t *clean;			/* see dmpi_mark_clean(); NULL if caches are coherent */
+	uint32_t *clean;			/* see dmpi_mark_clean(); NULL if coherent or mapped */
 	struct table_entry *handle_pages[HANDLE_PAGES];
 
 	pthread_mutex_t lock OWN_CACHE_LINE;
@@ -115,7 +115,7 @@ struct dmp_pool {
 	bool index_complete;
 	void *sessions;				/* tsearch() tree of struct session */
 	unsigned int session_frees;		/* calls of dmp_session_free() so far */
-	struct dmp_stream *streams, *spare_streams, **last_spare;
+	struct dmp_stream *streams, *spare_streams, *new_stream;
 	struct dmp_pool *next, **link;		/* the list of pools */
 	pthread_cond_t arena_changed;		/* an arena has grown, or been freed */
 	struct arena_gate {

@@ -252,7 +252,7 @@ static void unlink_node(struct lease *lease, uint32_t at)
 	node_t *node = NODE(at);
 	uint32_t gap;
 
-	if (node->above == UNLINKED || (!lease->spares && !use_piece(lease, false)) || !lease->spares)
+	if ((!lease->spares && !use_piece(lease, false)) || !lease->spares)
 		return;
 	gap = lease->spares;
 	lease->spares = NODE(gap)->next;
@@ -269,7 +269,7 @@ void dmpi_forget_node(struct lease *lease, uint32_t at)
 {
 	store_release(&NODE(at)->tag, WALL);
 	dmpi_drop_note(lease, NODE(at));
-	if (NODE(at)->above != UNLINKED && load_acquire(&NODE(at)->taken) == DEVMEMPOOL_TAKEN_ENDED) {
+	if (load_acquire(&NODE(at)->taken) == DEVMEMPOOL_TAKEN_ENDED) {
 		make_gap(lease, at);
 		return;
 	}
@@ -290,7 +290,7 @@ static void find_gaps(struct lease *lease)
 			next = NODE(next)->above;
 		if (NODE(at)->tag & DEVMEMPOOL_LEASED_HANDLE && taken == DEVMEMPOOL_TAKEN_ENDED)
 			dmpi_forget_node(lease, at);
-		else if (taken == DEVMEMPOOL_TAKEN_BLOCK || taken == DEVMEMPOOL_TAKEN_ENDED)
+		else if (NODE(at)->tag == WALL && taken)
 			unlink_node(lease, at);
 		else if (NODE(at)->tag == WALL)
 			make_gap(lease, at);
@@ -370,6 +370,8 @@ static void forget_taken(struct lease *lease, uint64_t shortest)
 		}
 		*link = NODE(at)->next;
 		add_to_sum(&lease->head.occupied, NULL, -length_of(NODE(at)));
+		/* The module has sampled the peak, and now counts this block itself. */
+		store_relaxed(&lease->head.peak_occupied, lease->head.occupied);
 		make_gap(lease, at);
 	}
 }
@@ -493,7 +495,7 @@ static bool map_table(struct dmp_pool *pool)
 
 	if (!pool->owners)
 		pool->owners = calloc(TABLE_BYTES / PIECE, sizeof(*pool->owners));
-	if (!pool->clean && !(pool->info.out_capabilities & DMP_CAP_COHERENT) &&
+	if (!pool->clean && !pool->base && !(pool->info.out_capabilities & DMP_CAP_COHERENT) &&
 	    !(pool->clean = calloc(words, sizeof(*pool->clean))))
 		return false;
 	if (pool->owners && !pool->table)
@@ -511,7 +513,7 @@ static void begin(struct dmp_stream *stream, const struct devmempool_lease *arg)
 	lease->first_handle = (lease->head.first_serial << DEVMEMPOOL_HANDLE_SLOT_BITS) +
 			      DEVMEMPOOL_FIRST_LEASED_SLOT + arg->out_head / sizeof(node_t);
 	lease->filled[NO_BIN / 64] = 1ULL << NO_BIN % 64;
-	lease->fussy = pool->clean || pool->indexing;
+	lease->fussy = !(pool->info.out_capabilities & DMP_CAP_COHERENT) || pool->indexing;
 	lease->and_earlier = stream->plain_stamp;
 	lease->watchers = &pool->page->listeners;
 	lease->page = stream->page;

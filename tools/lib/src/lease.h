@@ -111,6 +111,7 @@ uint32_t dmpi_find_open(struct lease *lease, uint64_t length, uint64_t alignment
 bool dmpi_module_has(struct lease *lease, const node_t *node);
 bool dmpi_undo_place(struct lease *lease, uint32_t at);
 
+/* Written out, so that GCC makes one instruction of it. */
 static inline FORCED bool try_lock(struct lease *lease)
 {
 	if (__atomic_fetch_or(&lease->head.lock, 1, __ATOMIC_SEQ_CST) & 1)
@@ -147,6 +148,13 @@ static inline FORCED struct lease *lease_of(const struct dmp_pool *pool, uint64_
 
 	return likely(index < load_acquire(&pool->nr_nodes)) ?
 	       load_acquire(&pool->owners[index / (PIECE / sizeof(node_t))]) : NULL;
+}
+
+/* The same for a block that may be NULL. Without its top bit, a handle is a pending block's tag. */
+static inline FORCED struct lease *lease_for(const struct dmp_block *block)
+{
+	return likely(block && block->pool && block->handle & DEVMEMPOOL_LEASED_HANDLE) ?
+	       lease_of(block->pool, block->handle) : NULL;
 }
 
 static inline FORCED uint32_t link_of(const struct lease *lease, uint64_t handle)

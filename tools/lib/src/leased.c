@@ -22,9 +22,13 @@ static inline FORCED bool is_open(struct lease *lease)
 bool dmpi_module_has(struct lease *lease, const node_t *node)
 {
 	struct devmempool_point arg = { .size = sizeof(arg), .stream = lease->stream->id };
+	uint8_t taken;
 
-	call(lease->pool, DEVMEMPOOL_IOC_COMPLETE, &arg);
-	return load_acquire(&node->taken);
+	do {
+		call(lease->pool, DEVMEMPOOL_IOC_COMPLETE, &arg);
+		taken = load_acquire(&node->taken);
+	} while (taken == DEVMEMPOOL_TAKEN_SOON);
+	return taken;
 }
 
 /* Returns false if the module has taken the block, which shows that it is good. */
@@ -372,16 +376,15 @@ static inline FORCED void prepare(struct dmp_pool *pool, const struct dmp_block 
 				  unsigned int flags)
 {
 	uint64_t from = flags & DMP_ZERO ? 0 : flags & DMP_EXPORTABLE ? block->size : block->length;
-	bool written = from < block->length;
 
-	if (written) {
+	if (from < block->length) {
 		memset((char *)block->cpu + from, 0, block->length - from);
 		if (pool->info.out_capabilities & DMP_CAP_WRITE_COMBINED)
 			device_barrier();
 	}
-	if (unlikely(pool->clean) &&
-	    (!dmpi_mark_clean(pool, block->offset, block->length,
-			      !pool->base || flags & DMP_DEVICE_ONLY) || written))
+	/* Even a device-only block may be written once its work is complete, if it has a pointer. */
+	if (unlikely(!(pool->info.out_capabilities & DMP_CAP_COHERENT)) &&
+	    (!pool->clean || !dmpi_mark_clean(pool, block->offset, block->length, true)))
 		write_back(pool, block);
 	if (load_relaxed(&pool->indexing))
 		note_inside(pool, block->offset, block->length, block->handle);
@@ -393,9 +396,9 @@ static inline FORCED bool suits_lease(const struct dmp_pool *pool, uint64_t size
 {
 	if (flags & ~LEASE_FLAGS || size - 1 >= LONGEST || (slots && flags & (DMP_SCATTER | DMP_EXPORTABLE)))
 		return false;
-	/* The module can zero memory without mapping it. */
+	/* The module zeroes memory without mapping it, and before another thread can end its session. */
 	if (flags & (DMP_ZERO | DMP_EXPORTABLE) &&
-	    (!pool->base || (flags & DMP_ZERO && flags & DMP_DEVICE_ONLY)))
+	    (!pool->base || options->session || (flags & DMP_ZERO && flags & DMP_DEVICE_ONLY)))
 		return false;
 	return !(options->granule | options->max_extents | options->boundary | options->highest |
 		 (options->alignment & (options->alignment - 1)) | options->alignment / LONGEST) &&

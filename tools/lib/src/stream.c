@@ -49,24 +49,12 @@ void dmpi_stream_close(struct dmp_stream *stream)
 		munmap(stream->kept_page, sizeof(*stream->page));
 }
 
-/* The module uses its streams again in the same order, so each of ours keeps its page. */
-static void keep_spare(struct dmp_stream *stream)
-{
-	struct dmp_pool *pool = stream->pool;
-
-	stream->next_spare = NULL;
-	*(pool->spare_streams ? pool->last_spare : &pool->spare_streams) = stream;
-	pool->last_spare = &stream->next_spare;
-}
-
 /* If the page cannot be mapped, the stream uses ioctls. */
 static void map_page(struct dmp_stream *stream, uint64_t offset)
 {
 	struct dmp_pool *pool = stream->pool;
 
-	if (stream->kept_page && stream->page_offset != offset)
-		munmap(stream->kept_page, sizeof(*stream->page));
-	if (pool->page && (!stream->kept_page || stream->page_offset != offset))
+	if (pool->page && !stream->kept_page)
 		stream->kept_page = dmpi_mmap(pool, offset, sizeof(*stream->page), PROT_READ | PROT_WRITE);
 	stream->page_offset = offset;
 	stream->page = stream->kept_page;
@@ -87,8 +75,21 @@ static int add_spare_stream(struct dmp_pool *pool)
 	dmpi_stream_init(stream, pool);
 	stream->next = pool->streams;
 	pool->streams = stream;
-	keep_spare(stream);
+	pool->new_stream = stream;
 	return 0;
+}
+
+/* The struct that has had the page at @offset before, or else the new one. */
+static struct dmp_stream *take_spare(struct dmp_pool *pool, uint64_t offset)
+{
+	struct dmp_stream **link = &pool->spare_streams, *stream;
+
+	while (*link && (*link)->page_offset != offset)
+		link = &(*link)->next_spare;
+	link = *link ? link : &pool->new_stream;
+	stream = *link;
+	*link = stream->next_spare;
+	return stream;
 }
 
 SAME(DMP_STREAM_UNORDERED, DEVMEMPOOL_STREAM_UNORDERED);
@@ -102,7 +103,7 @@ struct dmp_stream *dmp_stream_create_with(struct dmp_pool *pool, unsigned int fl
 	if (check_pool(pool) || check_flags(flags, DMP_STREAM_UNORDERED))
 		return NULL;
 	pthread_mutex_lock(&pool->lock);
-	err = pool->spare_streams ? 0 : add_spare_stream(pool);
+	err = pool->new_stream ? 0 : add_spare_stream(pool);
 	if (!err)
 		err = call(pool, DEVMEMPOOL_IOC_STREAM_CREATE, &arg);
 	if (err) {
@@ -111,8 +112,7 @@ struct dmp_stream *dmp_stream_create_with(struct dmp_pool *pool, unsigned int fl
 		return NULL;
 	}
 
-	stream = pool->spare_streams;
-	pool->spare_streams = stream->next_spare;
+	stream = take_spare(pool, arg.out_page_offset);
 	store_relaxed(&stream->id, arg.out_stream);
 	stream->unordered = flags & DMP_STREAM_UNORDERED;
 	map_page(stream, arg.out_page_offset);
@@ -148,7 +148,8 @@ int dmp_stream_destroy(struct dmp_stream *stream)
 	if (!err) {
 		await_completers(stream);
 		end_stream(stream);
-		keep_spare(stream);
+		stream->next_spare = pool->spare_streams;
+		pool->spare_streams = stream;
 	}
 	pthread_mutex_unlock(&pool->lock);
 
@@ -268,6 +269,14 @@ static NOINLINE int call_complete(struct dmp_stream *stream, uint64_t point)
 	return 0;
 }
 
+/* Of an unordered stream, the page takes only the next point in order, and only under a lease. */
+static inline FORCED bool has_page_for(struct dmp_stream *stream, uint64_t point)
+{
+	if (likely(!stream->unordered))
+		return stream->page;
+	return load_acquire(&stream->lease) && point == page_completed(stream->page) + 1;
+}
+
 int dmp_complete(struct dmp_stream *stream, uint64_t point)
 {
 	pthread_t self = pthread_self(), first;
@@ -280,12 +289,10 @@ int dmp_complete(struct dmp_stream *stream, uint64_t point)
 		__atomic_compare_exchange_n(&stream->completer, &first, self, false, __ATOMIC_RELAXED,
 					    __ATOMIC_RELAXED);
 	count_completer(stream, first == self, 1);
-	if (unlikely(!stream->page) ||
-	    (unlikely(stream->unordered) &&
-	     (!load_acquire(&stream->lease) || point > page_completed(stream->page) + 1)))
-		err = call_complete(stream, point);
-	else if (raise_counter(&stream->page->completed, point))
+	if (likely(has_page_for(stream, point)) && raise_counter(&stream->page->completed, point))
 		wake_listeners(stream);
+	else if (unlikely(!stream->page || stream->unordered))
+		err = call_complete(stream, point);
 	count_completer(stream, first == self, -1);
 	return err;
 }
