@@ -19,7 +19,6 @@ FRAME = 1920 * 1080 * 3 // 2
 FRAMES = 200
 FRAME_WAYS = {"plain": "A frame", "device_only": "A frame with `DMP_DEVICE_ONLY`",
               "unmapped": "A frame with `DMP_OPEN_NO_MAP`"}
-UNTOUCHED = ("device_only", "unmapped")
 
 
 def measure(traces: Sequence[Trace]) -> Figures:
@@ -45,9 +44,10 @@ def report(figures: Figures) -> Report:
                 number(2 * calls(rows, way), 3)) for way in TRACE_WAYS),
              *((title, number(frames[way]["ns"]), number(frames[way]["calls"], 3))
                for way, title in FRAME_WAYS.items())])],
+        # The CPU may write a device-only block that has a pointer, once its work is complete.
         targets=[
             Target("Not coherent: instructions for a frame that the CPU cannot have dirtied",
-                   max(frames[way]["ns"] for way in UNTOUCHED), "under", 10_000),
+                   frames["unmapped"]["ns"], "under", 10_000),
             Target("Not coherent: system calls for such a frame",
-                   max(frames[way]["calls"] for way in UNTOUCHED), "at most", 0, 3),
+                   frames["unmapped"]["calls"], "at most", 0, 3),
         ])
