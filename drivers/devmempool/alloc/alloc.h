@@ -94,7 +94,7 @@ struct dmp_shortage {
  * @at: the address to try first, for a block that grows; or 0
  * @reuse: the stream's own pending memory would serve
  * @missed: it has gone beyond the stream's cache
- * @for_lease: the memory is to be lent, so no other client's stream is disturbed for it
+ * @for_lease: the memory is to be lent, so it goes no further than the richest neighbours
  * @in_place: it grows a plain block, and so neither plans nor waits
  * @stitch: the extents of a block are to be shown to the device as one
  * @wants: its blocks, longest first, so that their order in the request changes nothing

@@ -141,6 +141,27 @@ static void stock_cache(struct dmp_stream *stream, struct dmp_range place, u64 m
 	}
 }
 
+/* Of what neighbours took from the lease and did not need, gets back up to half. */
+static void restore_cache(struct dmp_stream *stream)
+{
+	struct dmp_l1 *l1 = &stream->client->l1;
+	u64 left = stream->lease.lost / 2;
+	struct dmp_span *idle, *next;
+
+	for (idle = dmp_spanset_first(&l1->pool.idle);
+	     idle && stream->pool.idle.count.spans < STOCKED_SPANS; idle = next) {
+		u64 len = round_down(min(idle->len, left), PAGE_SIZE), start = idle->start;
+
+		next = dmp_spanset_next(idle);
+		if (READ_ONCE(l1->hints.from_top))
+			start += idle->len - len;
+		if (!borrow(stream, start, start + len))
+			break;
+		left -= len;
+		stream->partial = true;
+	}
+}
+
 /* Offers the whole units of @range, which lies in the cache's span @idle. */
 static int offer(struct dmp_stream *stream, struct dmp_span *idle, struct dmp_range range)
 {
@@ -243,8 +264,12 @@ static int try_lend(struct dmp_alloc_ctx *ctx, struct devmempool_lease *args)
 	if (!may_lend(stream) || (!stream->pool.settings.fixed && is_short(&ctx->client->l1)) ||
 	    dmp_lease_start(stream, args->table_bytes) || lease->offers)
 		return 0;
-	if (place.end && !stream->pool.settings.fixed && !dmp_l2_lock_l1(stream)) {
-		stock_cache(stream, place, most);
+	if ((place.end || lease->lost >= LEAST_STOCK) && !stream->pool.settings.fixed &&
+	    !dmp_l2_lock_l1(stream)) {
+		if (place.end)
+			stock_cache(stream, place, most);
+		else
+			restore_cache(stream);
 		dmp_l2_unlock_l1(stream);
 	}
 	err = offer_cache(stream, place);

@@ -8,6 +8,8 @@
 
 /* The most streams to visit before growing. Any others are visited only when memory is short. */
 #define SIBLINGS	16
+/* The most neighbours to take from one at a time, before all are drained. */
+#define RICHEST		4
 /* How often to choose again when the chosen range has been taken meanwhile. */
 #define MAX_ROUNDS	32
 /* How often to grow the region for one request. Others may take what it has grown by. */
@@ -89,33 +91,6 @@ static int drain_nearby(struct dmp_alloc_ctx *ctx)
 			err = dmp_stream_drain(stream, false, 0);
 	} while (index != first && left--);
 	WRITE_ONCE(client->sweep_from, index);
-	return err;
-}
-
-/* Drains the one stream of another client that has most cached, which is often enough. */
-static int drain_richest(struct dmp_alloc_ctx *ctx)
-{
-	struct dmp_region *region = ctx->client->region;
-	struct dmp_stream *stream, *richest = NULL;
-	u64 most = ctx->total - 1;
-	int err;
-
-	dmp_for_each_active(stream, region, &region->accounts.root) {
-		u64 idle = dmp_peek(dmp_pool_idle(&stream->pool) + stream->lease.ranges.count.bytes -
-				    dmp_lease_occupied(stream));
-
-		if (idle <= most || stream->client == ctx->client)
-			continue;
-		kref_get(&stream->client->kref);
-		if (richest)
-			dmp_client_put(richest->client);
-		richest = stream;
-		most = idle;
-	}
-	if (!richest)
-		return -ENOSPC;
-	err = dmp_stream_drain(richest, true, ctx->longest);
-	dmp_client_put(richest->client);
 	return err;
 }
 
@@ -392,6 +367,47 @@ static int grow_and_take(struct dmp_alloc_ctx *ctx, u64 absent)
 	return err;
 }
 
+/* Another client's stream that has most cached, but under *below, with a reference; or NULL. */
+static struct dmp_stream *find_richest(struct dmp_alloc_ctx *ctx, u64 *below)
+{
+	struct dmp_region *region = ctx->client->region;
+	struct dmp_stream *stream, *richest = NULL;
+	u64 most = ctx->total - 1;
+
+	dmp_for_each_active(stream, region, &region->accounts.root) {
+		u64 idle = dmp_peek(dmp_pool_idle(&stream->pool) + stream->lease.ranges.count.bytes -
+				    dmp_lease_occupied(stream));
+
+		if (idle <= most || idle >= *below || stream->client == ctx->client)
+			continue;
+		kref_get(&stream->client->kref);
+		if (richest)
+			dmp_client_put(richest->client);
+		richest = stream;
+		most = idle;
+	}
+	*below = most;
+	return richest;
+}
+
+/* Drains the few streams of others that have most cached, of a lease only holes that could do. */
+static int take_from_richest(struct dmp_alloc_ctx *ctx)
+{
+	struct dmp_stream *stream;
+	u64 below = U64_MAX;
+	int err = -ENOSPC;
+
+	dmp_glance(ctx->client->region);
+	for (int left = RICHEST; err == -ENOSPC && left && (stream = find_richest(ctx, &below)); left--) {
+		err = dmp_stream_drain(stream, true, round_up(ctx->longest, PAGE_SIZE));
+		/* Where streams have no lease, to drain them all costs little more. */
+		left = READ_ONCE(stream->lease.head) ? left : 1;
+		dmp_client_put(stream->client);
+		err = err ?: take(ctx, false);
+	}
+	return err;
+}
+
 /* The steps for a request that no limit confines to some clients. */
 static int take_from_all(struct dmp_alloc_ctx *ctx, bool drained)
 {
@@ -401,10 +417,8 @@ static int take_from_all(struct dmp_alloc_ctx *ctx, bool drained)
 
 	if (ctx->in_place)
 		return drain_owners(ctx) ?: take(ctx, false);
-	if (!drained) {
-		dmp_glance(region);
-		err = drain_richest(ctx) ?: take(ctx, false);
-	}
+	if (!drained)
+		err = take_from_richest(ctx);
 	if (err == -ENOSPC)
 		err = dmp_drain_active(region, ctx->client, &region->accounts.root) ?:
 		      take_either_way(ctx);
@@ -418,33 +432,34 @@ static int take_from_all(struct dmp_alloc_ctx *ctx, bool drained)
 	return err;
 }
 
-/* Whether it is to have the best fit among all clients' holes, and no limit stands in its way. */
-static bool is_crowded(struct dmp_alloc_ctx *ctx)
+/* Whether no limit stands in the way of a single block that could go anywhere. */
+static bool is_unbound(struct dmp_alloc_ctx *ctx)
 {
-	struct dmp_l1 *l1 = &ctx->client->l1;
-	bool crowded;
+	struct dmp_region *region = ctx->client->region;
+	bool unbound;
 
-	if (!dmp_l1_is_crowded(l1) || dmp_stream_is_apart(ctx->stream) || ctx->in_place ||
-	    ctx->args.count > 1 ||
+	if (dmp_stream_is_apart(ctx->stream) || ctx->in_place || ctx->args.count > 1 ||
 	    dmp_peek(ctx->stream->pool.occupied.now + ctx->total > ctx->stream->pool.settings.limit))
 		return false;
-	dmp_region_lock(l1->region);
-	crowded = binding_account(ctx) == &l1->region->accounts.root;
-	dmp_region_unlock(l1->region);
-	return crowded;
+	dmp_region_lock(region);
+	unbound = binding_account(ctx) == &region->accounts.root;
+	dmp_region_unlock(region);
+	return unbound;
 }
 
 /* Returns 0, -ENOSPC if the request cannot be served now, or another errno. */
 static int attempt(struct dmp_alloc_ctx *ctx)
 {
 	struct dmp_region *region = ctx->client->region;
-	bool crowded = is_crowded(ctx);
+	bool crowded = dmp_l1_is_crowded(&ctx->client->l1) && is_unbound(ctx);
 	int err = 0;
 
 	ctx->fit.avoid = dmp_stream_avoids(ctx->stream, ctx->shortage ? &ctx->shortage->waiter : NULL);
 	if (crowded)
 		err = ctx->for_lease ? -ENOSPC : dmp_drain(region, ctx->client, &region->accounts.root);
 	err = err ?: drain_nearby(ctx) ?: take(ctx, false);
+	if (err == -ENOSPC && ctx->for_lease && !crowded && is_unbound(ctx))
+		return take_from_richest(ctx);
 	if (err != -ENOSPC || ctx->for_lease)
 		return err;
 	err = start(ctx) ?: choose_scope(ctx);
@@ -519,7 +534,7 @@ static int refuse(struct dmp_alloc_ctx *ctx)
  *
  * 1. its client's caches go to L1, or in a crowded region all caches, and it may claim other
  *    clients' pages from the index;
- * 2. the richest neighbour's cache goes to the index, and then every cache in its scope;
+ * 2. the richest neighbours' caches go to the index, and then every cache in its scope;
  * 3. it plans, which finds the holes that no single set shows, and extents;
  * 4. it looks for guarantees and pins that have ended, and grows the region;
  * 5. it enters the range that a waiter has captured, if it may.

@@ -79,6 +79,7 @@ enum dmp_lease_state {
  * @drained: it is closed, and has only live blocks
  * @interrupted_all: closing it has taken a barrier on all CPUs
  * @shortest_taken: the shortest node that has been taken since it was last opened
+ * @lost: the bytes that other clients' requests have taken since then
  * @adopted: how many of its live blocks have become ordinary ones
  * @changes: counts what the module has done to its blocks' labels
  * @requested: the bytes that its live blocks asked for
@@ -100,6 +101,7 @@ struct dmp_lease {
 	bool drained;
 	bool interrupted_all;
 	u64 shortest_taken;
+	u64 lost;
 	u64 adopted;
 	u64 changes;
 	struct dmp_leased_sum requested;

@@ -130,9 +130,14 @@ int dmp_stream_drain(struct dmp_stream *stream, bool visitor, u64 least)
 	/* A sweep has an end of its own. */
 	for (steps = 0; steps < DMP_DRAIN_STEPS && !err; steps += swept) {
 		bool done;
+		u64 lent;
 
 		dmp_stream_visit(stream, visitor, steps);
+		lent = stream->lease.ranges.count.bytes;
 		swept = swept || dmp_sweep_step(&sweep);
+		/* A worker drains for age, or for the host. */
+		if (visitor && !current_work())
+			stream->lease.lost += lent - stream->lease.ranges.count.bytes;
 		dmp_l2_recycle_some(stream, 0);
 		done = swept && !dmp_pool_surplus(&stream->pool, 0) && !stream->pending.overdue;
 		dmp_stream_leave(stream);

@@ -115,6 +115,7 @@ void dmp_lease_open(struct dmp_stream *stream, struct devmempool_lease *args)
 	args->out_open = 1;
 	args->out_taken = lease->shortest_taken;
 	lease->shortest_taken = U64_MAX;
+	lease->lost = 0;
 	lease->drained = false;
 	lease->state = DMP_LEASE_OPEN;
 	WRITE_ONCE(lease->head->attention, 0);

@@ -194,6 +194,7 @@ static bool empty_limbo(struct lease *lease)
 			make_gap(lease, at);
 		} else {
 			drop_node(lease, at);
+			dmpi_drop_note(lease, NODE(at));
 			store_release(&NODE(at)->taken, 0);
 			freed++;
 		}
@@ -247,13 +248,13 @@ bool dmpi_lease_stock(struct lease *lease, bool note)
 }
 
 /* Puts a gap in the place of a block that the module has, whose node must be kept. */
-static void unlink_node(struct lease *lease, uint32_t at)
+static bool unlink_node(struct lease *lease, uint32_t at)
 {
 	node_t *node = NODE(at);
 	uint32_t gap;
 
 	if ((!lease->spares && !use_piece(lease, false)) || !lease->spares)
-		return;
+		return false;
 	gap = lease->spares;
 	lease->spares = NODE(gap)->next;
 	store_relaxed(&NODE(gap)->start, node->start);
@@ -262,6 +263,7 @@ static void unlink_node(struct lease *lease, uint32_t at)
 	link_nodes(lease, gap, node->above);
 	node->above = UNLINKED;
 	make_gap(lease, gap);
+	return true;
 }
 
 /* Lets go of a live block that the module has taken. */
@@ -269,6 +271,9 @@ void dmpi_forget_node(struct lease *lease, uint32_t at)
 {
 	store_release(&NODE(at)->tag, WALL);
 	dmpi_drop_note(lease, NODE(at));
+	/* It is in limbo already. */
+	if (NODE(at)->above == UNLINKED)
+		return;
 	if (load_acquire(&NODE(at)->taken) == DEVMEMPOOL_TAKEN_ENDED) {
 		make_gap(lease, at);
 		return;
@@ -292,6 +297,8 @@ static void find_gaps(struct lease *lease)
 			dmpi_forget_node(lease, at);
 		else if (NODE(at)->tag == WALL && taken)
 			unlink_node(lease, at);
+		else if (taken == DEVMEMPOOL_TAKEN_BLOCK && unlink_node(lease, at))
+			add_to_limbo(lease, at);
 		else if (NODE(at)->tag == WALL)
 			make_gap(lease, at);
 	}
@@ -443,7 +450,7 @@ static void pause_after(struct dmp_stream *stream, uint32_t *pause, bool served)
  */
 static bool must_rest(struct lease *lease)
 {
-	uint64_t cost = lease->dealt_bytes / PIECE + 4 * lease->calls, rest = 2 * lease->rest + cost;
+	uint64_t cost = lease->dealt_bytes / PIECE / 2 + lease->calls, rest = 2 * lease->rest + cost;
 	bool paid = lease->head.allocations - lease->placed_before > cost;
 
 	lease->placed_before = lease->head.allocations;

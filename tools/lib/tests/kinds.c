@@ -102,11 +102,14 @@ TEST(an_expandable_block_keeps_its_pointer)
 TEST(a_scattered_block_has_one_pointer)
 {
 	struct client client = client_with_holes();
-	unsigned int mappings = node_mappings();
+	unsigned int mappings;
 	struct dmp_block block;
 	char *moved;
 
-	CHECK_ERR(dmp_alloc(client.stream, 256 * KIB, 0, &block), ENOBUFS);
+	/* That is often enough for a lease to start, which maps its table. */
+	for (int i = 0; i < 20; i++)
+		CHECK_ERR(dmp_alloc(client.stream, 256 * KIB, 0, &block), ENOBUFS);
+	mappings = node_mappings();
 	CHECK_OK(dmp_alloc(client.stream, 256 * KIB, DMP_SCATTER, &block));
 	CHECK_EQ(block.kind, DMP_KIND_SCATTERED);
 	CHECK_EQ(check_extents(&block), 4);
