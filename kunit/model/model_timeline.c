@@ -104,14 +104,17 @@ void model_complete(struct model *model, struct model_stream *stream)
 	u64 behind = stream->submitted - stream->completed, point = stream->submitted;
 	unsigned int i;
 
-	if (stream->unordered) {
+	/* With a lease, an unordered stream's next point may complete on the page too. */
+	if (stream->unordered && behind && stream->lease.head && one_in(&model->random, 2)) {
+		point = stream->completed + 1;
+	} else if (stream->unordered) {
 		for (i = 0; i < 1 + behind / 2; i++)
 			complete_by_ioctl(model, stream,
 					  point - random_below(&model->random, behind + 1));
 		return;
-	}
-	if (one_in(&model->random, 2))
+	} else if (one_in(&model->random, 2)) {
 		point -= random_below(&model->random, behind + 1);
+	}
 	/* Other clients do not read a fixed stream's page, though other streams' blocks may wait. */
 	if (stream->nr_fences || stream->fixed_range.len || !by_page(model, stream)) {
 		complete_by_ioctl(model, stream, point);

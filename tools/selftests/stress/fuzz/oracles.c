@@ -318,8 +318,8 @@ static bool question_placement(struct scene *scene)
 	uint64_t offsets[JOB_STEPS];
 
 	actor_empty(scene->actors);
-	/* A lease keeps the holes that it was lent. A report ends it, and leaves every cache alone. */
-	stream_figures(scene->actors->streams[0]);
+	/* A lease keeps the holes that it was lent. Any setting moves them to the cache, and no further. */
+	CHECK_OK(dmp_set_setting(scene->actors->streams[0], DMP_SETTING_LIMIT, NO_LIMIT));
 	run_job(scene->actors, offsets);
 	for (int step = 0; step < JOB_STEPS; step++)
 		if (offsets[step] != job.offsets[step])
