@@ -146,16 +146,17 @@ static void restore_cache(struct dmp_stream *stream)
 {
 	struct dmp_l1 *l1 = &stream->client->l1;
 	u64 left = stream->lease.lost / 2;
+	unsigned int steps = STOCKED_SPANS;
 	struct dmp_span *idle, *next;
 
 	for (idle = dmp_spanset_first(&l1->pool.idle);
-	     idle && stream->pool.idle.count.spans < STOCKED_SPANS; idle = next) {
+	     idle && steps--; idle = next) {
 		u64 len = round_down(min(idle->len, left), PAGE_SIZE), start = idle->start;
 
 		next = dmp_spanset_next(idle);
 		if (READ_ONCE(l1->hints.from_top))
 			start += idle->len - len;
-		if (!borrow(stream, start, start + len))
+		if (len && !borrow(stream, start, start + len))
 			break;
 		left -= len;
 		stream->partial = true;

@@ -450,14 +450,14 @@ static void pause_after(struct dmp_stream *stream, uint32_t *pause, bool served)
  */
 static bool must_rest(struct lease *lease)
 {
-	uint64_t cost = lease->dealt_bytes / PIECE / 2 + lease->calls, rest = 2 * lease->rest + cost;
+	uint64_t cost = lease->dealt_bytes / PIECE / 8 + lease->calls, rest = 2 * lease->rest + cost;
 	bool paid = lease->head.allocations - lease->placed_before > cost;
 
 	lease->placed_before = lease->head.allocations;
 	lease->calls = 0;
-	lease->rest = paid ? 0 : rest < LONGEST_PAUSE + 4 * cost ? rest : lease->rest;
-	/* Once is no habit. */
-	if (lease->rest <= cost || lease->pool->leases_eagerly)
+	lease->rest = paid ? 0 : rest < LONGEST_PAUSE + 32 * cost ? rest : lease->rest;
+	/* A few times in a row may be chance. */
+	if (lease->rest <= 15 * cost || lease->pool->leases_eagerly)
 		return false;
 	store_relaxed(&lease->stream->lease_pause, lease->rest);
 	lease->refused = true;
