@@ -18,7 +18,7 @@ MAY_RISE = "DEVMEMPOOL_ABI_VERSION"
 # The module is told the size of its structs, so they may grow, except for these two, which must
 # fill a page. The library is not told, so its structs only grow into their reserved fields.
 MAY_GROW = re.compile(r"devmempool_(?!stream_page$|ring_entry$).*")
-# A lease is private between a library and a module of one release. Any other library is refused one.
+# A lease is private between a library and a module of one release. No other library gets one.
 PRIVATE = re.compile(r"DEVMEMPOOL_(IOC_)?LEASE|devmempool_lease|leased_")
 
 
@@ -102,10 +102,10 @@ def changed_constants(old: Path, new: Path, bits: int) -> str:
     claims = [f"!__builtin_strcmp({macro}, {value})" for macro, value in macros.items()
               if value.startswith('"')]
     numbers = [macro for macro, value in macros.items() if not value.startswith('"')]
-    numbers += sorted(set(re.findall(rf"\b{name}", preprocess(old))))
+    numbers = public(numbers + sorted(set(re.findall(rf"\b{name}", preprocess(old)))))
     assert numbers, f"no constant found in {old}"
     prints = "".join(f'__builtin_printf("{number} {">=" if number == MAY_RISE else "=="} '
-                     f'%#llxULL\\n", (unsigned long long)({number}));\n' for number in public(numbers))
+                     f'%#llxULL\\n", (unsigned long long)({number}));\n' for number in numbers)
     with tempfile.TemporaryDirectory() as scratch:
         program = Path(scratch, "print")
         output(*COMPILE, "-include", old, "-o", program, "-",
