@@ -123,7 +123,7 @@ void dmp_leased_label(const struct dmp_leased *leased, char *label)
 	char text[DEVMEMPOOL_LABEL_SIZE] = "";
 
 	if (leased->note)
-		data_race(memcpy(text, leased->note->label, sizeof(text) - 1));
+		dmp_peek(memcpy(text, leased->note->label, sizeof(text) - 1));
 	strscpy_pad(label, text, sizeof(text));
 }
 

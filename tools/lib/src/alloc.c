@@ -116,7 +116,7 @@ static struct dmp_stream *retire_plain(struct dmp_stream *stream, const struct d
 	struct table_entry *entry;
 	struct dmp_stream *own;
 	struct lease *lease;
-	const node_t *node;
+	const struct devmempool_node *node;
 
 	if (unlikely(!pool || pool->inherited))
 		return NULL;

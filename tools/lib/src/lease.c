@@ -68,16 +68,18 @@ bool dmpi_switch_session(struct lease *lease, uint64_t id)
 {
 	struct leased_session *session = find_session(lease, id);
 
-	if (!session && lease->nr_sessions < MOST_SESSIONS && (session = calloc(1, sizeof(*session)))) {
-		session->id = id;
-		if (!tsearch(session, &lease->sessions, compare_sessions)) {
+	if (!session) {
+		session = lease->nr_sessions < MOST_SESSIONS ? calloc(1, sizeof(*session)) : NULL;
+		if (session)
+			session->id = id;
+		if (!session || !tsearch(session, &lease->sessions, compare_sessions)) {
 			free(session);
 			return false;
 		}
 		lease->nr_sessions++;
 	}
 	set_last_session(lease, session);
-	return session;
+	return true;
 }
 
 /* The note goes on naming the session to the module. */
@@ -107,7 +109,7 @@ uint32_t dmpi_first_member(struct lease *lease, uint64_t id)
 	return session ? session->first : 0;
 }
 
-void dmpi_drop_note(struct lease *lease, node_t *node)
+void dmpi_drop_note(struct lease *lease, struct devmempool_node *node)
 {
 	uint32_t note = node->note;
 
@@ -124,14 +126,14 @@ void dmpi_drop_note(struct lease *lease, node_t *node)
 
 static int compare_gaps(const void *left, const void *right)
 {
-	const node_t *a = left, *b = right;
+	const struct devmempool_node *a = left, *b = right;
 
 	return (a->start >= b->end) - (a->end <= b->start);
 }
 
 static void add_gap(struct lease *lease, uint32_t at, bool open_start, bool open_end)
 {
-	node_t *gap = NODE(at);
+	struct devmempool_node *gap = NODE(at);
 
 	store_relaxed(&gap->tag, tsearch(gap, &lease->gaps, compare_gaps) ? GAP : WALL);
 	gap->open_start = open_start;
@@ -139,9 +141,9 @@ static void add_gap(struct lease *lease, uint32_t at, bool open_start, bool open
 }
 
 /* Returns what it was. */
-static node_t remove_gap(struct lease *lease, uint32_t at)
+static struct devmempool_node remove_gap(struct lease *lease, uint32_t at)
 {
-	node_t was = *NODE(at);
+	struct devmempool_node was = *NODE(at);
 
 	tdelete(NODE(at), &lease->gaps, compare_gaps);
 	NODE(at)->open_start = false;
@@ -152,7 +154,7 @@ static node_t remove_gap(struct lease *lease, uint32_t at)
 /* Makes a gap, as one with those beside it, of a node that is in no bin or queue. */
 static void make_gap(struct lease *lease, uint32_t at)
 {
-	node_t *node = NODE(at), below = { 0 }, above = { 0 };
+	struct devmempool_node *node = NODE(at), below = { 0 }, above = { 0 };
 
 	store_relaxed(&node->tag, WALL);
 	store_release(&node->taken, 0);
@@ -207,7 +209,7 @@ static bool use_piece(struct lease *lease, bool as_notes)
 {
 	struct dmp_pool *pool = lease->pool;
 	uint32_t first = lease->fresh, at = first + PIECE, seen = 0;
-	uint32_t count = NODE(at) - (node_t *)pool->table;
+	uint32_t count = NODE(at) - (struct devmempool_node *)pool->table;
 
 	if (first == lease->fresh_end)
 		return false;
@@ -217,13 +219,13 @@ static bool use_piece(struct lease *lease, bool as_notes)
 							    __ATOMIC_RELEASE, __ATOMIC_RELAXED))
 		;
 	while (at > first) {
-		at -= sizeof(node_t);
+		at -= NODE_SIZE;
 		if (load_relaxed(&NODE(at)->taken)) {
 			NODE(at)->above = UNLINKED;
 			add_to_limbo(lease, at);
 		} else if (as_notes && at % sizeof(struct devmempool_note) &&
 			   !load_relaxed(&NODE(at)[-1].taken)) {
-			at -= sizeof(node_t);
+			at -= NODE_SIZE;
 			NOTE(at)->next = lease->spare_notes;
 			lease->spare_notes = at;
 		} else {
@@ -250,7 +252,7 @@ bool dmpi_lease_stock(struct lease *lease, bool note)
 /* Puts a gap in the place of a block that the module has, whose node must be kept. */
 static bool unlink_node(struct lease *lease, uint32_t at)
 {
-	node_t *node = NODE(at);
+	struct devmempool_node *node = NODE(at);
 	uint32_t gap;
 
 	if ((!lease->spares && !use_piece(lease, false)) || !lease->spares)
@@ -332,9 +334,9 @@ bool dmpi_mark_clean(struct dmp_pool *pool, uint64_t offset, uint64_t length, bo
 }
 
 /* Makes a hole of an offer, unless that is not all in a gap. There are two spare nodes. */
-static bool accept(struct lease *lease, node_t *offer)
+static bool accept(struct lease *lease, struct devmempool_node *offer)
 {
-	node_t **found = tfind(offer, &lease->gaps, compare_gaps), was;
+	struct devmempool_node **found = tfind(offer, &lease->gaps, compare_gaps), was;
 	uint32_t at;
 
 	if (!found || (*found)->start > offer->start || (*found)->end < offer->end)
@@ -411,7 +413,7 @@ static void take_reply(struct lease *lease, const struct devmempool_lease *arg)
 		link_nodes(lease, all, 0);
 		make_gap(lease, all);
 	}
-	for (node_t *offer = lease->head.offers; offer < lease->head.offers + arg->out_offers;) {
+	for (struct devmempool_node *offer = lease->head.offers; offer < lease->head.offers + arg->out_offers;) {
 		if (is_closed(lease) || !dmpi_lease_stock(lease, false))
 			break;
 		if (accept(lease, offer) || searched) {
@@ -502,9 +504,10 @@ static bool map_table(struct dmp_pool *pool)
 
 	if (!pool->owners)
 		pool->owners = calloc(TABLE_BYTES / PIECE, sizeof(*pool->owners));
-	if (!pool->clean && !pool->base && !(pool->info.out_capabilities & DMP_CAP_COHERENT) &&
-	    !(pool->clean = calloc(words, sizeof(*pool->clean))))
-		return false;
+	/* Without this every block is synced. With it from the start, no bit can be stale. */
+	if (!pool->table && !pool->clean && !pool->base &&
+	    !(pool->info.out_capabilities & DMP_CAP_COHERENT))
+		pool->clean = calloc(words, sizeof(*pool->clean));
 	if (pool->owners && !pool->table)
 		pool->table = dmpi_mmap(pool, DEVMEMPOOL_TABLE_OFFSET, TABLE_BYTES,
 					PROT_READ | PROT_WRITE);
@@ -518,7 +521,7 @@ static void begin(struct dmp_stream *stream, const struct devmempool_lease *arg)
 
 	NODE(0)->tag = WALL;
 	lease->first_handle = (lease->head.first_serial << DEVMEMPOOL_HANDLE_SLOT_BITS) +
-			      DEVMEMPOOL_FIRST_LEASED_SLOT + arg->out_head / sizeof(node_t);
+			      DEVMEMPOOL_FIRST_LEASED_SLOT + arg->out_head / NODE_SIZE;
 	lease->filled[NO_BIN / 64] = 1ULL << NO_BIN % 64;
 	lease->fussy = !(pool->info.out_capabilities & DMP_CAP_COHERENT) || pool->indexing;
 	lease->and_earlier = stream->plain_stamp;

@@ -36,8 +36,7 @@
 
 /* The table is shared out, and its owners are noted, in pieces of this size. */
 #define PIECE		4096
-
-typedef struct devmempool_node node_t;
+#define NODE_SIZE	sizeof(struct devmempool_node)
 
 /* A session's blocks in one lease: a list of their notes. */
 struct leased_session {
@@ -77,19 +76,19 @@ struct lease {
 	struct leased_session *last_session;
 };
 
-#define NODE(link)	((node_t *)((char *)lease + (link)))
+#define NODE(link)	((struct devmempool_node *)((char *)lease + (link)))
 #define NOTE(link)	((struct devmempool_note *)((char *)lease + (link)))
 /* A link to where a node would lie whose next is @field, so that a bin's start needs no test. */
-#define LINK_TO(field)	(offsetof(struct lease, field) - offsetof(node_t, next))
+#define LINK_TO(field)	(offsetof(struct lease, field) - offsetof(struct devmempool_node, next))
 
-/* lease.c. The caller has the lock, but for the first four. */
+/* lease.c. After the first four, each needs the lock; but dmpi_mark_clean() none. */
 struct lease *dmpi_lease_start(struct dmp_stream *stream);
 void dmpi_lease_end(struct dmp_stream *stream);
 void dmpi_table_close(struct dmp_pool *pool);
 bool dmpi_lease_spin(struct lease *lease, bool patiently);
 bool dmpi_lease_ask(struct lease *lease, uint64_t length, uint64_t alignment);
 bool dmpi_lease_stock(struct lease *lease, bool note);
-void dmpi_drop_note(struct lease *lease, node_t *node);
+void dmpi_drop_note(struct lease *lease, struct devmempool_node *node);
 bool dmpi_switch_session(struct lease *lease, uint64_t id);
 void dmpi_leave_session(struct lease *lease, uint32_t note);
 uint32_t dmpi_first_member(struct lease *lease, uint64_t id);
@@ -108,7 +107,7 @@ void dmpi_lease_complete(struct lease *lease, uint64_t point);
 /* These need the lock. */
 void dmpi_retire_pending(struct lease *lease);
 uint32_t dmpi_find_open(struct lease *lease, uint64_t length, uint64_t alignment, bool any_side);
-bool dmpi_module_has(struct lease *lease, const node_t *node);
+bool dmpi_module_has(struct lease *lease, const struct devmempool_node *node);
 bool dmpi_undo_place(struct lease *lease, uint32_t at);
 
 /* Written out, so that GCC makes one instruction of it. */
@@ -147,7 +146,7 @@ static inline FORCED struct lease *lease_of(const struct dmp_pool *pool, uint64_
 	uint32_t index = DEVMEMPOOL_HANDLE_SLOT(handle) - DEVMEMPOOL_FIRST_LEASED_SLOT;
 
 	return likely(index < load_acquire(&pool->nr_nodes)) ?
-	       load_acquire(&pool->owners[index / (PIECE / sizeof(node_t))]) : NULL;
+	       load_acquire(&pool->owners[index / (PIECE / NODE_SIZE)]) : NULL;
 }
 
 /* The same for a block that may be NULL. Without its top bit, a handle is a pending block's tag. */
@@ -159,10 +158,10 @@ static inline FORCED struct lease *lease_for(const struct dmp_block *block)
 
 static inline FORCED uint32_t link_of(const struct lease *lease, uint64_t handle)
 {
-	return DEVMEMPOOL_HANDLE_SLOT(handle - lease->first_handle) * sizeof(node_t);
+	return DEVMEMPOOL_HANDLE_SLOT(handle - lease->first_handle) * NODE_SIZE;
 }
 
-static inline FORCED uint64_t length_of(const node_t *node)
+static inline FORCED uint64_t length_of(const struct devmempool_node *node)
 {
 	return node->end - node->start;
 }
@@ -194,7 +193,7 @@ static inline FORCED uint32_t bin_for(struct lease *lease, uint32_t below, uint3
 static inline FORCED void file(struct lease *lease, uint32_t at, uint32_t bin)
 {
 	uint32_t next = lease->bins[bin];
-	node_t *hole = NODE(at);
+	struct devmempool_node *hole = NODE(at);
 
 	store_release(&hole->tag, bin);
 	hole->next = next;
@@ -204,11 +203,11 @@ static inline FORCED void file(struct lease *lease, uint32_t at, uint32_t bin)
 	lease->filled[bin / 64] |= 1ULL << bin % 64;
 }
 
-static inline FORCED void unfile(struct lease *lease, const node_t *hole, uint32_t bin)
+static inline FORCED void unfile(struct lease *lease, const struct devmempool_node *hole, uint32_t bin)
 {
 	uint32_t next = hole->next, previous = hole->previous;
 
-	*(uint32_t *)((char *)lease + previous + offsetof(node_t, next)) = next;
+	*(uint32_t *)((char *)lease + previous + offsetof(struct devmempool_node, next)) = next;
 	NODE(next)->previous = previous;
 	lease->filled[bin / 64] ^= (uint64_t)!lease->bins[bin] << bin % 64;
 }
@@ -271,7 +270,7 @@ static inline FORCED uint32_t split(struct lease *lease, uint32_t at, uint64_t l
 				    uint64_t tag)
 {
 	uint32_t spare = lease->spares;
-	node_t *node = NODE(at), *part = NODE(spare);
+	struct devmempool_node *node = NODE(at), *part = NODE(spare);
 	uint64_t start = top ? node->end - length : node->start;
 
 	lease->spares = part->next;
@@ -292,7 +291,7 @@ static inline FORCED uint32_t split(struct lease *lease, uint32_t at, uint64_t l
 }
 
 /* Whether a block goes to the top of a hole: away from an open end, or else as the module says. */
-static inline FORCED bool goes_to_top(const struct lease *lease, const node_t *hole, uint64_t length)
+static inline FORCED bool goes_to_top(const struct lease *lease, const struct devmempool_node *hole, uint64_t length)
 {
 	if (hole->tag - OPEN_BELOW < 2)
 		return hole->tag == OPEN_BELOW;
@@ -375,9 +374,9 @@ static inline FORCED bool place(struct lease *lease, uint32_t at, uint64_t size,
 	struct devmempool_lease_head *head = &lease->head;
 	uint64_t count = head->allocations + 1, offset;
 	uint64_t handle = ((count << DEVMEMPOOL_HANDLE_SLOT_BITS) + lease->first_handle +
-			   at / sizeof(node_t)) | DEVMEMPOOL_LEASED_HANDLE;
+			   at / NODE_SIZE) | DEVMEMPOOL_LEASED_HANDLE;
 	struct dmp_pool *pool = lease->pool;
-	node_t *node = NODE(at);
+	struct devmempool_node *node = NODE(at);
 
 	store_relaxed(&node->slack, length - size);
 	store_release(&node->tag, handle);
@@ -433,7 +432,7 @@ static inline FORCED bool has_passed(const struct devmempool_stream_page *page, 
 }
 
 /* Takes away a live block's tag. False, with that put back, if the module has had the block first. */
-static inline FORCED bool end_block(struct lease *lease, node_t *node, bool waits, uint64_t stamp)
+static inline FORCED bool end_block(struct lease *lease, struct devmempool_node *node, bool waits, uint64_t stamp)
 {
 	uint64_t handle = node->tag;
 
@@ -470,7 +469,7 @@ static inline FORCED void vacate(struct lease *lease, uint32_t at, bool waits)
 static inline FORCED bool lease_free(struct lease *lease, uint64_t handle, uint64_t stamp)
 {
 	uint32_t at = link_of(lease, handle);
-	node_t *node = NODE(at);
+	struct devmempool_node *node = NODE(at);
 	bool waits, freed;
 
 	if (!try_lock(lease))
@@ -486,9 +485,9 @@ static inline FORCED bool lease_free(struct lease *lease, uint64_t handle, uint6
 }
 
 /* The node of a live block that lies in @lease, which may be NULL; or NULL. Needs no lock. */
-static inline FORCED node_t *live_node(struct lease *lease, uint64_t handle)
+static inline FORCED struct devmempool_node *live_node(struct lease *lease, uint64_t handle)
 {
-	node_t *node = lease ? NODE(link_of(lease, handle)) : NULL;
+	struct devmempool_node *node = lease ? NODE(link_of(lease, handle)) : NULL;
 
 	return node && load_acquire(&node->tag) == handle && handle & DEVMEMPOOL_LEASED_HANDLE &&
 	       load_relaxed(&node->taken) != DEVMEMPOOL_TAKEN_ENDED ? node : NULL;

@@ -19,7 +19,7 @@ static inline FORCED bool is_open(struct lease *lease)
 }
 
 /* Any call on the stream waits for whoever has it locked. */
-bool dmpi_module_has(struct lease *lease, const node_t *node)
+bool dmpi_module_has(struct lease *lease, const struct devmempool_node *node)
 {
 	struct devmempool_point arg = { .size = sizeof(arg), .stream = lease->stream->id };
 	uint8_t taken;
@@ -35,7 +35,7 @@ bool dmpi_module_has(struct lease *lease, const node_t *node)
 bool dmpi_undo_place(struct lease *lease, uint32_t at)
 {
 	struct devmempool_lease_head *head = &lease->head;
-	node_t *node = NODE(at);
+	struct devmempool_node *node = NODE(at);
 	uint64_t stamp = node->note ? NOTE(node->note)->stamp : 0;
 
 	if (!end_block(lease, node, stamp, stamp))
@@ -66,7 +66,7 @@ static bool waits_for_user(const struct devmempool_note *note)
 	return user && !has_passed(user->kept_page, note->user_point) && user_of(note);
 }
 
-static inline FORCED bool is_due(struct lease *lease, const node_t *node)
+static inline FORCED bool is_due(struct lease *lease, const struct devmempool_node *node)
 {
 	return has_passed(lease->page, node->stamp) &&
 	       (likely(!node->note) || !waits_for_user(NOTE(node->note)));
@@ -138,7 +138,7 @@ static uint32_t reuse_pending(struct lease *lease, uint64_t length, uint64_t ali
 	uint32_t best = 0, before_best = 0, before = 0, depth = 0, part;
 
 	for (uint32_t at = lease->pending; at && depth < MOST_STEPS; depth++) {
-		const node_t *node = NODE(at);
+		const struct devmempool_node *node = NODE(at);
 
 		if (node->stamp && length_of(node) >= length && !(node->start & (alignment - 1)) &&
 		    (!best || length_of(node) < length_of(NODE(best))) &&
@@ -164,7 +164,7 @@ static uint32_t reuse_pending(struct lease *lease, uint64_t length, uint64_t ali
 
 /* Finding a hole. */
 
-static inline FORCED bool fits(const node_t *hole, uint64_t length, uint64_t alignment)
+static inline FORCED bool fits(const struct devmempool_node *hole, uint64_t length, uint64_t alignment)
 {
 	return length_of(hole) >= length + (-hole->start & (alignment - 1));
 }
@@ -185,7 +185,7 @@ static bool large_goes_to_top(struct lease *lease)
 }
 
 /* Whether an open hole is on the side of the unused pages that a block takes. */
-static inline FORCED bool is_its_side(struct lease *lease, const node_t *hole, uint64_t length)
+static inline FORCED bool is_its_side(struct lease *lease, const struct devmempool_node *hole, uint64_t length)
 {
 	if (length < lease->large)
 		return goes_to_top(lease, hole, length) == lease->from_top;
@@ -416,19 +416,20 @@ bool dmpi_lease_alloc(struct dmp_stream *stream, uint64_t size, uint32_t slots, 
 		      const struct dmp_options *options, struct dmp_block *block)
 {
 	bool noted = slots || options->label || options->session || flags & DMP_EXPORTABLE;
-	uint64_t step, alignment, length, total = size, stamp = 0;
+	uint64_t step, alignment, length, total = size * (slots ?: 1), stamp = 0;
 	struct dmp_pool *pool = stream->pool;
 	struct devmempool_note *note;
 	struct lease *lease;
 	uint32_t at;
 
-	if (!suits_lease(pool, size, slots, flags, options) || !(lease = enter(stream, noted)))
+	lease = suits_lease(pool, size, slots, flags, options) ? enter(stream, noted) : NULL;
+	if (!lease)
 		return false;
 	step = (lease->mask | (flags & DMP_EXPORTABLE ? pool->info.out_page_size - 1 : 0)) + 1;
 	alignment = options->alignment > step ? options->alignment : step;
 	length = round_up(size, slots ? alignment : step);
 	if (slots && (__builtin_mul_overflow(length, slots, &length) || length >= LONGEST ||
-		      length - (total = size * slots) > UINT32_MAX))
+		      length - total > UINT32_MAX))
 		goto decline;
 	if (unlikely(lease->shift & (alignment - 1)) ||
 	    (options->session && !has_session(lease, options->session)))
@@ -439,8 +440,8 @@ bool dmpi_lease_alloc(struct dmp_stream *stream, uint64_t size, uint32_t slots, 
 		at = reuse_pending(lease, length, alignment, flags & DMP_DEVICE_ONLY ? 0 : SHALLOW_QUEUE);
 		stamp = at ? NODE(at)->stamp : 0;
 	}
-	if (unlikely(!at) && !(at = find_harder(lease, length, alignment) ?:
-				    make_room(lease, length, alignment, noted)))
+	at = at ?: find_harder(lease, length, alignment) ?: make_room(lease, length, alignment, noted);
+	if (unlikely(!at))
 		goto decline;
 	if (likely(!stamp)) {
 		if (unlikely(is_closed(lease)))
@@ -476,9 +477,9 @@ decline:
 /* The calls on a live block. */
 
 /* Locks and opens the lease, if the block is still there. */
-static inline FORCED node_t *enter_block(struct lease *lease, uint64_t handle)
+static inline FORCED struct devmempool_node *enter_block(struct lease *lease, uint64_t handle)
 {
-	node_t *node = NODE(link_of(lease, handle));
+	struct devmempool_node *node = NODE(link_of(lease, handle));
 
 	if (load_relaxed(&node->taken) || !lock(lease))
 		return NULL;
@@ -489,7 +490,7 @@ static inline FORCED node_t *enter_block(struct lease *lease, uint64_t handle)
 	return NULL;
 }
 
-static inline FORCED struct devmempool_note *get_note(struct lease *lease, node_t *node)
+static inline FORCED struct devmempool_note *get_note(struct lease *lease, struct devmempool_node *node)
 {
 	if (node->note)
 		return NOTE(node->note);
@@ -498,7 +499,7 @@ static inline FORCED struct devmempool_note *get_note(struct lease *lease, node_
 	       add_note(lease, (char *)node - (char *)lease) : NULL;
 }
 
-static inline FORCED bool set_references(struct lease *lease, node_t *node, uint32_t references)
+static inline FORCED bool set_references(struct lease *lease, struct devmempool_node *node, uint32_t references)
 {
 	struct devmempool_note *note = NOTE(node->note);
 
@@ -508,7 +509,7 @@ static inline FORCED bool set_references(struct lease *lease, node_t *node, uint
 }
 
 /* A note has room for one. Telling the module of it a second time does no harm. */
-static inline FORCED bool add_user(struct lease *lease, node_t *node, struct dmp_stream *user)
+static inline FORCED bool add_user(struct lease *lease, struct devmempool_node *node, struct dmp_stream *user)
 {
 	struct devmempool_note *note = user->page ? get_note(lease, node) : NULL;
 
@@ -522,17 +523,19 @@ static inline FORCED bool add_user(struct lease *lease, node_t *node, struct dmp
 /* With no @user, adds a reference instead. */
 bool dmpi_lease_use(struct lease *lease, struct dmp_stream *user, uint64_t handle)
 {
-	node_t *node = enter_block(lease, handle);
+	struct devmempool_node *node = enter_block(lease, handle);
 	struct devmempool_note *note;
 	bool done;
 
 	if (!node)
 		return false;
-	if (user)
+	if (user) {
 		done = user == lease->stream || add_user(lease, node, user);
-	else
-		done = (note = get_note(lease, node)) && note->references < INT32_MAX &&
+	} else {
+		note = get_note(lease, node);
+		done = note && note->references < INT32_MAX &&
 		       set_references(lease, node, note->references + 1);
+	}
 	unlock(lease);
 	return done;
 }
@@ -547,7 +550,7 @@ static inline FORCED uint64_t join_stamps(const struct lease *lease, uint64_t a,
 	return (point_of(a) > point_of(b) ? a : b) | lease->and_earlier;
 }
 
-static inline FORCED bool put(struct lease *lease, node_t *node, uint64_t stamp)
+static inline FORCED bool put(struct lease *lease, struct devmempool_node *node, uint64_t stamp)
 {
 	struct devmempool_note *note = node->note ? NOTE(node->note) : NULL;
 	struct dmp_stream *user = note ? user_of(note) : NULL;
@@ -575,7 +578,7 @@ static inline FORCED bool put(struct lease *lease, node_t *node, uint64_t stamp)
 /* Drops a reference. @user is the stream that it is freed on, if that is not its own; or NULL. */
 bool dmpi_lease_free(struct lease *lease, struct dmp_stream *user, uint64_t handle, uint64_t stamp)
 {
-	node_t *node = enter_block(lease, handle);
+	struct devmempool_node *node = enter_block(lease, handle);
 	bool done;
 
 	if (!node)
@@ -615,7 +618,7 @@ bool dmpi_lease_free_session(struct lease *lease, uint64_t id, uint64_t *freed)
 	if (dmpi_first_member(lease, id))
 		is_open(lease);
 	while ((note = dmpi_first_member(lease, id))) {
-		node_t *node = NODE(NOTE(note)->node);
+		struct devmempool_node *node = NODE(NOTE(note)->node);
 
 		if (!is_closed(lease) && !load_ordered(&node->taken) && NOTE(note)->references == 1 &&
 		    put(lease, node, stamp)) {

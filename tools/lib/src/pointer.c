@@ -275,7 +275,7 @@ int dmp_free_pointer(struct dmp_stream *stream, void *pointer)
 	if (likely(stream && stream->pool->base)) {
 		struct dmp_pool *pool = stream->pool;
 		uint64_t offset = (uintptr_t)pointer - (uintptr_t)pool->base, handle = noted_at(pool, offset);
-		const node_t *node = live_node(lease_of(pool, handle), handle);
+		const struct devmempool_node *node = live_node(lease_of(pool, handle), handle);
 
 		/* dmp_free() reads no more of a block than this. */
 		where.block.pool = pool;

@@ -154,7 +154,7 @@ static inline FORCED bool describe(struct dmp_pool *pool, uint64_t handle, struc
 				   struct dmp_stream **stream)
 {
 	struct lease *lease = lease_of(pool, handle);
-	const node_t *node = live_node(lease, handle);
+	const struct devmempool_node *node = live_node(lease, handle);
 	struct table_entry *entry;
 	uint32_t note;
 
@@ -167,13 +167,15 @@ static inline FORCED bool describe(struct dmp_pool *pool, uint64_t handle, struc
 		block->size = block->length - load_relaxed(&node->slack);
 		note = load_acquire(&node->note);
 		block->slots = note ? load_relaxed(&NOTE(note)->slots) : 0;
-	} else if ((*stream = untracked_stream(entry = entry_at(pool, handle), handle))) {
+	} else {
+		entry = entry_at(pool, handle);
+		*stream = untracked_stream(entry, handle);
+		if (!*stream)
+			return false;
 		block->offset = load_relaxed(&entry->offset);
 		block->dev = load_relaxed(&entry->dev);
 		block->length = load_relaxed(&entry->length);
 		block->size = load_relaxed(&entry->size);
-	} else {
-		return false;
 	}
 	if (block->slots) {
 		block->kind = DMP_KIND_WINDOWED;
@@ -191,7 +193,7 @@ static inline FORCED bool live_length(struct dmp_pool *pool, uint64_t handle, ui
 				      bool *is_dmabuf)
 {
 	struct lease *lease = lease_of(pool, handle);
-	const node_t *node = live_node(lease, handle);
+	const struct devmempool_node *node = live_node(lease, handle);
 	struct table_entry *entry;
 
 	if (node) {
