@@ -254,8 +254,9 @@ static int try_lend(struct dmp_alloc_ctx *ctx, struct devmempool_lease *args)
 
 	if (err || !may_lend(stream))
 		return err;
-	/* They must join the middle, and only L1 can tell which part of that is to stay unlent. */
-	if (args->length && args->returned[0] && !dmp_stream_has_siblings(stream))
+	/* Open holes must join the middle, and only L1 can tell which part of that is to stay unlent. */
+	if (dmp_l2_is_stale(stream) ||
+	    (args->length && args->returned[0] && !dmp_stream_has_siblings(stream)))
 		dmp_l2_recycle(stream, 0);
 	err = args->length ? make_room(ctx, args, &place) : 0;
 	if (err && !dmp_is_fail_reason(err) && err != -EMFILE)
