@@ -32,7 +32,8 @@ static bool is_guaranteed(const struct dmp_alloc_ctx *ctx)
 
 	dmp_region_lock(l1->region);
 	room = dmp_payer_guaranteed(&l1->payer, DMP_IN_USE);
-	guaranteed = room >= 0 && room + dmp_l1_fragments(l1) + dmp_alloc_reusable(ctx) >= ctx->total;
+	guaranteed = room >= 0 && round_down(room, PAGE_SIZE) + dmp_l1_fragments(l1) +
+				  dmp_alloc_reusable(ctx) >= ctx->total;
 	dmp_region_unlock(l1->region);
 	return guaranteed;
 }

@@ -321,8 +321,7 @@ s64 dmp_payer_guaranteed(const struct dmp_payer *payer, enum dmp_basis basis)
 
 	dmp_for_each_account(account, payer)
 		if (account->guarantee && account->below[basis] <= account->guarantee)
-			return round_down(unmet(payer->uid, basis) + unmet(payer->group, basis),
-					  PAGE_SIZE);
+			return unmet(payer->uid, basis) + unmet(payer->group, basis);
 	return -1;
 }
 

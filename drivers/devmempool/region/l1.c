@@ -509,7 +509,7 @@ int dmp_l1_take_at(struct dmp_l1 *l1, struct dmp_range range, enum dmp_reach rea
 	assert_locked(l1);
 	*claim = (struct dmp_claim){ .range = range };
 	if (!l1->pool.settings.fixed && dmp_waiters_come_first(&l1->region->waiters, range) &&
-	    dmp_payer_guaranteed(&l1->payer, DMP_IN_USE) <= 0)
+	    dmp_payer_guaranteed(&l1->payer, DMP_IN_USE) < (s64)PAGE_SIZE)
 		return -ENOSPC;
 	if (idle)
 		return take_own(l1, idle, claim);
