@@ -247,7 +247,7 @@ struct dmp_stream *dmp_adapter_stream(void)
 	return stream;
 }
 
-/* A label of its own costs a block a system call, so the first label becomes the stream's. */
+/* A block with no label of its own is a little cheaper, so the first label becomes the stream's. */
 static bool is_stream_label(const char *label)
 {
 	if (!stream_label) {

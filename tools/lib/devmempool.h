@@ -402,8 +402,8 @@ struct dmp_stream *dmp_stream_create(struct dmp_pool *pool);
  * enum dmp_stream_flags - flags of dmp_stream_create_with()
  * @DMP_STREAM_UNORDERED: for a queue that completes its work in any order. dmp_complete(),
  *	dmp_wait(), dmp_watch(), dmp_attach_fence() and dmp_free_at() then each mean one point
- *	alone. dmp_free() still waits for all that has been submitted. Allocating and completing
- *	each take a system call, and DMP_DEVICE_ONLY has no effect
+ *	alone. dmp_free() still waits for all that has been submitted. Completing out of order
+ *	takes a system call, and DMP_DEVICE_ONLY reuses no pending memory
  */
 enum dmp_stream_flags {
 	DMP_STREAM_UNORDERED = 1 << 0,
@@ -584,7 +584,8 @@ int64_t dmp_submit(struct dmp_stream *stream);
  * @point: the point. One that is complete already changes nothing
  *
  * On a stream that has a shared page, makes a system call only if someone waits or records.
- * On an unordered stream it completes only @point, and always makes one.
+ * On an unordered stream it completes only @point, and also makes one if points complete
+ * out of order, or the stream has no lease yet.
  *
  * Return: 0, or a negative errno: -ERANGE if @point has not been submitted; on an unordered
  * stream, -EALREADY if it is complete already.
@@ -709,7 +710,8 @@ struct dmp_view {
  * enum dmp_alloc_flags - flags of an allocation
  * @DMP_ZERO: zero it. Otherwise it holds zeroes or this client's own earlier data
  * @DMP_DEVICE_ONLY: the CPU will not touch it before the stream's submitted work is complete, so
- *	it may reuse the stream's pending memory at once
+ *	it may reuse the stream's pending memory at once. Where the region is not coherent, sync
+ *	whatever the CPU does write with DMP_TO_DEVICE before the block is freed
  * @DMP_SCATTER: accept extents if no contiguous span can be had. With a max_extents of 1 and
  *	DMP_CAP_STITCH, the IOMMU shows the device the pieces as one extent
  * @DMP_EXPORTABLE: own whole pages, as dmp_export() needs
@@ -760,8 +762,8 @@ struct dmp_options {
  *
  * It never waits for the device. No queued work can still be using the memory,
  * unless DMP_DEVICE_ONLY allows that. A stream in steady use has a lease on some
- * memory, and then needs no system call for a block that has no label, session,
- * DMP_ZERO, DMP_EXPORTABLE or alignment above its unit.
+ * memory, and in a coherent region then needs no system call for most blocks,
+ * even with flags, a label, a session or an alignment.
  *
  * Return: 0, or a negative errno. For lack of memory that is -EAGAIN, -ENOBUFS,
  * -EDQUOT or -ENOSPC, and dmp_last_failure() has the largest span to be had.
@@ -804,9 +806,9 @@ int dmp_alloc_batch(struct dmp_stream *stream, const uint64_t *sizes, size_t cou
  *
  * The last reference ends the block at once for the CPU. The device keeps it
  * until all that has been submitted so far is complete: on the block's own
- * stream, on @stream, and on those given to dmp_use(). A plain block on its own
- * stream needs no system call if that has a shared page with room in its ring,
- * unless someone waits or records.
+ * stream, on @stream, and on those given to dmp_use(). Unless someone waits or
+ * records, a block from a lease needs no system call; nor does another plain block
+ * on its own stream, if that has a shared page with room in its ring.
  *
  * Return: 0, or a negative errno: -ENOENT if it is freed already or of another pool.
  */
@@ -1198,7 +1200,8 @@ int dmp_import(struct dmp_stream *stream, int dmabuf, unsigned int flags,
  *
  * A pointer that dmp_malloc() or its like returned is found with no lock. The
  * first call of a pool to take any other pointer builds an index. From then on a
- * lookup, an allocation and a free each take the pool's lock and logarithmic time.
+ * lookup takes logarithmic time, and for most plain blocks no lock. One of a pointer
+ * into the region that lies in no live block looks at every block.
  *
  * Return: 0, or a negative errno: -ENOENT for a pointer from elsewhere.
  */

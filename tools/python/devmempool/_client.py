@@ -254,7 +254,7 @@ class Stream(Owner):
                     max_extents: int = 0, alignment: int = 0, timeout: float | None = 0,
                     label: str = "", session: int = 0, boundary: int = 0,
                     highest: int = 0) -> list[Block]:
-        """Many blocks in one system call: all of them or none."""
+        """Many blocks at once: all of them or none."""
         checked = [unsigned("a size", size) for size in sizes]
         flags = alloc_flags(zero, device_only, prefault, exportable, scatter)
         options = _options(label, session, timeout, alignment, max_extents, boundary=boundary,
