@@ -1,45 +1,8 @@
 // SPDX-License-Identifier: MIT
 /* Blocks that are placed with no system call, and all that must still hold for them. */
-#include <sys/ptrace.h>
-
-#include "shim.h"
+#include "leasing.h"
 
 #define TRACING	"/sys/kernel/tracing/"
-#define OURS	0x5a
-#define THEIRS	0xc3
-
-static struct client leasing_client(const char *node)
-{
-	if (!uses_shared_page() || maps_each_block())
-		skip("this pool has no leases");
-	CHECK_SYS(setenv("DEVMEMPOOL_LEASE", "always", 1));
-	return client_start(node);
-}
-
-/* Leaves the stream a lease with a hole of @size. */
-static void warm(struct dmp_stream *stream, uint64_t size)
-{
-	for (int i = 0; i < 3; i++)
-		drop(TAKE(stream, size));
-}
-
-static bool is_coherent(const struct client *client)
-{
-	return MUST(client->fd, INFO).out_capabilities & DEVMEMPOOL_CAP_COHERENT;
-}
-
-/* A block that the module has not been told of. Where caches are not coherent, it is synced. */
-static struct dmp_block take_leased(const struct client *client, uint64_t size)
-{
-	unsigned long calls = !is_coherent(client);
-	struct dmp_block block;
-
-	warm(client->stream, size);
-	calls += ioctls_made;
-	block = TAKE(client->stream, size);
-	CHECK_EQ(ioctls_made, calls);
-	return block;
-}
 
 static void mixed_work(void *stream)
 {
@@ -69,7 +32,7 @@ TEST(a_lease_takes_no_system_call_and_no_shared_lock)
 
 	if (!is_coherent(&client))
 		skip("each new block is synced here");
-	/* Idle memory is looked at every few seconds, which ends a lease. */
+	/* Idle memory is looked at every few seconds, which may cost a call. */
 	do {
 		mixed_work(client.stream);
 		calls = ioctls_made;
@@ -262,7 +225,7 @@ TEST(pending_memory_stays_so_when_a_lease_ends)
 	TAKE(other.stream, MIB);
 }
 
-TEST(more_blocks_than_a_table_holds_are_all_distinct)
+TEST(the_blocks_of_a_table_of_many_pages_are_all_distinct)
 {
 	enum { COUNT = 20000 };
 	struct client client = leasing_client(device_region(GIB));
@@ -279,7 +242,7 @@ TEST(more_blocks_than_a_table_holds_are_all_distinct)
 	CHECK_EQ(stream_figures(client.stream).occupied_bytes, 0);
 }
 
-/* Seeded work, with the lease ended and single blocks taken from it at random moments. */
+/* Seeded work, with reports made and single blocks taken from the lease at random moments. */
 TEST(leased_blocks_never_overlap_and_the_figures_add_up)
 {
 	enum { SEATS = 64, UNITS = 4 * MIB / 512 };
@@ -325,146 +288,273 @@ TEST(leased_blocks_never_overlap_and_the_figures_add_up)
 	}
 }
 
-/* Stopping at every instruction. */
-
-#define STEPPED_PAGES	16
-
-enum stepped_call { ALLOCATE, FREE, FREE_IN_FLIGHT, RETIRE_AND_ALLOCATE };
-
-struct stepped {
-	bool returned;
-	bool in_use;
-	struct dmp_block kept, block;
-};
-
-static void stop(void)
+/* The calls that it takes to go on using 50 blocks of a lease, after @event. */
+static unsigned long calls_after(void (*event)(const char *node, const struct client *client))
 {
-	CHECK_SYS(kill(getpid(), SIGSTOP));
+	const char *node = system_region(2 * MIB);
+	struct client client = leasing_client(node);
+	struct dmp_block blocks[50];
+
+	warm(client.stream, 2 * MIB);
+	for (size_t i = 0; i < ARRAY_SIZE(blocks); i++) {
+		blocks[i] = TAKE(client.stream, 1024, 0, { .label = "kept", .session = 1 });
+		memset(blocks[i].cpu, OURS, 1024);
+	}
+	event(node, &client);
+	start_counting(&client);
+	for (size_t i = 0; i < ARRAY_SIZE(blocks); i++) {
+		CHECK_FILLED(blocks[i].cpu, 1024, OURS);
+		/* This would be an ioctl for a block that the module had adopted. */
+		CHECK_OK(dmp_ref(&blocks[i]));
+		drop(blocks[i]);
+		drop(blocks[i]);
+		TAKE(client.stream, 1024);
+	}
+	return stop_counting();
 }
 
-static void check_not_theirs(const struct dmp_block *block)
+static void make_every_report(const char *node, const struct client *client)
 {
-	CHECK(!memchr(block->cpu, THEIRS, block->length));
-	memset(block->cpu, OURS, block->length);
+	static struct devmempool_range_entry ranges[128];
+	struct devmempool_session_entry sessions[2];
+	struct devmempool_stream_entry streams[4];
+	struct devmempool_client_entry clients[4];
+	struct devmempool_layer_entry layers[128];
+	struct devmempool_label_entry labels[2];
+	uint64_t id = client_id(client);
+	int observer = observer_open(node);
+
+	CHECK_EQ(region_figures(observer).blocks, 50);
+	CHECK_EQ(MUST(observer, STATS, .client = id).out_figures.blocks, 50);
+	CHECK_EQ(stream_figures(client->stream).blocks, 50);
+	CHECK_EQ(LIST(observer, BLOCKS, ranges, .client = id), 50);
+	CHECK_GT(LIST(observer, RANGES, ranges, .client = id), 0);
+	CHECK_EQ(LIST(observer, CLIENTS, clients, OF_REGION), 1);
+	CHECK_GT(LIST(observer, STREAMS, streams, .client = id), 0);
+	CHECK_GT(LIST(observer, LAYERS, layers, .client = id), 0);
+	CHECK_EQ(LIST(observer, SESSIONS, sessions, .client = id), 1);
+	CHECK_EQ(LIST(observer, LABELS, labels, .client = id), 1);
+	CHECK_CONTAINS(read_text("/proc/self/fdinfo/%d", client->fd), "devmempool-blocks:\t50\n");
 }
 
-/* Stops before the call and after it, over and over. */
-static void be_stepped(const char *node, enum stepped_call call, volatile struct stepped *shared)
+TEST(a_report_leaves_a_lease_alone)
+{
+	CHECK_CALLS(calls_after(make_every_report), 0);
+}
+
+static void take_zeroed(const char *node, const struct client *client)
+{
+	(void)node;
+	CHECK_FILLED(TAKE(client->stream, MIB, DMP_ZERO).cpu, MIB, 0);
+}
+
+TEST(a_zeroed_block_leaves_a_lease_alone)
+{
+	CHECK_CALLS(calls_after(take_zeroed), 0);
+}
+
+static void take_as_neighbour(const char *node, const struct client *client)
+{
+	(void)client;
+	memset(TAKE(client_start(node).stream, MIB).cpu, THEIRS, MIB);
+}
+
+TEST(a_neighbour_that_takes_idle_pages_costs_a_lease_one_call)
+{
+	CHECK_CALLS(calls_after(take_as_neighbour), 1);
+}
+
+TEST(reports_show_the_label_and_session_of_a_leased_block)
+{
+	const char *node = device_region(MIB);
+	struct client client = leasing_client(node);
+	struct devmempool_session_entry sessions[2];
+	struct devmempool_label_entry labels[3];
+	struct devmempool_range_entry ranges[3];
+	uint64_t id = client_id(&client);
+	int observer = observer_open(node);
+	struct dmp_block noted;
+
+	CHECK_OK(dmp_set_label(client.stream, "others"));
+	noted = TAKE(client.stream, 2048, 0, { .label = "weights", .session = 7 });
+	CHECK(noted.handle & TAKE(client.stream, 512).handle & DEVMEMPOOL_LEASED_HANDLE);
+
+	CHECK_EQ(LIST(observer, BLOCKS, ranges, .client = id), 2);
+	for (int i = 0; i < 2; i++) {
+		CHECK(!strcmp(ranges[i].label, ranges[i].handle == noted.handle ? "weights" : "others"));
+		CHECK_EQ(ranges[i].session, ranges[i].handle == noted.handle ? 7 : 0);
+	}
+	CHECK_EQ(LIST(observer, LABELS, labels, .client = id), 2);
+	CHECK(!strcmp(labels[0].label, "weights") && labels[0].blocks == 1 && labels[0].bytes == 2048);
+	CHECK(!strcmp(labels[1].label, "others") && labels[1].blocks == 1 && labels[1].bytes == 512);
+	CHECK_EQ(LIST(observer, SESSIONS, sessions, .client = id), 1);
+	CHECK(sessions[0].session == 7 && sessions[0].blocks == 1 && sessions[0].bytes == 2048);
+
+	drop(noted);
+	CHECK_EQ(LIST(observer, LABELS, labels, .client = id), 1);
+	CHECK_EQ(LIST(observer, SESSIONS, sessions, .client = id), 0);
+}
+
+static bool logs_a_leak(const char *node, int log)
 {
 	struct client client = leasing_client(node);
-	struct dmp_block block, kept;
-	uint64_t point = 0;
-	int err;
 
-	CHECK_OK(dmp_set_setting(client.stream, DMP_SETTING_UNIT, PAGE));
-	CHECK_SYS(ptrace(PTRACE_TRACEME, 0, 0, 0));
-	for (;;) {
-		warm(client.stream, STEPPED_PAGES * PAGE);
-		kept = TAKE(client.stream, PAGE);
-		check_not_theirs(&kept);
-		if (call != ALLOCATE) {
-			block = TAKE(client.stream, 2 * PAGE);
-			check_not_theirs(&block);
-			point = call == FREE ? point : next_point(client.stream);
+	CHECK(TAKE(client.stream, 1000, 0, { .label = "forgotten", .session = 7 }).handle &
+	      DEVMEMPOOL_LEASED_HANDLE);
+	dmp_close(client.pool);
+	return strstr(kernel_log_read(log),
+		      "leaked 1 blocks of 1000 bytes: \"forgotten\" (1 blocks, 1000 bytes)");
+}
+
+TEST(the_log_names_the_label_of_a_leased_block_that_leaks)
+{
+	const char *node = device_region(MIB);
+	int log = kernel_log_open();
+
+	/* The line is rate-limited, and other tests leak too. */
+	EVENTUALLY(logs_a_leak(node, log));
+}
+
+TEST(a_promoted_block_outlives_its_lease_and_keeps_its_handle)
+{
+	enum { COUNT = 150, EVERY = 3 };
+	struct client client = leasing_client(system_region(MIB));
+	struct dmp_block old[COUNT], new[2 * COUNT], found;
+
+	for (int i = 0; i < COUNT; i++) {
+		old[i] = TAKE(client.stream, 512);
+		CHECK(old[i].handle & DEVMEMPOOL_LEASED_HANDLE);
+		memset(old[i].cpu, OURS, 512);
+		if (i % EVERY == 0)
+			CHECK_OK(dmp_promote(&old[i]));
+	}
+	CHECK_OK(dmp_stream_destroy(client.stream));
+	client.stream = stream_add(&client);
+	/* Labels too need room in the table. */
+	for (int i = 0; i < 2 * COUNT; i++) {
+		new[i] = TAKE(client.stream, 512, 0, { .label = i % 2 ? "new" : NULL });
+		memset(new[i].cpu, THEIRS, 512);
+	}
+	/* The new lease has the same pages of the table. */
+	CHECK(new[0].handle & DEVMEMPOOL_LEASED_HANDLE);
+	CHECK_LT(DEVMEMPOOL_HANDLE_SLOT(new[0].handle), DEVMEMPOOL_HANDLE_SLOT(old[COUNT - 1].handle));
+
+	for (int i = 0; i < COUNT; i++) {
+		context("block %d", i);
+		if (i % EVERY == 0) {
+			CHECK_EQ(MUST(client.fd, QUERY, .handle = old[i].handle).out_block.address, old[i].dev);
+			CHECK_OK(dmp_lookup(client.pool, old[i].cpu, &found, NULL));
+			CHECK_EQ(found.handle, old[i].handle);
+			CHECK_FILLED(old[i].cpu, 512, OURS);
+			drop(old[i]);
 		}
-		if (call == RETIRE_AND_ALLOCATE) {
-			drop(block);
-			finish(client.stream, point);
-		}
-		shared->returned = false;
-		__asm__ __volatile__("" : : : "memory");
-		stop();
-		if (call == FREE || call == FREE_IN_FLIGHT)
-			err = dmp_free(client.stream, &block);
-		else
-			err = dmp_alloc(client.stream, 2 * PAGE, 0, &block);
-		shared->returned = true;
-		CHECK_OK(err);
-		shared->in_use = call != FREE;
-		*(struct dmp_block *)&shared->kept = kept;
-		*(struct dmp_block *)&shared->block = block;
-		CHECK_FILLED(kept.cpu, PAGE, OURS);
-		if (call != FREE)
-			check_not_theirs(&block);
-		stop();
-		if (call == ALLOCATE || call == RETIRE_AND_ALLOCATE)
-			drop(block);
-		drop(kept);
-		finish(client.stream, point);
+		CHECK_ERR(dmp_free(NULL, &old[i]), ENOENT);
+		CHECK_ERR(TRY(client.fd, QUERY, .handle = old[i].handle), ENOENT);
+	}
+	CHECK_EQ(stream_figures(whole_client(&client)).blocks, 2 * COUNT);
+	for (int i = 0; i < 2 * COUNT; i++)
+		CHECK_EQ(MUST(client.fd, QUERY, .handle = new[i].handle).out_block.address, new[i].dev);
+	CHECK_OK(dmp_free_batch(client.stream, new, 2 * COUNT, NULL));
+	CHECK_EQ(stream_figures(whole_client(&client)).occupied_bytes, 0);
+}
+
+static struct dmp_block contested[1000];
+static int contest_results[2][ARRAY_SIZE(contested)];
+static pthread_barrier_t contest_start;
+
+static void free_contested(unsigned int thread)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(contested); i++) {
+		if (i % 50 == 0)
+			pthread_barrier_wait(&contest_start);
+		contest_results[thread][i] = dmp_free(NULL, &contested[i]);
 	}
 }
 
-static void resume(pid_t child, enum __ptrace_request how, int expected)
+TEST(of_two_threads_that_free_a_leased_block_one_gets_an_error)
 {
-	int status;
+	struct client client = leasing_client(device_region(MIB));
 
-	CHECK_SYS(ptrace(how, child, 0, 0));
-	CHECK_SYS(waitpid(child, &status, 0));
-	CHECK(WIFSTOPPED(status) && WSTOPSIG(status) == expected);
+	for (size_t i = 0; i < ARRAY_SIZE(contested); i++)
+		contested[i] = TAKE(client.stream, 512, 0, { .label = i % 2 ? "noted" : NULL });
+	CHECK_OK(-pthread_barrier_init(&contest_start, NULL, 2));
+	in_threads(2, free_contested);
+	for (size_t i = 0; i < ARRAY_SIZE(contested); i++)
+		CHECK_ERR(contest_results[0][i] + contest_results[1][i], ENOENT);
+	CHECK_EQ(stream_figures(client.stream).frees, ARRAY_SIZE(contested));
+	TAKE(client.stream, MIB);
 }
 
-static void steal_at_every_step(enum stepped_call call)
+struct looked_up {
+	struct dmp_pool *pool;
+	uint64_t random;
+	struct dmp_block blocks[100];
+};
+
+static void look_up_all(void *data)
 {
-	const char *node = system_region(STEPPED_PAGES * PAGE);
-	struct stepped *shared = shared_memory(sizeof(*shared));
-	struct client thief = leasing_client(node);
-	struct dmp_block loot[STEPPED_PAGES + 1];
-	unsigned int steps = 0;
-	bool last = false;
-	pid_t child;
+	struct looked_up *all = data;
 
-#ifdef __arm__
-	skip("this CPU cannot single-step");
-#endif
-	IN_CHILD(child)
-		be_stepped(node, call, shared);
-	CHECK_SYS(waitpid(child, NULL, 0));
-	for (; !last; steps++) {
-		size_t count;
+	for (struct dmp_block *block = all->blocks; block < all->blocks + ARRAY_SIZE(all->blocks); block++) {
+		uint64_t offsets[] = { block->size - 1, random_below(&all->random, block->size), 0 }, dev;
+		struct dmp_block found;
 
-		context("stopped after %u instructions", steps);
-		for (unsigned int i = 0; i < steps && !shared->returned; i++)
-			resume(child, PTRACE_SINGLESTEP, SIGTRAP);
-		last = shared->returned;
-		count = take_all(thief.stream, PAGE, loot, ARRAY_SIZE(loot));
-		CHECK_GE(count, STEPPED_PAGES - 3);
-		for (size_t i = 0; i < count; i++) {
-			CHECK(!memchr(loot[i].cpu, OURS, PAGE));
-			memset(loot[i].cpu, THEIRS, PAGE);
+		for (size_t i = 0; i < ARRAY_SIZE(offsets); i++) {
+			CHECK_OK(dmp_lookup(all->pool, (char *)block->cpu + offsets[i], &found, &dev));
+			CHECK_EQ(found.handle, block->handle);
+			CHECK_EQ(found.size, block->size);
+			CHECK_EQ(dev, block->dev + offsets[i]);
 		}
-		/* Room for the block, if the lease has not given it one. */
-		drop(loot[--count]);
-		drop(loot[--count]);
-		resume(child, PTRACE_CONT, SIGSTOP);
-		while (count--) {
-			CHECK(!overlap(&loot[count], &shared->kept));
-			CHECK(!shared->in_use || !overlap(&loot[count], &shared->block));
-			CHECK_FILLED(loot[count].cpu, PAGE, THEIRS);
-			drop(loot[count]);
-		}
-		resume(child, PTRACE_CONT, SIGSTOP);
 	}
-	note("stopped at each of %u instructions", steps);
-	CHECK_GT(steps, 50);
-	child_kill(child);
 }
 
-TEST_TIMEOUT(stepped_allocation_hides_and_loses_nothing, 900)
+static void check_lookups(uint64_t unit)
 {
-	steal_at_every_step(ALLOCATE);
+	struct client client = leasing_client(system_region(4 * MIB));
+	struct looked_up all = { .pool = client.pool, .random = test_seed() };
+
+	if (MUST(client.fd, INFO).out_min_unit > unit)
+		skip("this region's cache lines are longer");
+	CHECK_OK(dmp_set_setting(client.stream, DMP_SETTING_UNIT, unit));
+	for (int round = 0; round < 10; round++) {
+		for (size_t i = 0; i < ARRAY_SIZE(all.blocks); i++) {
+			struct dmp_block *block = &all.blocks[i];
+
+			if (round && random_below(&all.random, 2))
+				continue;
+			if (round)
+				drop(*block);
+			*block = TAKE(client.stream, 1 + random_below(&all.random, 64 << i % 12));
+		}
+		/* The first lookup builds the index. */
+		if (!round)
+			look_up_all(&all);
+		CHECK_EQ(mutexes_locked_by(look_up_all, &all), 0);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(all.blocks); i++) {
+		drop(all.blocks[i]);
+		CHECK_ERR(dmp_lookup(client.pool, (char *)all.blocks[i].cpu + all.blocks[i].size / 2, NULL,
+				     NULL), ENOENT);
+	}
 }
 
-TEST_TIMEOUT(stepped_free_hides_and_loses_nothing, 900)
+TEST(any_byte_of_a_leased_block_is_found_with_no_lock)
 {
-	steal_at_every_step(FREE);
+	check_lookups(512);
 }
 
-TEST_TIMEOUT(stepped_free_in_flight_hides_and_loses_nothing, 900)
+TEST(any_byte_of_a_leased_block_is_found_with_a_unit_of_64)
 {
-	steal_at_every_step(FREE_IN_FLIGHT);
+	check_lookups(64);
 }
 
-TEST_TIMEOUT(stepped_reuse_of_pending_memory_hides_and_loses_nothing, 900)
+TEST(an_unordered_stream_with_a_lease_refuses_a_second_completion)
 {
-	steal_at_every_step(RETIRE_AND_ALLOCATE);
+	struct client client = leasing_client(device_region(MIB));
+	uint64_t point;
+
+	client.stream = dmp_stream_create_with(client.pool, DMP_STREAM_UNORDERED);
+	point = drop_pending(client.stream, take_leased(&client, PAGE));
+	finish(client.stream, point);
+	CHECK_ERR(dmp_complete(client.stream, point), EALREADY);
 }
