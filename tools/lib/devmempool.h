@@ -710,8 +710,7 @@ struct dmp_view {
  * enum dmp_alloc_flags - flags of an allocation
  * @DMP_ZERO: zero it. Otherwise it holds zeroes or this client's own earlier data
  * @DMP_DEVICE_ONLY: the CPU will not touch it before the stream's submitted work is complete, so
- *	it may reuse the stream's pending memory at once. Where the region is not coherent, sync
- *	whatever the CPU does write with DMP_TO_DEVICE before the block is freed
+ *	it may reuse the stream's pending memory at once
  * @DMP_SCATTER: accept extents if no contiguous span can be had. With a max_extents of 1 and
  *	DMP_CAP_STITCH, the IOMMU shows the device the pieces as one extent
  * @DMP_EXPORTABLE: own whole pages, as dmp_export() needs
