@@ -197,25 +197,70 @@ static void check_way(const struct way *way)
 		check_fate(way, fate);
 }
 
-#define WAY(name, ...)						\
-	TEST(a_lease_serves_##name)				\
-	{							\
-		check_way(&(struct way){ __VA_ARGS__ });	\
-	}
+TEST(a_lease_serves_a_label)
+{
+	check_way(&(struct way){ .options.label = "weights" });
+}
 
-WAY(a_label, .options.label = "weights")
-WAY(an_alignment, .options.alignment = 4 * PAGE)
-WAY(a_session, .options.session = 7)
-WAY(a_zeroed_block, .flags = DMP_ZERO)
-WAY(an_exportable_block, .flags = DMP_EXPORTABLE)
-WAY(pending_memory_to_the_device, .flags = DMP_DEVICE_ONLY, .reuses = true)
-WAY(a_windowed_block, .windowed = true)
-WAY(references, .referenced = true)
-WAY(a_use_by_another_stream, .used = true)
-WAY(a_free_on_another_stream, .freed_elsewhere = true)
-WAY(an_unordered_stream, .unordered = true)
-WAY(a_point_that_completes_early, .unordered = true, .overtakes = true)
-WAY(a_point_that_completes_late, .unordered = true, .overtaken = true)
+TEST(a_lease_serves_an_alignment)
+{
+	check_way(&(struct way){ .options.alignment = 4 * PAGE });
+}
+
+TEST(a_lease_serves_a_session)
+{
+	check_way(&(struct way){ .options.session = 7 });
+}
+
+TEST(a_lease_serves_a_zeroed_block)
+{
+	check_way(&(struct way){ .flags = DMP_ZERO });
+}
+
+TEST(a_lease_serves_an_exportable_block)
+{
+	check_way(&(struct way){ .flags = DMP_EXPORTABLE });
+}
+
+TEST(a_lease_serves_pending_memory_to_the_device)
+{
+	check_way(&(struct way){ .flags = DMP_DEVICE_ONLY, .reuses = true });
+}
+
+TEST(a_lease_serves_a_windowed_block)
+{
+	check_way(&(struct way){ .windowed = true });
+}
+
+TEST(a_lease_serves_references)
+{
+	check_way(&(struct way){ .referenced = true });
+}
+
+TEST(a_lease_serves_a_use_by_another_stream)
+{
+	check_way(&(struct way){ .used = true });
+}
+
+TEST(a_lease_serves_a_free_on_another_stream)
+{
+	check_way(&(struct way){ .freed_elsewhere = true });
+}
+
+TEST(a_lease_serves_an_unordered_stream)
+{
+	check_way(&(struct way){ .unordered = true });
+}
+
+TEST(a_lease_serves_a_point_that_completes_early)
+{
+	check_way(&(struct way){ .unordered = true, .overtakes = true });
+}
+
+TEST(a_lease_serves_a_point_that_completes_late)
+{
+	check_way(&(struct way){ .unordered = true, .overtaken = true });
+}
 
 TEST(a_lease_serves_alignments_in_any_hole_and_loses_none_of_it)
 {
