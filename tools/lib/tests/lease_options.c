@@ -52,15 +52,20 @@ static struct scene set_scene(const struct way *way)
 static void begin(struct scene *scene)
 {
 	struct dmp_stream *stream = scene->client.stream;
-	struct dmp_block *block = &scene->block;
+	struct dmp_block *block = &scene->block, spoiler = { 0 };
 	const struct way *way = scene->way;
 
+	/* Without this, the block would be aligned by luck. */
+	if (way->options.alignment)
+		spoiler = TAKE(stream, 512);
 	if (way->reuses)
 		scene->point = drop_pending(stream, TAKE(stream, SIZE + PAGE));
 	if (way->windowed)
 		CHECK_OK(dmp_alloc_windowed(stream, SIZE / SLOTS, SLOTS, 0, NULL, block));
 	else
 		*block = TAKE(stream, SIZE, way->flags, way->options);
+	if (way->options.alignment)
+		drop(spoiler);
 	CHECK(block->handle & DEVMEMPOOL_LEASED_HANDLE);
 	CHECK_EQ(block->dev % (way->options.alignment ?: 512), 0);
 	if (way->flags & DMP_ZERO)
