@@ -79,6 +79,7 @@ TEST(a_device_filter_is_named)
 
 static int no_file_is_left(unsigned int command, void *arg, int result)
 {
+	(void)arg;
 	return command == DEVMEMPOOL_IOC_EXPORT ? -ENFILE : result;
 }
 
