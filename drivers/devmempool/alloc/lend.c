@@ -251,6 +251,7 @@ static int try_lend(struct dmp_alloc_ctx *ctx, struct devmempool_lease *args)
 	u64 most = round_up(max_t(u64, lease->ranges.count.bytes, LEAST_STOCK), PAGE_SIZE);
 	struct dmp_range place = {};
 	int err = dmp_lease_park(stream, args);
+	bool restores;
 
 	if (err || !may_lend(stream))
 		return err;
@@ -266,8 +267,8 @@ static int try_lend(struct dmp_alloc_ctx *ctx, struct devmempool_lease *args)
 	if (!may_lend(stream) || (!stream->pool.settings.fixed && is_short(&ctx->client->l1)) ||
 	    dmp_lease_start(stream, args->table_bytes) || lease->offers)
 		return 0;
-	if ((place.end || lease->lost >= LEAST_STOCK) && !stream->pool.settings.fixed &&
-	    !dmp_l2_lock_l1(stream)) {
+	restores = !place.end && lease->lost >= LEAST_STOCK;
+	if ((place.end || restores) && !stream->pool.settings.fixed && !dmp_l2_lock_l1(stream)) {
 		if (place.end)
 			stock_cache(stream, place, most);
 		else
@@ -277,7 +278,8 @@ static int try_lend(struct dmp_alloc_ctx *ctx, struct devmempool_lease *args)
 	err = offer_cache(stream, place);
 	if (err)
 		return err;
-	if (lease->offers && !dmp_stream_is_apart(stream))
+	/* An open hole on the wrong side of the middle would cost the library a call for each block. */
+	if (lease->offers && !restores && !dmp_stream_is_apart(stream))
 		mark_open_ends(&stream->client->l1, lease);
 	give_hints(stream, args);
 	dmp_lease_open(stream, args);
