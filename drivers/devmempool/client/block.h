@@ -700,7 +700,6 @@ struct dmp_table_page *dmp_handles_add_table_page(struct dmp_handles *handles,
 						  struct dmp_stream *stream, u32 most);
 void dmp_handles_end_adopted(struct dmp_handles *handles, u64 handle);
 bool dmp_handle_cache_refill(struct dmp_handle_cache *cache, struct dmp_handles *handles);
-void dmp_handle_cache_renew(struct dmp_handle_cache *cache);
 int dmp_handle_cache_fill(struct dmp_handle_cache *cache, struct dmp_handles *handles);
 void dmp_handle_cache_drain(struct dmp_handle_cache *cache, struct dmp_handles *handles,
 			    unsigned int keep);

@@ -253,7 +253,7 @@ static void expire_stream(struct dmp_stream *stream)
 		dmp_l2_recycle(stream, 0);
 	leased = stream->lease.ranges.count.bytes;
 	dmp_stream_leave(stream);
-	dmp_lease_census(stream, &census, NULL);
+	dmp_lease_census(stream, false, &census, NULL);
 	leased = dmp_room(leased, census.live + census.pending.bytes);
 	least = max_t(u64, unused ? 0 : leased / AGED_HOLES, PAGE_SIZE);
 	if (census.largest_idle >= least && (unused || leased >= DMP_STEP_BYTES))
@@ -313,7 +313,7 @@ static void count_leaks(struct dmp_client *client)
 		struct dmp_census census;
 
 		dmp_stream_tally(stream);
-		dmp_lease_census(stream, &census, NULL);
+		dmp_lease_census(stream, true, &census, NULL);
 		blocks += stream->nr_blocks + census.blocks;
 		bytes += stream->pool.requested.now + census.requested;
 	}

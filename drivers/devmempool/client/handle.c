@@ -142,7 +142,7 @@ static u64 take_serials(unsigned int run)
 }
 
 /* Takes a new run of serial numbers, enough for every block that the cache can hold. */
-void dmp_handle_cache_renew(struct dmp_handle_cache *cache)
+static void renew(struct dmp_handle_cache *cache)
 {
 	unsigned int run = clamp(2 * cache->last_run, FIRST_RUN, LONGEST_RUN);
 
@@ -156,7 +156,7 @@ void dmp_handle_cache_renew(struct dmp_handle_cache *cache)
 bool dmp_handle_cache_refill(struct dmp_handle_cache *cache, struct dmp_handles *handles)
 {
 	if (!cache->serials)
-		dmp_handle_cache_renew(cache);
+		renew(cache);
 	if (cache->nr_unused)
 		return true;
 	rt_mutex_lock(&handles->lock);

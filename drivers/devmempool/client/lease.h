@@ -21,6 +21,7 @@ enum dmp_leased_kind {
  * @node: the node
  * @next_page: which of the stream's pages comes next
  * @last_page: the walk pauses before this one, unless that is 0
+ * @locked: the caller has the stream's lock
  * @kind: what it is
  * @range: its memory, which may not be the lease's
  * @handle: a block's handle
@@ -34,6 +35,7 @@ struct dmp_leased {
 	struct devmempool_node *node;
 	u32 next_page;
 	u32 last_page;
+	bool locked;
 	enum dmp_leased_kind kind;
 	struct dmp_range range;
 	u64 handle;
@@ -68,7 +70,7 @@ bool dmp_leased_find(struct dmp_client *client, u32 slot, struct dmp_leased *lea
 bool dmp_leased_next(struct dmp_leased *leased);
 bool dmp_leased_is_idle(const struct dmp_leased *leased);
 void dmp_leased_label(const struct dmp_leased *leased, char *label);
-void dmp_lease_census(struct dmp_stream *stream, struct dmp_census *census,
+void dmp_lease_census(struct dmp_stream *stream, bool locked, struct dmp_census *census,
 		      struct devmempool_layer_entry *layers);
 void dmp_lease_tally(struct dmp_stream *stream, bool wait);
 void dmp_client_tally_leases(struct dmp_client *client, u32 pages);
@@ -126,7 +128,7 @@ struct dmp_sweep {
 	struct dmp_block_ext *ext;
 };
 
-#define DMP_SWEEP(of, shortest)	{ .at.stream = of, .least = shortest, .exact = true }
+#define DMP_SWEEP(of, shortest)	{ .at = { .stream = of, .locked = true }, .least = shortest, .exact = true }
 
 /* lease.c; these need no lock, */
 void dmp_lease_init(struct dmp_lease *lease);

@@ -121,7 +121,7 @@ static void copy_quarantined(struct copy *copy, struct dmp_stream *stream)
 static void copy_leased(struct copy *copy, struct dmp_stream *stream)
 {
 	struct dmp_survey *survey = copy->survey;
-	struct dmp_leased leased = { stream };
+	struct dmp_leased leased = { stream, .locked = true };
 	unsigned int few = copy->room / 4;
 	u64 longest = 0;
 

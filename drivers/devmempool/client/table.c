@@ -102,7 +102,23 @@ bool dmp_leased_next(struct dmp_leased *leased)
 	}
 }
 
-/* Whether it is a hole, or a block that waits no more. Points that complete early are not seen. */
+/* Whether an unordered stream has completed its point ahead of others. Only the lock shows that. */
+static bool is_done_early(const struct dmp_leased *leased)
+{
+	struct dmp_stream *stream = leased->stream;
+	bool done;
+
+	if (!dmp_peek(stream->timeline.done.count.spans) || (!leased->locked && dmp_stream_is_fixed(stream)))
+		return false;
+	if (!leased->locked)
+		rt_mutex_lock(&stream->lock);
+	done = dmp_spanset_at(&stream->timeline.done, leased->stamp);
+	if (!leased->locked)
+		rt_mutex_unlock(&stream->lock);
+	return done;
+}
+
+/* Whether it is a hole, or a block that waits no more. */
 bool dmp_leased_is_idle(const struct dmp_leased *leased)
 {
 	struct dmp_stream *stream = leased->stream, *user;
@@ -112,8 +128,8 @@ bool dmp_leased_is_idle(const struct dmp_leased *leased)
 		return leased->kind == DMP_LEASED_HOLE;
 	id = leased->note ? READ_ONCE(leased->note->user) : 0;
 	user = id ? dmp_client_peek_stream(stream->client, id) : NULL;
-	return dmp_timeline_reached(&stream->timeline, dmp_stream_id(stream),
-				    leased->stamp & ~DEVMEMPOOL_AND_EARLIER) &&
+	return (dmp_timeline_reached(&stream->timeline, dmp_stream_id(stream),
+				     leased->stamp & ~DEVMEMPOOL_AND_EARLIER) || is_done_early(leased)) &&
 	       (!user || dmp_timeline_reached(&user->timeline, id, READ_ONCE(leased->note->user_point)));
 }
 
@@ -128,13 +144,13 @@ void dmp_leased_label(const struct dmp_leased *leased, char *label)
 }
 
 /* Adds the table up, and to @layers too unless that is NULL. No sum exceeds what is lent. */
-void dmp_lease_census(struct dmp_stream *stream, struct dmp_census *census,
+void dmp_lease_census(struct dmp_stream *stream, bool locked, struct dmp_census *census,
 		      struct devmempool_layer_entry *layers)
 {
 	u64 lent = dmp_peek(stream->lease.ranges.count.bytes), idle_bytes = 0;
 
 	*census = (struct dmp_census){};
-	dmp_for_each_leased(leased, stream) {
+	for (struct dmp_leased leased = { stream, .locked = locked }; dmp_leased_next(&leased);) {
 		u64 len = dmp_range_len(leased.range);
 		bool idle = dmp_leased_is_idle(&leased);
 		bool live = leased.kind == DMP_LEASED_LIVE;

@@ -46,6 +46,7 @@ static bool hand_off(struct dmp_waiter *waiter, struct news *news)
 	struct dmp_capture *capture = &region->waiters.capture;
 	struct dmp_fit fit = waiter->need.fit;
 	struct dmp_range hole;
+	bool its_own;
 
 	if (capture->waiter == waiter && capture->grade == DMP_CAPTURED_READY) {
 		if (dmp_spanset_covering(&region->map.index, capture->range.start, capture->range.end))
@@ -56,11 +57,14 @@ static bool hand_off(struct dmp_waiter *waiter, struct news *news)
 	if (!fit.len || fit.len > news->bytes || !news->searches)
 		return false;
 	news->searches--;
-	if (capture->waiter != waiter)
+	/* A younger waiter has the capture only until this one next runs. */
+	its_own = capture->waiter == waiter || (capture->waiter && capture->waiter->turn > waiter->turn &&
+						capture->grade != DMP_CAPTURED_READY);
+	if (!its_own)
 		fit.avoid = capture->range;
 	if (!dmp_place_find(&region->map.index, &fit, DMP_NO_MIDDLE, &hole))
 		return false;
-	if (capture->waiter == waiter || capture->grade == DMP_CAPTURED_LIVE) {
+	if (its_own || capture->grade == DMP_CAPTURED_LIVE) {
 		hole.start = dmp_place_within(hole, &fit);
 		hole.end = hole.start + fit.len;
 		*capture = (struct dmp_capture){ hole, waiter, DMP_CAPTURED_READY };

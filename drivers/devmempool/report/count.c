@@ -82,7 +82,7 @@ void dmp_stream_stats(struct dmp_stream *stream, const struct dmp_client *self,
 	if (READ_ONCE(stream->lease.head)) {
 		dmp_read_stream(reader, stream, self)
 			continue;
-		dmp_lease_census(stream, &census, NULL);
+		dmp_lease_census(stream, false, &census, NULL);
 	}
 	entry->stream = DMP_NO_STREAM;
 	dmp_read_stream(reader, stream, self) {

@@ -250,7 +250,7 @@ static bool count_stream(struct devmempool_layer_entry *layers, const struct dmp
 		count_pool(layers, &stream->pool);
 		exists = dmp_stream_id(stream) == listing->stream;
 	}
-	dmp_lease_census(stream, &census, layers);
+	dmp_lease_census(stream, false, &census, layers);
 	cond_resched();
 	return exists;
 }
@@ -439,7 +439,7 @@ static void list_slot(struct dmp_listing *listing, u32 slot)
 	struct dmp_handles *handles = &listing->client->handles;
 	struct devmempool_range_entry entry;
 	const struct dmp_block *block;
-	struct dmp_leased leased;
+	struct dmp_leased leased = {};
 	u64 handle;
 
 	if (dmp_leased_find(listing->client, slot, &leased) &&

@@ -472,7 +472,7 @@ bool dmpi_lease_ask(struct lease *lease, uint64_t length, uint64_t alignment)
 	struct devmempool_lease arg = request(lease->stream);
 	uint32_t returned = 0;
 
-	if (load_relaxed(lease->watchers) || ((length || lease->refused) && !wants_lease(lease->stream)))
+	if (load_relaxed(lease->watchers) || !wants_lease(lease->stream))
 		return false;
 	if (load_relaxed(&lease->head.attention) && !lease->refused && must_rest(lease))
 		return false;
@@ -489,10 +489,7 @@ bool dmpi_lease_ask(struct lease *lease, uint64_t length, uint64_t alignment)
 	lease->refused = call(lease->pool, DEVMEMPOOL_IOC_LEASE, &arg) || !arg.out_open;
 	if (!lease->refused)
 		take_reply(lease, &arg);
-	if (length || lease->refused || (arg.pages && !arg.out_bytes))
-		pause_after(lease->stream, &lease->pause,
-			    !lease->refused && length && length_of(lease->head.offers) >= length &&
-			    arg.out_offers);
+	pause_after(lease->stream, &lease->pause, !lease->refused && (!arg.pages || arg.out_bytes));
 	return !lease->refused && !is_closed(lease);
 }
 
