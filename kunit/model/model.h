@@ -596,7 +596,6 @@ u64 model_new_handle(struct model_lease *lease, const struct devmempool_node *no
 void model_merge_holes(struct model *model, struct model_stream *stream, bool may_stop);
 void model_vacate(struct devmempool_node *node);
 void model_retire_nodes(struct model *model, struct model_stream *stream);
-u64 model_lease_lag(const struct model_stream *stream);
 struct devmempool_node *model_cut_hole(struct model *model, struct model_stream *stream, u64 len,
 				       u64 align);
 bool model_ask(struct model *model, struct model_stream *stream, u64 length, u64 align);

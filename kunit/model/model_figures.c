@@ -99,9 +99,6 @@ static void check_stream(struct model *model, struct model_stream *stream,
 	CHECK_EQ(figures->bytes[DEVMEMPOOL_STATE_EXPORTED], count.exported);
 	if (stream->unsure_until > stream->completed)
 		CHECK(figures->bytes[DEVMEMPOOL_STATE_PENDING] >= count.pending);
-	else if (model_lease_lag(stream))
-		CHECK(figures->bytes[DEVMEMPOOL_STATE_PENDING] - count.pending <=
-		      model_lease_lag(stream));
 	else
 		CHECK_EQ(figures->bytes[DEVMEMPOOL_STATE_PENDING], count.pending);
 	CHECK_EQ(figures->idle_bytes + figures->occupied_bytes, figures->held);

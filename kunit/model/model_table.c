@@ -161,19 +161,6 @@ void model_retire_nodes(struct model *model, struct model_stream *stream)
 	model_merge_holes(model, stream, true);
 }
 
-/* The bytes that a report has as pending, since it does not see the points that complete early. */
-u64 model_lease_lag(const struct model_stream *stream)
-{
-	const struct devmempool_node *node;
-	u64 bytes = 0;
-
-	for_each_lease_node(node, &stream->lease)
-		if (is_pending(node) && !waits(stream, node) &&
-		    stamp_of(stream, node).point > stream->completed)
-			bytes += node->end - node->start;
-	return bytes;
-}
-
 /* A hole of just @len bytes, cut from either end of the first that has room; or NULL. */
 struct devmempool_node *model_cut_hole(struct model *model, struct model_stream *stream, u64 len,
 				       u64 align)
