@@ -67,14 +67,23 @@ static int make_room(struct dmp_alloc_ctx *ctx, const struct devmempool_lease *a
 	return 0;
 }
 
-/* Moves a range to the cache, if all of it is idle in L1, which is locked, or clean. */
+/* Moves a range to the cache, if all of it is idle in L1 or clean. L1 is locked, but not throughout. */
 static bool borrow(struct dmp_stream *stream, u64 start, u64 end)
 {
 	struct dmp_l1 *l1 = &stream->client->l1;
 	struct dmp_claim claim;
 
-	if (start >= end || (!l1->pool.settings.fixed && !dmp_map_is_stocked(&stream->region->map)) ||
-	    dmp_l1_take_at(l1, (struct dmp_range){ start, end }, DMP_REACH_CLEAN, &claim))
+	if (start >= end)
+		return false;
+	/* Or which holes a lease gets would depend on how many spare nodes there happen to be. */
+	if (!l1->pool.settings.fixed && !dmp_map_is_stocked(&stream->region->map)) {
+		dmp_l2_unlock_l1(stream);
+		if (dmp_l2_lock_l1(stream)) {
+			dmp_l1_lock(l1);
+			return false;
+		}
+	}
+	if (dmp_l1_take_at(l1, (struct dmp_range){ start, end }, DMP_REACH_CLEAN, &claim))
 		return false;
 	dmp_pool_grow(&stream->pool, claim.span);
 	return true;
@@ -115,7 +124,8 @@ static void stock_cache(struct dmp_stream *stream, struct dmp_range place, u64 m
 	struct dmp_range middle = dmp_l1_middle(l1), hole = dmp_l1_hole(l1, clean, place);
 	u64 half = min(round_down(dmp_room(dmp_range_len(middle), PAGE_SIZE) / 2, PAGE_SIZE), reach);
 	bool below = place.start == middle.end, above = place.end == middle.start;
-	struct dmp_span *idle, *next;
+	unsigned int steps = 2 * STOCKED_SPANS;
+	struct dmp_span *idle;
 
 	borrow_beside(stream, place.start, true, step,
 		      below ? half : min(place.start - hole.start, reach));
@@ -127,16 +137,14 @@ static void stock_cache(struct dmp_stream *stream, struct dmp_range place, u64 m
 	if (!below)
 		borrow_beside(stream, middle.end, true, 0, half);
 	middle = dmp_l1_middle(l1);
-	for (idle = dmp_spanset_first(&l1->pool.idle);
-	     idle && stream->pool.idle.count.spans < STOCKED_SPANS; idle = next) {
-		u64 len = idle->len;
-
-		next = dmp_spanset_next(idle);
+	for (hole.end = 0; stream->pool.idle.count.spans < STOCKED_SPANS && steps-- &&
+	     (idle = dmp_spanset_from(&l1->pool.idle, hole.end));) {
+		hole = dmp_span_range(idle);
 		if (dmp_span_touches(idle, middle))
 			continue;
-		if (len > most || !borrow(stream, idle->start, dmp_span_end(idle)))
+		if (dmp_range_len(hole) > most || !borrow(stream, hole.start, hole.end))
 			break;
-		most -= len;
+		most -= dmp_range_len(hole);
 		stream->partial = true;
 	}
 }
@@ -147,13 +155,12 @@ static void restore_cache(struct dmp_stream *stream)
 	struct dmp_l1 *l1 = &stream->client->l1;
 	u64 left = stream->lease.lost / 2;
 	unsigned int steps = STOCKED_SPANS;
-	struct dmp_span *idle, *next;
+	struct dmp_span *idle;
 
-	for (idle = dmp_spanset_first(&l1->pool.idle);
-	     idle && steps--; idle = next) {
+	for (u64 at = 0; steps-- && (idle = dmp_spanset_from(&l1->pool.idle, at));) {
 		u64 len = round_down(min(idle->len, left), PAGE_SIZE), start = idle->start;
 
-		next = dmp_spanset_next(idle);
+		at = dmp_span_end(idle);
 		if (READ_ONCE(l1->hints.from_top))
 			start += idle->len - len;
 		if (len && !borrow(stream, start, start + len))
