@@ -115,6 +115,26 @@ static u64 step_ahead(const struct dmp_stream *stream, u64 len)
 	return step < SHORTEST_STEP ? 0 : round_down(step, PAGE_SIZE);
 }
 
+/* Adds to the cache up to @most bytes of L1's holes, so that the library can find the best fit. */
+static void stock_holes(struct dmp_stream *stream, u64 most)
+{
+	struct dmp_l1 *l1 = &stream->client->l1;
+	struct dmp_range middle = dmp_l1_middle(l1), hole = {};
+	unsigned int steps = 2 * STOCKED_SPANS;
+	struct dmp_span *idle;
+
+	while (stream->pool.idle.count.spans < STOCKED_SPANS && steps-- &&
+	       (idle = dmp_spanset_from(&l1->pool.idle, hole.end))) {
+		hole = dmp_span_range(idle);
+		if (dmp_span_touches(idle, middle))
+			continue;
+		if (dmp_range_len(hole) > most || !borrow(stream, hole.start, hole.end))
+			break;
+		most -= dmp_range_len(hole);
+		stream->partial = true;
+	}
+}
+
 /* Adds to the cache, from L1, what will spare the library its next calls: about @most bytes. */
 static void stock_cache(struct dmp_stream *stream, struct dmp_range place, u64 most)
 {
@@ -124,8 +144,6 @@ static void stock_cache(struct dmp_stream *stream, struct dmp_range place, u64 m
 	struct dmp_range middle = dmp_l1_middle(l1), hole = dmp_l1_hole(l1, clean, place);
 	u64 half = min(round_down(dmp_room(dmp_range_len(middle), PAGE_SIZE) / 2, PAGE_SIZE), reach);
 	bool below = place.start == middle.end, above = place.end == middle.start;
-	unsigned int steps = 2 * STOCKED_SPANS;
-	struct dmp_span *idle;
 
 	borrow_beside(stream, place.start, true, step,
 		      below ? half : min(place.start - hole.start, reach));
@@ -136,17 +154,7 @@ static void stock_cache(struct dmp_stream *stream, struct dmp_range place, u64 m
 		borrow_beside(stream, middle.start, false, 0, half);
 	if (!below)
 		borrow_beside(stream, middle.end, true, 0, half);
-	middle = dmp_l1_middle(l1);
-	for (hole.end = 0; stream->pool.idle.count.spans < STOCKED_SPANS && steps-- &&
-	     (idle = dmp_spanset_from(&l1->pool.idle, hole.end));) {
-		hole = dmp_span_range(idle);
-		if (dmp_span_touches(idle, middle))
-			continue;
-		if (dmp_range_len(hole) > most || !borrow(stream, hole.start, hole.end))
-			break;
-		most -= dmp_range_len(hole);
-		stream->partial = true;
-	}
+	stock_holes(stream, most);
 }
 
 /* Of what neighbours took from the lease and did not need, gets back up to half. */
@@ -274,12 +282,15 @@ static int try_lend(struct dmp_alloc_ctx *ctx, struct devmempool_lease *args)
 	if (!may_lend(stream) || (!stream->pool.settings.fixed && is_short(&ctx->client->l1)) ||
 	    dmp_lease_start(stream, args->table_bytes) || lease->offers)
 		return 0;
-	restores = !place.end && lease->lost >= LEAST_STOCK;
-	if ((place.end || restores) && !stream->pool.settings.fixed && !dmp_l2_lock_l1(stream)) {
+	restores = !place.end && lease->lost >= LEAST_STOCK && dmp_stream_has_company(stream) &&
+		   !dmp_stream_has_siblings(stream);
+	if ((place.end || lease->lost) && !stream->pool.settings.fixed && !dmp_l2_lock_l1(stream)) {
 		if (place.end)
 			stock_cache(stream, place, most);
-		else
+		else if (restores)
 			restore_cache(stream);
+		else if (!dmp_stream_has_siblings(stream) && !dmp_stream_has_company(stream))
+			stock_holes(stream, max(most, lease->lost));
 		dmp_l2_unlock_l1(stream);
 	}
 	err = offer_cache(stream, place);

@@ -79,7 +79,7 @@ enum dmp_lease_state {
  * @drained: it is closed, and has only live blocks
  * @interrupted_all: closing it has taken a barrier on all CPUs
  * @shortest_taken: the shortest node that has been taken since it was last opened
- * @lost: the bytes that other clients' requests have taken since then
+ * @lost: the bytes that requests have taken since then; nonzero too while it is new
  * @adopted: how many of its live blocks have become ordinary ones
  * @changes: counts what the module has done to its blocks' labels
  * @requested: the bytes that its live blocks asked for

@@ -136,7 +136,7 @@ int dmp_stream_drain(struct dmp_stream *stream, bool visitor, u64 least)
 		lent = stream->lease.ranges.count.bytes;
 		swept = swept || dmp_sweep_step(&sweep);
 		/* A worker drains for age, or for the host. */
-		if (visitor && !current_work())
+		if (!current_work())
 			stream->lease.lost += lent - stream->lease.ranges.count.bytes;
 		dmp_l2_recycle_some(stream, 0);
 		done = swept && !dmp_pool_surplus(&stream->pool, 0) && !stream->pending.overdue;

@@ -86,6 +86,7 @@ int dmp_lease_start(struct dmp_stream *stream, u32 table_bytes)
 	lease->state = DMP_LEASE_AT_REST;
 	lease->torn = false;
 	lease->shortest_taken = U64_MAX;
+	lease->lost = 1;
 	WRITE_ONCE(lease->head, (struct devmempool_lease_head *)page->nodes);
 	WRITE_ONCE(lease->head->attention, 1);
 	lease->head->first_serial = get_random_u64();

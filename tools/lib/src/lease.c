@@ -370,6 +370,11 @@ static void forget_taken(struct lease *lease, uint64_t shortest)
 				continue;
 			unfile(lease, NODE(at), bin);
 			make_gap(lease, at);
+			/* What borders on an open hole borders on unused pages still. */
+			if (bin > NO_BIN && NODE(at)->tag == GAP) {
+				NODE(at)->open_start |= bin == OPEN_ABOVE;
+				NODE(at)->open_end |= bin == OPEN_BELOW;
+			}
 		}
 	while (shortest != UINT64_MAX && (at = *link)) {
 		if (load_relaxed(&NODE(at)->taken) != DEVMEMPOOL_TAKEN_MEMORY) {
