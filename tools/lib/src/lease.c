@@ -370,11 +370,6 @@ static void forget_taken(struct lease *lease, uint64_t shortest)
 				continue;
 			unfile(lease, NODE(at), bin);
 			make_gap(lease, at);
-			/* What borders on an open hole borders on unused pages still. */
-			if (bin > NO_BIN && NODE(at)->tag == GAP) {
-				NODE(at)->open_start |= bin == OPEN_ABOVE;
-				NODE(at)->open_end |= bin == OPEN_BELOW;
-			}
 		}
 	while (shortest != UINT64_MAX && (at = *link)) {
 		if (load_relaxed(&NODE(at)->taken) != DEVMEMPOOL_TAKEN_MEMORY) {
@@ -388,6 +383,28 @@ static void forget_taken(struct lease *lease, uint64_t shortest)
 		store_relaxed(&lease->head.peak_occupied, lease->head.occupied);
 		make_gap(lease, at);
 	}
+}
+
+static void file_again(struct lease *lease, uint32_t at)
+{
+	const struct devmempool_node *hole = NODE(at);
+
+	if (hole->tag < GAP)
+		refile(lease, at, hole->tag, bin_for(lease, hole->below, hole->above, length_of(hole)));
+}
+
+/* A lone client's unused pages are in one gap, whose open holes the module may have taken. */
+static void find_open_ends(struct lease *lease)
+{
+	struct devmempool_node unused = { .start = lease->unused_start, .end = lease->unused_end };
+	struct devmempool_node **found = tfind(&unused, &lease->gaps, compare_gaps);
+
+	if (!found || unused.start >= unused.end || lease->large == UINT64_MAX)
+		return;
+	(*found)->open_start = (*found)->start == unused.start;
+	(*found)->open_end = (*found)->end == unused.end;
+	file_again(lease, (*found)->below);
+	file_again(lease, (*found)->above);
 }
 
 static void take_reply(struct lease *lease, const struct devmempool_lease *arg)
@@ -428,6 +445,7 @@ static void take_reply(struct lease *lease, const struct devmempool_lease *arg)
 		find_gaps(lease);
 		searched = true;
 	}
+	find_open_ends(lease);
 }
 
 static struct devmempool_lease request(const struct dmp_stream *stream)
