@@ -266,7 +266,7 @@ static int try_lend(struct dmp_alloc_ctx *ctx, struct devmempool_lease *args)
 	u64 most = round_up(max_t(u64, lease->ranges.count.bytes, LEAST_STOCK), PAGE_SIZE);
 	struct dmp_range place = {};
 	int err = dmp_lease_park(stream, args);
-	bool restores;
+	bool restores, alone;
 
 	if (err || !may_lend(stream))
 		return err;
@@ -284,12 +284,13 @@ static int try_lend(struct dmp_alloc_ctx *ctx, struct devmempool_lease *args)
 		return 0;
 	restores = !place.end && lease->lost >= LEAST_STOCK && dmp_stream_has_company(stream) &&
 		   !dmp_stream_has_siblings(stream);
-	if ((place.end || lease->lost) && !stream->pool.settings.fixed && !dmp_l2_lock_l1(stream)) {
+	alone = !dmp_stream_has_siblings(stream) && !dmp_stream_has_company(stream);
+	if ((place.end || restores || alone) && !stream->pool.settings.fixed && !dmp_l2_lock_l1(stream)) {
 		if (place.end)
 			stock_cache(stream, place, most);
 		else if (restores)
 			restore_cache(stream);
-		else if (!dmp_stream_has_siblings(stream) && !dmp_stream_has_company(stream))
+		else
 			stock_holes(stream, max(most, lease->lost));
 		dmp_l2_unlock_l1(stream);
 	}

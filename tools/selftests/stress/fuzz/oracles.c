@@ -321,10 +321,14 @@ static bool question_placement(struct scene *scene)
 	/* A lease keeps the holes that it was lent. Any setting moves them to the cache, and no further. */
 	CHECK_OK(dmp_set_setting(scene->actors->streams[0], DMP_SETTING_LIMIT, NO_LIMIT));
 	run_job(scene->actors, offsets);
-	for (int step = 0; step < JOB_STEPS; step++)
+	for (int step = 0; step < JOB_STEPS; step++) {
 		if (offsets[step] != job.offsets[step])
 			FAIL("block %d is at %lld, and a new client's at %lld (-1: refused)",
 			     step, (long long)offsets[step], (long long)job.offsets[step]);
+		/* By default a refusal closes the lease, for a time that depends on earlier ones. */
+		if (offsets[step] == NOWHERE && !*getenv("DEVMEMPOOL_LEASE"))
+			break;
+	}
 	return true;
 }
 
