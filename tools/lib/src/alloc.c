@@ -521,11 +521,13 @@ static bool lease_batch(struct dmp_stream *stream, const uint64_t *sizes, size_t
 	    !(stream->pool->info.out_capabilities & DMP_CAP_COHERENT) ||
 	    !dmpi_lease_has_room(stream, total))
 		return false;
+	store_relaxed(&stream->lease->in_batch, true);
 	while (made < count &&
 	       ((!options && is_plain(stream->lease, flags) &&
 		 lease_alloc(stream->lease, sizes[made], &blocks[made])) ||
 		leased(stream, sizes[made], 0, flags, options, &blocks[made])))
 		made++;
+	store_relaxed(&stream->lease->in_batch, false);
 	if (likely(made == count))
 		return true;
 	while (made--)

@@ -53,6 +53,7 @@ struct lease {
 	bool from_top;
 	bool fussy;				/* a new block needs a sync, or a place in the index */
 	bool ring_used;				/* the module may have frees to read; needs no lock */
+	bool in_batch;				/* a hint to use any open hole; needs no lock */
 	bool refused;				/* the module has last left it closed */
 	uint64_t first_handle;
 	uint64_t mask;				/* one less than the unit */

@@ -440,6 +440,8 @@ bool dmpi_lease_alloc(struct dmp_stream *stream, uint64_t size, uint32_t slots, 
 		at = reuse_pending(lease, length, alignment, flags & DMP_DEVICE_ONLY ? 0 : SHALLOW_QUEUE);
 		stamp = at ? NODE(at)->stamp : 0;
 	}
+	if (unlikely(!at) && load_relaxed(&lease->in_batch))
+		at = dmpi_find_open(lease, length, alignment, true);
 	at = at ?: find_harder(lease, length, alignment) ?: make_room(lease, length, alignment, noted);
 	if (unlikely(!at))
 		goto decline;
