@@ -75,8 +75,10 @@ static bool borrow(struct dmp_stream *stream, u64 start, u64 end)
 
 	if (start >= end)
 		return false;
-	/* Or which holes a lease gets would depend on how many spare nodes there happen to be. */
+	/* Or which holes a lone client gets would depend on how many spare nodes there happen to be. */
 	if (!l1->pool.settings.fixed && !dmp_map_is_stocked(&stream->region->map)) {
+		if (dmp_stream_has_company(stream))
+			return false;
 		dmp_l2_unlock_l1(stream);
 		if (dmp_l2_lock_l1(stream)) {
 			dmp_l1_lock(l1);
