@@ -53,14 +53,15 @@ static bool has_true_ctime(const struct inode *inode)
 	case F2FS_SUPER_MAGIC:
 		/* Without one it was built into an image, and the next image may have the same times. */
 		return inode->i_generation;
-	/* What FUSE returns may depend on who asks, and SMB lets a client set the time. */
-	case FUSE_SUPER_MAGIC:
-	case CIFS_SUPER_MAGIC:
-	case SMB2_SUPER_MAGIC:
-		return false;
+	case V9FS_MAGIC:
+		/* Only 9p2000.L has a change time, and only it has times of 64 bits. */
+		return inode->i_sb->s_time_max > U32_MAX;
+	case NFS_SUPER_MAGIC:
+	case HOSTFS_SUPER_MAGIC:
+		return true;
 	default:
-		/* Others on a disk are such images, or like FAT have only a time that can be set. */
-		return !is_on_disk(inode);
+		/* Many have only a time that can be set, and what FUSE returns may depend on who asks. */
+		return false;
 	}
 }
 
