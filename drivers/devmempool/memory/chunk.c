@@ -232,6 +232,7 @@ static int map_base(struct dmp_memory *memory, struct dmp_config *config)
 int dmp_backing_take(struct dmp_memory *memory, struct dmp_config *config)
 {
 	const struct devmempool_region_create *args = &config->args;
+	struct dmp_domain domain = {};
 	int err;
 
 	memory->size = args->length;
@@ -246,8 +247,8 @@ int dmp_backing_take(struct dmp_memory *memory, struct dmp_config *config)
 		memory->capabilities |= DEVMEMPOOL_CAP_GROWS;
 	memory->base.size = args->length;
 	err = take(memory, &memory->base, config);
-	if (!err && dmp_paging_is_possible(memory))
-		err = dmp_paging_start(memory, config);
+	if (!err && dmp_paging_is_possible(memory, &domain))
+		err = dmp_paging_start(memory, &domain, config);
 	else if (!err)
 		err = map_base(memory, config);
 	err = err ?: check_largest_segment(config, memory->base.largest_segment);

@@ -194,6 +194,18 @@ struct dmp_iova {
 };
 
 /**
+ * struct dmp_domain - a device's IOMMU domain, and what is known of it even once it is freed
+ * @iommu: the domain; to be followed only under the DMA lock, while the device is in it
+ * @highest: the highest address that the device can have there
+ * @lazy: it frees addresses some time after they are unmapped
+ */
+struct dmp_domain {
+	struct iommu_domain *iommu;
+	u64 highest;
+	bool lazy;
+};
+
+/**
  * struct dmp_paging - what paged memory has
  * @domain: the IOMMU's domain for the device
  * @blank: zeroed pages, for reserving addresses
@@ -202,7 +214,7 @@ struct dmp_iova {
  * @iovas: the addresses of its segments
  */
 struct dmp_paging {
-	struct iommu_domain *domain;
+	struct dmp_domain domain;
 	struct page *blank;
 	unsigned int blank_order;
 	unsigned int count;
@@ -395,8 +407,9 @@ int dmp_iova_map(struct dmp_iova *iova, struct dmp_range range, u64 phys);
 void dmp_iova_unmap(struct dmp_iova *iova, struct dmp_range range);
 
 /* paging.c */
-bool dmp_paging_is_possible(const struct dmp_memory *memory);
-int dmp_paging_start(struct dmp_memory *memory, struct dmp_config *config);
+bool dmp_paging_is_possible(struct dmp_memory *memory, struct dmp_domain *domain);
+int dmp_paging_start(struct dmp_memory *memory, const struct dmp_domain *domain,
+		     struct dmp_config *config);
 void dmp_paging_end(struct dmp_memory *memory);
 int dmp_paging_fill(struct dmp_memory *memory, struct dmp_range range);
 void dmp_paging_empty(struct dmp_memory *memory, struct dmp_range range, bool put);

@@ -31,9 +31,8 @@ static bool charge(const struct dmp_window *window)
 {
 	struct dmp_region *region = window->region;
 	const struct dmp_memory *memory = &region->memory;
-	u64 all = min_not_zero((u64)memory->paging->domain->geometry.aperture_end,
-			       DMA_BIT_MASK(memory->dma.bits));
 	struct dmp_account *root = &region->accounts.root, *own;
+	u64 all = memory->paging->domain.highest;
 	bool fits;
 
 	dmp_region_lock(region);
