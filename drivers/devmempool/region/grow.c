@@ -95,7 +95,7 @@ static struct dmp_range detach(struct dmp_region *region, struct dmp_range *rang
 	if (!dmp_range_len(pages) || !dmp_memory_may_return(&region->memory, pages))
 		return (struct dmp_range){};
 	/* The device may still have a second way to these pages. */
-	if (atomic_read(&region->unstitching) && !dmp_region_gone(region)) {
+	if (atomic_read(&region->unstitching) && !READ_ONCE(region->memory.dma.unmapped)) {
 		*held_up = true;
 		return (struct dmp_range){};
 	}
