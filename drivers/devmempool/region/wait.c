@@ -169,6 +169,9 @@ u64 dmp_waiters_pressure(struct dmp_region *region, const struct dmp_payer *paye
 	dmp_region_lock(region);
 	spin_lock_irq(&waiters->queue.lock);
 	list_for_each_entry(waiter, &waiters->queue.head, entry.entry) {
+		/* Before Linux 6.7, a long wake-up leaves a bare entry to keep its place. */
+		if (waiter->entry.func != hear)
+			continue;
 		/* What a fixed client frees stays its own. */
 		if (fixed ? waiter->need.scope == &payer->own :
 			    dmp_payer_is_in(payer, waiter->need.scope))
