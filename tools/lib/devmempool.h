@@ -1263,6 +1263,9 @@ int64_t dmp_grant(const struct dmp_block *block, uint64_t attachment);
  * @block: the result, for dmp_free(): an import whose offset is that in the pool's dma-buf. If
  *	@attachment has a CPU pointer it has one too, which lasts until @attachment is freed
  *
+ * From then on dmp_lookup() of such a pointer gives @attachment, and the calls that sync or free
+ * by pointer refuse it.
+ *
  * Return: 0, or a negative errno: -ENOENT if the grant has been accepted or taken back, or is
  * not for this attachment.
  */

@@ -100,6 +100,7 @@ int dmp_accept(struct dmp_stream *stream, const struct dmp_block *attachment, ui
 {
 	struct devmempool_accept arg = { .size = sizeof(arg), .grant = grant };
 	int err = check_stream(stream) ?: check_live(attachment) ?: check_given(block, "result");
+	struct tracked *tracked;
 	char *base;
 
 	if (err)
@@ -118,9 +119,14 @@ int dmp_accept(struct dmp_stream *stream, const struct dmp_block *attachment, ui
 	memcpy((char *)block + MODULE_PART, &arg.out_block, sizeof(arg.out_block));
 	fill_block(stream->pool, block, arg.out_requested);
 	err = dmpi_publish_or_discard(stream, block, NULL);
-	if (!err && base)
-		block->cpu = base + block->offset;
-	return err;
+	if (err || !base)
+		return err;
+	block->cpu = base + block->offset;
+	pthread_mutex_lock(&stream->pool->lock);
+	if (!dmpi_track(stream->pool, arg.attachment, &tracked))
+		tracked->has_accepted = true;
+	pthread_mutex_unlock(&stream->pool->lock);
+	return 0;
 }
 
 static int call_load(struct dmp_pool *pool, struct devmempool_load *arg)

@@ -160,6 +160,7 @@ struct tracked {
 	unsigned int resizes;
 	bool used_by_others;
 	bool exported;
+	bool has_accepted;			/* granted blocks share its pointers */
 
 	LIST_ENTRY(tracked) in_stream, in_session;
 };

@@ -7,6 +7,7 @@ struct location {
 	struct dmp_block block;
 	uint64_t offset;
 	bool on_stream;
+	bool may_be_granted;
 };
 
 static int fetch_extents(struct tracked *tracked)
@@ -109,6 +110,7 @@ static int locate(struct dmp_pool *pool, struct dmp_stream *stream, const void *
 	struct cpu_range *range = NULL;
 	int err = 0;
 
+	where->may_be_granted = false;
 	if (!inside || !locate_untracked(pool, stream, offset, where)) {
 		pthread_mutex_lock(&pool->lock);
 		err = dmpi_index_find(pool, pointer, &range);
@@ -117,6 +119,7 @@ static int locate(struct dmp_pool *pool, struct dmp_stream *stream, const void *
 			where->block = range->owner->block;
 			where->offset = range->block_offset + offset;
 			where->on_stream = range->owner->stream == stream;
+			where->may_be_granted = range->owner->has_accepted;
 			err = dev ? device_address(range, offset, dev) : 0;
 		} else if (!err && (!inside || !has_offset(pool, stream, dmpi_note_untracked(pool, offset),
 							   offset, where))) {
@@ -129,9 +132,21 @@ static int locate(struct dmp_pool *pool, struct dmp_stream *stream, const void *
 	return err;
 }
 
+/* The same bytes may be those of a revoked grant, of a later one, and of their attachment. */
+static int locate_one(struct dmp_pool *pool, struct dmp_stream *stream, const void *pointer,
+		      struct location *where)
+{
+	int err = locate(pool, stream, pointer, where, NULL);
+
+	if (!err && where->may_be_granted)
+		return dmpi_fail(EINVAL, "%p lies in an attachment, so it names no one block: %s",
+				 pointer, "pass the block from dmp_accept()");
+	return err;
+}
+
 static int locate_start(struct dmp_stream *stream, const void *pointer, struct location *where)
 {
-	int err = check_stream(stream) ?: locate(stream->pool, stream, pointer, where, NULL);
+	int err = check_stream(stream) ?: locate_one(stream->pool, stream, pointer, where);
 
 	if (err)
 		return err;
@@ -159,7 +174,7 @@ int dmp_sync_pointer(struct dmp_pool *pool, const void *pointer, size_t length,
 {
 	struct location where;
 
-	return check_pool(pool) ?: locate(pool, NULL, pointer, &where, NULL) ?:
+	return check_pool(pool) ?: locate_one(pool, NULL, pointer, &where) ?:
 	       dmp_sync(&where.block, where.offset, length, direction);
 }
 
