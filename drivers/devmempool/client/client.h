@@ -397,6 +397,7 @@ struct dmp_imports {
  * @barriers: how often closing those may take a barrier on all CPUs
  * @imports: its imports
  * @has_dmabufs: it has exported or imported a dma-buf
+ * @has_imports: it has imported one
  * @grantees_lock: guards @grantees; see client/grant.h
  * @grantees: the imports of its pools, by handle
  * @wholes: how many of its streams have a @whole
@@ -435,6 +436,7 @@ struct dmp_client {
 	struct ratelimit_state barriers;
 	struct dmp_imports imports;
 	bool has_dmabufs;
+	bool has_imports;
 	spinlock_t grantees_lock;
 	struct rb_root grantees;
 	atomic_t wholes;

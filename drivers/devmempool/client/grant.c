@@ -107,6 +107,7 @@ int dmp_grantee_start(struct dmp_import *import, struct dmp_block *block,
 {
 	struct dmp_grantee *grantee = kmalloc(sizeof(*grantee), GFP_KERNEL_ACCOUNT);
 	struct dmp_client *owner = pool->client;
+	bool is_new;
 
 	if (!grantee)
 		return -ENOMEM;
@@ -118,10 +119,17 @@ int dmp_grantee_start(struct dmp_import *import, struct dmp_block *block,
 		.dmabuf = READ_ONCE(pool->block->ext->dmabuf),
 		.writes = import->direction != DMA_TO_DEVICE,
 	};
-	kref_get(&owner->kref);
 	spin_lock(&owner->grantees_lock);
-	rb_add(&grantee->by_handle, &owner->grantees, handle_less);
+	/* Two clients can have the same handle once the serial numbers have wrapped. */
+	is_new = !find_grantee(owner, grantee->handle);
+	if (is_new)
+		rb_add(&grantee->by_handle, &owner->grantees, handle_less);
 	spin_unlock(&owner->grantees_lock);
+	if (!is_new) {
+		kfree(grantee);
+		return -EMFILE;
+	}
+	kref_get(&owner->kref);
 	import->grantee = grantee;
 	return 0;
 }

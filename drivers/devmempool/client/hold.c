@@ -91,13 +91,15 @@ static bool is_fenced(const struct dmp_timeline *timeline)
  * @stream: the stream, locked
  *
  * A device that is given named addresses reaches memory through its client's own IOMMU
- * mapping, as under VFIO. That mapping pins the pages, and no pinned page is reused.
+ * mapping, as under VFIO. That mapping pins the pages, and no pinned page is reused. But
+ * nothing pins an import.
  *
  * Return: true if the stream's points may count as complete.
  */
 bool dmp_hold_is_left_to_pins(const struct dmp_stream *stream)
 {
 	return dmp_stream_shift(stream) && !stream->timeline.nr_fences && !stream->client->hold &&
+	       !READ_ONCE(stream->client->has_imports) &&
 	       dmp_memory_can(&stream->region->memory, DEVMEMPOOL_CAP_PINNABLE);
 }
 

@@ -15,6 +15,7 @@ int dmp_export_sync_range(struct dma_buf *dmabuf, u64 offset, u64 len,
 			  enum devmempool_direction direction, bool may_discard);
 bool dmp_dmabuf_is_ours(const struct dma_buf *dmabuf);
 const struct dmp_keeper *dmp_export_keeper(const struct dma_buf *dmabuf);
+void dmp_export_stop_syncs(struct dma_buf *dmabuf, struct sg_table *sgt);
 void dmp_export_keep_addresses(struct sg_table *sgt);
 void dmp_export_free_addresses(struct sg_table *sgt);
 

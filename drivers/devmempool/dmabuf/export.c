@@ -229,17 +229,26 @@ static void drop_stale_lines(const struct dmp_export *export, struct device_mapp
 	dma_sync_sgtable_for_cpu(mapping->dev, &mapping->sgt, mapping->direction);
 }
 
+/* Ends the syncs of a mapping of one of our dma-bufs. A sync needs the IOMMU to find its pages. */
+void dmp_export_stop_syncs(struct dma_buf *dmabuf, struct sg_table *sgt)
+{
+	struct device_mapping *mapping = container_of(sgt, struct device_mapping, sgt);
+	struct dmp_export *export = dmabuf->priv;
+
+	if (!mapping->listed)
+		return;
+	rt_mutex_lock(&export->attachments->lock);
+	list_del_init(&mapping->node);
+	rt_mutex_unlock(&export->attachments->lock);
+}
+
 static void export_unmap(struct dma_buf_attachment *attachment, struct sg_table *sgt,
 			 enum dma_data_direction direction)
 {
 	struct device_mapping *mapping = container_of(sgt, struct device_mapping, sgt);
 	struct dmp_export *export = attachment->dmabuf->priv;
 
-	if (mapping->listed) {
-		rt_mutex_lock(&export->attachments->lock);
-		list_del(&mapping->node);
-		rt_mutex_unlock(&export->attachments->lock);
-	}
+	dmp_export_stop_syncs(attachment->dmabuf, sgt);
 	/* In any other region, the next sync for the CPU drops them with no mapping's help. */
 	if (mapping->past_caches && mapping->direction != DMA_TO_DEVICE &&
 	    !export->memory->dma.needs_sync)

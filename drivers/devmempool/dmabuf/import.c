@@ -57,9 +57,12 @@ static void withdraw(struct dmp_import *import)
 	if (import->count != 1 || !IS_ALIGNED(address | import->len, PAGE_SIZE))
 		return;
 	down_read(&dma->lock);
-	if (!dma->gone && !dmp_device_maps_piecemeal(dma->dev) && dmp_dma_phys(dma, address))
+	if (!dma->gone && !dmp_device_maps_piecemeal(dma->dev) && dmp_dma_phys(dma, address)) {
+		if (dmp_dmabuf_is_ours(import->dmabuf))
+			dmp_export_stop_syncs(import->dmabuf, import->sgt);
 		import->withdrawn = iommu_unmap(iommu_get_domain_for_dev(dma->dev), address,
 						import->len);
+	}
 	if (import->withdrawn == import->len && dmp_dmabuf_is_ours(import->dmabuf)) {
 		dmp_export_keep_addresses(import->sgt);
 		detach(import);
@@ -101,7 +104,7 @@ void dmp_imports_withdraw(struct dmp_client *client)
 	struct dmp_handles *handles = &client->handles;
 	u32 slot;
 
-	if (!READ_ONCE(client->has_dmabufs) || !READ_ONCE(client->l1.quarantine))
+	if (!READ_ONCE(client->has_imports) || !READ_ONCE(client->l1.quarantine))
 		return;
 	/* Keeps each import from being destroyed meanwhile. */
 	rt_mutex_lock(&client->imports.lock);
@@ -264,6 +267,7 @@ static int publish_import(struct dmp_stream *stream, struct devmempool_import *a
 	block->ext->dmabuf = file_inode(import->dmabuf->file)->i_ino;
 	import->inode = &(keeper ? keeper->block : block)->ext->dmabuf;
 	WRITE_ONCE(stream->client->has_dmabufs, true);
+	WRITE_ONCE(stream->client->has_imports, true);
 	/* It takes nothing from the region. */
 	block->requested = 0;
 	dmp_block_publish(stream, block, &args->out_block);

@@ -246,6 +246,23 @@ TEST(a_dead_writer_holds_what_it_has_accepted_and_no_more)
 	CHECK(has_room());
 }
 
+TEST(so_does_one_whose_own_memory_is_left_to_pins)
+{
+	struct consumer writer;
+
+	start();
+	writer.client = client_start(node);
+	CHECK_OK(dmp_fix(writer.client.stream, FRAME, 0));
+	CHECK_OK(dmp_set_address(writer.client.stream, 3 * GIB + MIB));
+	CHECK_OK(dmp_import(writer.client.stream, dmabuf, 0, NULL, &writer.pool));
+	take_grant(&writer, grant_frame(&writer));
+	next_point(writer.client.stream);
+	dmp_close(writer.client.pool);
+	CHECK(!has_room());
+	MUST(owner.fd, RELEASE);
+	CHECK(has_room());
+}
+
 TEST(grants_end_with_their_attachment_but_for_those_in_use)
 {
 	struct consumer consumer;
@@ -310,6 +327,9 @@ TEST(a_stopped_reader_is_named_and_its_grants_can_be_taken_back)
 	CHECK(has_room());
 	CHECK_ERR(try_accept(&reader, unseen), ENOENT);
 	CHECK_ERR(dmp_sync(&seen, 0, 1, DMP_FROM_DEVICE), ESTALE);
+	/* Its pointer is the attachment's too, and must not stand for that. */
+	CHECK_ERR(dmp_sync_pointer(reader.client.pool, seen.cpu, 1, DMP_FROM_DEVICE), EINVAL);
+	CHECK_ERR(dmp_free_pointer(reader.client.stream, seen.cpu), EINVAL);
 
 	/* Its late free ends no later grant of the same memory. */
 	unseen = grant_frame(&reader);
