@@ -49,6 +49,8 @@ struct devmempool_region *devmempool_region_get(struct device *dev, const char *
  * One that the driver has made loses its nodes and is unmapped from the device, so stop the
  * device first. Its clients get ENODEV for new work, and its memory stays until they have
  * ended and every reference has been dropped. None of them is held for a reset any more.
+ *
+ * Do not call this from a dma-buf's release(), which a client's end may run under its locks.
  */
 void devmempool_region_put(struct devmempool_region *region);
 

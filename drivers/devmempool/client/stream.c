@@ -210,7 +210,9 @@ void dmp_stream_leave(struct dmp_stream *stream)
 	if (stream->pool.idle.count.spans || pending->overdue ||
 	    (stream->lease.head && !stream->lease.drained))
 		state = DMP_STREAM_DIRTY;
+	/* A driver frees its own blocks with no lock, so they may be freed ones at any time. */
 	else if (pending->nr_spans || pending->exported_bytes ||
+		 stream->client->role == DEVMEMPOOL_ENTRY_DRIVER ||
 		 dmp_peek(stream->counted[DEVMEMPOOL_STATE_LIVE]) ||
 		 (!stream->index && READ_ONCE(stream->client->l1.quarantine)))
 		state = DMP_STREAM_PENDING;
@@ -362,6 +364,8 @@ static u64 empty(struct dmp_stream *stream, struct dmp_stream *root)
 	stream->gained = true;
 	dmp_stream_unfix(stream);
 	blocks = dmp_stream_free_blocks(stream);
+	/* That may have read of a later point from the shared page, which nobody could complete. */
+	dmp_stream_complete(stream, dmp_timeline_submitted(&stream->timeline));
 	dmp_l2_recycle(stream, 0);
 	dmp_stream_lock_root(root);
 	dmp_pending_transfer(stream, root);

@@ -65,6 +65,18 @@ TEST(caller_shares_a_block_of_its_own_with_the_device)
 	EVENTUALLY(REGION_BYTES(fd, LIVE) == 0);
 }
 
+TEST(caller_gives_its_block_back_to_the_very_next_request)
+{
+	struct client client = client_start(start());
+
+	for (int round = 0; round < 20; round++) {
+		CALLER(ALLOC, .length = MIB);
+		CHECK_ERR(TRY_TAKE(client.stream, MIB), ENOSPC);
+		CALLER(PUT);
+		drop(TAKE(client.stream, MIB));
+	}
+}
+
 TEST(caller_reference_keeps_the_memory_the_region_and_the_module)
 {
 	const char *node = start();

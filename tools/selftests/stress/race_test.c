@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <sched.h>
 
+#include "client.h"
 #include "common/mark.h"
 #include "fence.h"
 
@@ -15,6 +16,7 @@ static const char *node;
 static int fd, rival;
 static uint8_t *base, *rival_base;
 static uint64_t size, contested;
+static struct dmp_stream *doomed;
 static bool finished;
 static __thread uint64_t random_state;
 
@@ -370,6 +372,63 @@ TEST(destroy_against_wait)
 	open_both(system_region(4 * PAGE));
 	RACE(500, create_and_destroy, wait_on_the_stream, wait_on_the_stream, allocate_on_the_stream,
 	     use_on_the_stream);
+}
+
+/* The window is too short for the scheduler to find, so each racer has a CPU if there are two. */
+static void run_on(int cpu)
+{
+	cpu_set_t one;
+
+	CPU_ZERO(&one);
+	CPU_SET(cpu, &one);
+	sched_setaffinity(0, sizeof(one), &one);
+}
+
+static void submit_and_complete(void)
+{
+	struct dmp_stream *stream = LOAD(doomed);
+
+	run_on(1);
+	for (int i = 0; stream && i < 1000; i++) {
+		int64_t point = dmp_submit(stream);
+
+		dawdle();
+		dmp_complete(stream, point);
+		dawdle();
+	}
+}
+
+/* Ending a leased block that another stream uses has the module look at the page again. */
+static void destroy_a_leased_stream(void)
+{
+	struct client client = client_start(node);
+	struct dmp_stream *other = stream_add(&client);
+	uint64_t point = next_point(other);
+
+	run_on(0);
+	ALLOC(client.fd, .stream = dmp_stream_id(client.stream), .length = PAGE);
+	for (int i = 0; i < 3; i++)
+		drop(TAKE(client.stream, 32 * KIB));
+	for (int i = 0; i < 50; i++) {
+		struct dmp_block block = TAKE(client.stream, 512);
+
+		CHECK_OK(dmp_use(other, &block));
+	}
+	STORE(doomed, client.stream);
+	sleep_ms(20);
+	/* By the ioctl, so that the library goes on writing to the stream's page. */
+	while (TRY(client.fd, STREAM_DESTROY, .stream = dmp_stream_id(client.stream)) == -EBUSY)
+		dawdle();
+	STORE(doomed, NULL);
+	finish(other, point);
+	CHECK_EQ(REGION_BYTES(client.fd, PENDING), 0);
+}
+
+TEST(destroy_against_submit)
+{
+	node = system_region(4 * MIB);
+	CHECK_SYS(setenv("DEVMEMPOOL_LEASE", "always", 1));
+	RACE(30, destroy_a_leased_stream, submit_and_complete);
 }
 
 static void use_the_device(void)
