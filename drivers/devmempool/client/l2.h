@@ -51,12 +51,8 @@ static inline bool dmp_stream_has_company(const struct dmp_stream *stream)
 /* Whether the cache is to go to L1, so that a client with no block places as a new one does. */
 static inline bool dmp_l2_is_stale(const struct dmp_stream *stream)
 {
-	if (dmp_stream_occupied(stream))
+	if (dmp_stream_occupied(stream) || dmp_stream_has_company(stream))
 		return false;
-	/* The hint does not learn that the last neighbour has gone until L1 is next locked. */
-	if (dmp_stream_has_company(stream))
-		return dmp_peek(stream->client->l1.hints.in_streams == U64_MAX &&
-				stream->region->nr_clients == 1) && !dmp_client_is_fixed(stream->client);
 	/* Or the cache and the middle do not make one hole of the largest segment. */
 	return stream->partial ||
 	       stream->pool.held.now + dmp_range_len(dmp_peek(stream->client->l1.hints.middle)) <

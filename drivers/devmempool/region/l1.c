@@ -605,7 +605,7 @@ int dmp_l1_take(struct dmp_l1 *l1, const struct dmp_fit *fit, enum dmp_reach rea
 	struct dmp_range hole;
 
 	if (l1->pool.settings.fixed || reach == DMP_REACH_CLOSE) {
-		span = dmp_place_find(&l1->pool.idle, fit, l1->hints.middle, &hole);
+		span = dmp_place_find(&l1->pool.idle, fit, dmp_l1_middle(l1), &hole);
 		if (!span ||
 		    (reach == DMP_REACH_CLOSE && dmp_layer_of(span->len) != dmp_layer_of(fit->len)))
 			return -ENOSPC;
