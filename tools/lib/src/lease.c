@@ -358,6 +358,12 @@ static bool accept(struct lease *lease, struct devmempool_node *offer)
 	return true;
 }
 
+/* Beside other streams, a lease's holes always lie apart, and starting afresh would not help. */
+static void note_upset(struct lease *lease)
+{
+	lease->upset |= lease->head.occupied && lease->large != UINT64_MAX;
+}
+
 /* Makes gaps of what the module has marked, of which nothing is shorter than @shortest. */
 static void forget_taken(struct lease *lease, uint64_t shortest)
 {
@@ -368,6 +374,8 @@ static void forget_taken(struct lease *lease, uint64_t shortest)
 			next = NODE(at)->next;
 			if (load_relaxed(&NODE(at)->taken) != DEVMEMPOOL_TAKEN_MEMORY)
 				continue;
+			if (bin < NO_BIN)
+				note_upset(lease);
 			unfile(lease, NODE(at), bin);
 			make_gap(lease, at);
 		}
@@ -499,6 +507,8 @@ bool dmpi_lease_ask(struct lease *lease, uint64_t length, uint64_t alignment)
 		return false;
 	if (load_relaxed(&lease->head.attention) && !lease->refused && must_rest(lease))
 		return false;
+	if (load_relaxed(&lease->head.attention))
+		note_upset(lease);
 	lease->calls++;
 	arg.length = length;
 	arg.alignment = alignment;
@@ -514,6 +524,19 @@ bool dmpi_lease_ask(struct lease *lease, uint64_t length, uint64_t alignment)
 		take_reply(lease, &arg);
 	pause_after(lease->stream, &lease->pause, !lease->refused && (!arg.pages || arg.out_bytes));
 	return !lease->refused && !is_closed(lease);
+}
+
+/* Gives back the holes of a stale lease, so that a job is placed as it was the first time. */
+bool dmpi_lease_start_afresh(struct lease *lease)
+{
+	struct devmempool_recycle arg = { .size = sizeof(arg), .stream = lease->stream->id };
+
+	lease->upset = false;
+	/* Holes that are open on one side are just the two ends of the middle. */
+	if (!find_enclosed(lease, lease->mask + 1) && !lease->bins[OPEN_BOTH])
+		return true;
+	call(lease->pool, DEVMEMPOOL_IOC_RECYCLE, &arg);
+	return dmpi_lease_ask(lease, 0, 0);
 }
 
 /* The lease's life. */

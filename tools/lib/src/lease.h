@@ -55,6 +55,7 @@ struct lease {
 	bool ring_used;				/* the module may have frees to read; needs no lock */
 	bool in_batch;				/* a hint to use any open hole; needs no lock */
 	bool refused;				/* the module has last left it closed */
+	bool upset;				/* the module has stepped in while it had blocks */
 	uint64_t first_handle;
 	uint64_t mask;				/* one less than the unit */
 	uint64_t large, centre, shift;
@@ -89,6 +90,7 @@ bool dmpi_table_map(struct dmp_pool *pool);
 void dmpi_table_close(struct dmp_pool *pool);
 bool dmpi_lease_spin(struct lease *lease, bool patiently);
 bool dmpi_lease_ask(struct lease *lease, uint64_t length, uint64_t alignment);
+bool dmpi_lease_start_afresh(struct lease *lease);
 bool dmpi_lease_stock(struct lease *lease, bool note);
 void dmpi_drop_note(struct lease *lease, struct devmempool_node *node);
 bool dmpi_switch_session(struct lease *lease, uint64_t id);
@@ -399,6 +401,12 @@ static inline FORCED bool place(struct lease *lease, uint32_t at, uint64_t size,
 	return true;
 }
 
+/* Whether it has no block, and yet its holes may lie where its old blocks did. */
+static inline FORCED bool is_stale(const struct lease *lease)
+{
+	return unlikely(lease->upset) && !lease->head.occupied;
+}
+
 /* The usual allocation. If this gives false, dmpi_lease_alloc() tries harder. */
 static inline FORCED bool lease_alloc(struct lease *lease, uint64_t size, struct dmp_block *block)
 {
@@ -411,7 +419,7 @@ static inline FORCED bool lease_alloc(struct lease *lease, uint64_t size, struct
 	if (lease->pending && !is_closed(lease))
 		dmpi_retire_pending(lease);
 	if (unlikely(is_closed(lease) | load_relaxed(&lease->fussy) | load_relaxed(&lease->ring_used) ||
-		     !lease->spares))
+		     !lease->spares) || is_stale(lease))
 		goto unlock;
 	length = (size + lease->mask) & ~lease->mask;
 	at = find_enclosed(lease, length);

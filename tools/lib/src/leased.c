@@ -327,10 +327,11 @@ static inline FORCED struct lease *enter(struct dmp_stream *stream, bool note)
 		return NULL;
 	if (likely(is_open(lease) && (!load_relaxed(&lease->ring_used) || has_read_ring(lease)) &&
 		   is_stocked(lease, note))) {
-		if (likely(!lease->pending))
+		if (likely(!lease->pending && !is_stale(lease)))
 			return lease;
 		dmpi_retire_pending(lease);
-		if (!is_closed(lease))
+		if (!is_closed(lease) &&
+		    (!is_stale(lease) || (dmpi_lease_start_afresh(lease) && is_stocked(lease, note))))
 			return lease;
 	}
 	unlock(lease);

@@ -37,6 +37,39 @@ TEST(a_warm_stream_does_not_visit_its_client)
 	CHECK_EQ(stream_figures(a.stream).l2_misses, misses);
 }
 
+/* Leaves the cache with a hole of just the right size, which lies between clean pages. */
+static void check_history_is_forgotten(const struct client *a)
+{
+	struct dmp_block blocks[40];
+
+	for (size_t i = 0; i < ARRAY_SIZE(blocks); i++)
+		blocks[i] = TAKE(a->stream, PAGE);
+	drop(blocks[0]);
+	drop(blocks[2]);
+	CHECK_OK(dmp_recycle(whole_client(a), 0));
+	drop(blocks[1]);
+	for (size_t i = 3; i < ARRAY_SIZE(blocks); i++)
+		drop(blocks[i]);
+	CHECK_EQ(TAKE(a->stream, PAGE).dev, blocks[0].dev);
+}
+
+TEST(a_client_with_no_block_places_as_a_new_one_does)
+{
+	struct client a = client_start(device_region(256 * PAGE));
+
+	check_history_is_forgotten(&a);
+}
+
+TEST(so_does_one_with_a_second_stream_and_no_lease)
+{
+	struct client a;
+
+	CHECK_SYS(setenv("DEVMEMPOOL_LEASE", "never", 1));
+	a = client_start(device_region(256 * PAGE));
+	stream_add(&a);
+	check_history_is_forgotten(&a);
+}
+
 TEST(blocks_are_multiples_of_the_unit_and_aligned_to_it)
 {
 	struct client a = client_start(device_region(4 * GIB));
