@@ -328,6 +328,7 @@ struct dmp_grantee;
  * @user: its entry with the region's device
  * @attachment: its attachment to that device
  * @sgt: its mapping; NULL if it needs none of its own
+ * @original: that table as our own exporter made it, since a debugging kernel gives a copy; or NULL
  * @direction: of that mapping
  * @withdrawn: the bytes that the IOMMU no longer maps, although they keep their addresses
  * @finished: its place among its client's finished imports
@@ -345,6 +346,7 @@ struct dmp_import {
 	struct dmp_dma_user user;
 	struct dma_buf_attachment *attachment;
 	struct sg_table *sgt;
+	struct sg_table *original;
 	enum dma_data_direction direction;
 	u64 withdrawn;
 	struct llist_node finished;

@@ -169,6 +169,7 @@ static struct sg_table *export_map(struct dma_buf_attachment *attachment,
 		list_add(&mapping->node, &export->attachments->mappings);
 		rt_mutex_unlock(&export->attachments->lock);
 	}
+	attachment->priv = &mapping->sgt;
 	return &mapping->sgt;
 
 free_table:

@@ -40,7 +40,7 @@ static void unmap_import(struct dmp_dma_user *user)
 	if (import->dmabuf)
 		detach(import);
 	else
-		dmp_export_free_addresses(import->sgt);
+		dmp_export_free_addresses(import->original);
 }
 
 /*
@@ -58,13 +58,13 @@ static void withdraw(struct dmp_import *import)
 		return;
 	down_read(&dma->lock);
 	if (!dma->gone && !dmp_device_maps_piecemeal(dma->dev) && dmp_dma_phys(dma, address)) {
-		if (dmp_dmabuf_is_ours(import->dmabuf))
-			dmp_export_stop_syncs(import->dmabuf, import->sgt);
+		if (import->original)
+			dmp_export_stop_syncs(import->dmabuf, import->original);
 		import->withdrawn = iommu_unmap(iommu_get_domain_for_dev(dma->dev), address,
 						import->len);
 	}
-	if (import->withdrawn == import->len && dmp_dmabuf_is_ours(import->dmabuf)) {
-		dmp_export_keep_addresses(import->sgt);
+	if (import->withdrawn == import->len && import->original) {
+		dmp_export_keep_addresses(import->original);
 		detach(import);
 		swap(done, import->dmabuf);
 	}
@@ -174,6 +174,8 @@ static int map_import(struct dmp_import *import, struct dmp_dma *dma)
 			return -EADDRNOTAVAIL;
 		return PTR_ERR(import->sgt);
 	}
+	if (dmp_dmabuf_is_ours(import->dmabuf))
+		import->original = import->attachment->priv;
 	err = read_extents(import, dma);
 	if (err) {
 		detach(import);

@@ -200,7 +200,11 @@ static int find_memory(struct dmp_copy_user *user, struct dmp_client *client, st
 	if (IS_ERR(spare))
 		return PTR_ERR(spare);
 	user->spare = spare;
-	snprintf(label, sizeof(label), "%pD", file);
+	/* All its users see the label, and must not learn by it of each other's links. */
+	if (file_inode(file)->i_nlink > 1)
+		snprintf(label, sizeof(label), "inode %llu", copy->key.ino);
+	else
+		snprintf(label, sizeof(label), "%pD", file);
 	err = allocate(user, args, label, 0, &block);
 	if (dmp_is_fail_reason(err) && dmp_deadline_left(args->deadline, 1)) {
 		mutex_unlock(&copy->lock);

@@ -496,7 +496,7 @@ class Block(Allocation, _core.Block, Memory):
 
     def accept(self, grant: int) -> Block:
         """The block that has been granted to this imported pool. It ends with this one."""
-        return call("accept", self, unsigned("grant", grant), self.stream)
+        return call("accept", self, unsigned("grant", grant))
 
     def __repr__(self) -> str:
         label = f" {self._label!r}" if self._label else ""

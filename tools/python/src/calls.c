@@ -64,10 +64,19 @@ static PyObject *result_file_block(struct call *c, int64_t returned)
 	return result_block(c, returned);
 }
 
+/* Read here and not in Python, since another thread may promote the block. */
+static struct dmp_stream *parent_stream(const struct call *c)
+{
+	const struct object *parent = c->owner->object->parent;
+
+	return parent ? parent->stream : NULL;
+}
+
 /* Its parent is the attachment, in whose mapping it lies. */
 static PyObject *result_granted_block(struct call *c, int64_t returned)
 {
 	c->flags = c->owner->object->read_only ? DMP_READ_ONLY : 0;
+	c->owner->object->has_accepted = true;
 	return result_block(c, returned);
 }
 

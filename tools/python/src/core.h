@@ -59,6 +59,7 @@ struct object {
 	uint64_t releases;		/* of an arena, each of which ends its items */
 	uint64_t last_point;		/* for the last reference's free */
 	bool read_only;
+	bool has_accepted;		/* granted blocks reach their stream through it */
 };
 
 struct owner {

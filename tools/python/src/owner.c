@@ -257,8 +257,8 @@ static PyObject *owner_promote(struct owner *self, PyObject *argument)
 
 	if (!object)
 		return NULL;
-	if (object->parent && object->parent->block.pool)
-		return fail(EINVAL, "a granted block stays with its attachment");
+	if (object->has_accepted || (object->parent && object->parent->block.pool))
+		return fail(EINVAL, "an attachment and its granted blocks stay on one stream");
 	if (client->object->stream != dmp_client_stream(object->block.pool))
 		return fail(EINVAL, "a block is promoted to the client stream of its own pool");
 	err = dmp_promote(&object->block);

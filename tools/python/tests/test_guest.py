@@ -820,6 +820,7 @@ class Sharing(Case):
         self.assertIs(frame.stream, attachment.stream)
         self.assertRaises(dmp.NotFoundError, attachment.accept, grant)
         self.assertRaises(dmp.InvalidError, frame.promote)
+        self.assertRaises(dmp.InvalidError, attachment.promote)
         array = frame.numpy()
         self.assertFalse(array.flags.writeable)
         attachment.stream.pool.close()

@@ -226,6 +226,23 @@ TEST(a_cached_copy_is_not_read_again_unless_it_has_lost_a_page)
 	}
 }
 
+TEST(it_does_not_tell_one_user_anothers_name_for_the_file)
+{
+	struct client client = client_start(system_region(MIB));
+	int file = CHECK_SYS(open("/dev/shm/secret", O_RDWR | O_CREAT, 0600)), dmabuf;
+	char path[32], info[KIB] = "";
+
+	CHECK_SYS(ftruncate(file, PAGE));
+	CHECK_SYS(link("/dev/shm/secret", "/dev/shm/public"));
+	load(client.stream, file, 0, 0);
+	dmabuf = dmp_export_file(client.pool, CHECK_SYS(open("/dev/shm/public", O_RDONLY)), 0, 0, 0);
+	unlink("/dev/shm/secret");
+	unlink("/dev/shm/public");
+	snprintf(path, sizeof(path), "/proc/self/fdinfo/%d", CHECK_OK(dmabuf));
+	CHECK_SYS(read(CHECK_SYS(open(path, O_RDONLY)), info, sizeof(info) - 1));
+	CHECK(strstr(info, "inode ") && !strstr(info, "secret"));
+}
+
 TEST(it_is_charged_once_to_someone_who_uses_it)
 {
 	const char *node = system_region(MIB);
