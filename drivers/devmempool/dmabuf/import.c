@@ -57,7 +57,7 @@ static void withdraw(struct dmp_import *import)
 	if (import->count != 1 || !IS_ALIGNED(address | import->len, PAGE_SIZE))
 		return;
 	down_read(&dma->lock);
-	if (!dma->gone && !dmp_device_maps_piecemeal(dma->dev) && dmp_dma_phys(dma, address)) {
+	if (!dma->gone && !dma->piecemeal && dmp_dma_phys(dma, address)) {
 		if (import->original)
 			dmp_export_stop_syncs(import->dmabuf, import->original);
 		import->withdrawn = iommu_unmap(iommu_get_domain_for_dev(dma->dev), address,

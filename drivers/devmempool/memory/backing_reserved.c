@@ -106,7 +106,7 @@ static int map_range(struct dmp_memory *memory, struct dmp_config *config, u64 b
 	bool write_combined;
 	int err;
 
-	if (!dmp_device_snoops_resources(memory->dma.dev))
+	if (!memory->dma.snoops_resources)
 		memory->capabilities |= DEVMEMPOOL_CAP_WRITE_COMBINED;
 	write_combined = dmp_memory_can(memory, DEVMEMPOOL_CAP_WRITE_COMBINED);
 	err = check_encryption(config, write_combined) ?: claim_range(config, base, memory->size);

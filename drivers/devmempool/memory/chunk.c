@@ -217,7 +217,7 @@ static int map_base(struct dmp_memory *memory, struct dmp_config *config)
 		memory->size = min(2 * memory->capacity, DEVMEMPOOL_REGION_PAGE_OFFSET);
 		memory->largest_segment = memory->capacity - base->size;
 		/* A mapping that an IOMMU has made can only be undone as a whole. */
-		memory->divisible = memory->backing->put && dmp_device_is_direct(memory->dma.dev);
+		memory->divisible = memory->backing->put && memory->dma.direct;
 	}
 	return dmp_chunk_find_segments(base, base->runs, base->nr_runs);
 }
@@ -232,7 +232,6 @@ static int map_base(struct dmp_memory *memory, struct dmp_config *config)
 int dmp_backing_take(struct dmp_memory *memory, struct dmp_config *config)
 {
 	const struct devmempool_region_create *args = &config->args;
-	struct dmp_domain domain = {};
 	int err;
 
 	memory->size = args->length;
@@ -247,8 +246,8 @@ int dmp_backing_take(struct dmp_memory *memory, struct dmp_config *config)
 		memory->capabilities |= DEVMEMPOOL_CAP_GROWS;
 	memory->base.size = args->length;
 	err = take(memory, &memory->base, config);
-	if (!err && dmp_paging_is_possible(memory, &domain))
-		err = dmp_paging_start(memory, &domain, config);
+	if (!err && dmp_paging_is_possible(memory))
+		err = dmp_paging_start(memory, config);
 	else if (!err)
 		err = map_base(memory, config);
 	err = err ?: check_largest_segment(config, memory->base.largest_segment);

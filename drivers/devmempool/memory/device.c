@@ -48,7 +48,7 @@ static bool has_arm_domain(struct device *dev)
 }
 
 /* Whether an IOMMU gives the entries of a scatterlist addresses that need not follow each other. */
-bool dmp_device_maps_piecemeal(struct device *dev)
+static bool maps_piecemeal(struct device *dev)
 {
 	return dmp_device_is_translated(dev) &&
 	       (has_arm_domain(dev) || (dev_is_pci(dev) && to_pci_dev(dev)->untrusted));
@@ -192,13 +192,38 @@ static int make_twin(struct dmp_dma *dma)
 	return 0;
 }
 
+/* Notes all that depends on the device's domain, which only its lock keeps a removal from freeing. */
+static void note_reach(struct dmp_dma *dma)
+{
+	struct iommu_domain *domain = iommu_get_domain_for_dev(dma->dev);
+
+	dma->piecemeal = maps_piecemeal(dma->dev);
+	dma->direct = dmp_device_is_direct(dma->dev);
+	dma->snoops_resources = dmp_device_snoops_resources(dma->dev);
+	if (!dma->translated || dma->piecemeal || !(domain->type & __IOMMU_DOMAIN_DMA_API) ||
+	    !(domain->pgsize_bitmap & (2 * PAGE_SIZE - 1)))
+		return;
+	dma->domain = domain;
+	dma->flushes_lazily = domain->type == IOMMU_DOMAIN_DMA_FQ;
+	dma->highest = min_not_zero((u64)domain->geometry.aperture_end, DMA_BIT_MASK(dma->bits));
+}
+
+/* A device leaves its bus before the last event of its removal, but counts as registered for longer. */
+static bool is_on_bus(const struct dmp_dma *dma)
+{
+	struct device *found = find_device(dma->name);
+
+	put_device(found);
+	return found == dma->bound;
+}
+
 /* The device is locked, so that no driver comes or goes. */
 static int examine_device(struct dmp_dma *dma, struct dmp_config *config)
 {
 	struct device *dev = dma->bound;
 
 	device_lock_assert(dev);
-	if (!device_is_registered(dev))
+	if (!config->dev && !is_on_bus(dma))
 		return dmp_config_fail(config, -ENOENT,
 				       "%s has just been removed: bind to another device", dma->name);
 	if (!dev->dma_mask || !*dev->dma_mask)
@@ -259,6 +284,8 @@ static int bind_named(struct dmp_memory *memory, struct dmp_config *config, noti
 				       "%s is gaining or losing a driver: try again once it is done",
 				       dma->name);
 	err = examine_device(dma, config);
+	if (!err)
+		note_reach(dma);
 	if (!config->dev)
 		device_unlock(dma->bound);
 	memory->capabilities |= DEVMEMPOOL_CAP_BOUND | (dma->translated ? DEVMEMPOOL_CAP_IOMMU : 0);
@@ -297,10 +324,12 @@ int dmp_dma_bind(struct dmp_memory *memory, struct dmp_config *config, notifier_
 	/* RISC-V presumes coherence until firmware says otherwise, and none speaks for this one. */
 	if (IS_ENABLED(CONFIG_RISCV))
 		dmp_set_dma_coherent(&dma->own->dev, false);
-	if (config->dev || args->device[0])
+	if (config->dev || args->device[0]) {
 		err = bind_named(memory, config, on_event);
-	else
+	} else {
 		dma->dev = &dma->own->dev;
+		note_reach(dma);
+	}
 	if (err)
 		return err;
 
@@ -360,6 +389,8 @@ bool dmp_dma_event_ends(const struct dmp_dma *dma, unsigned long action)
 
 	switch (action) {
 	case BUS_NOTIFY_DEL_DEVICE:
+	/* That one may have come just before we listened. */
+	case BUS_NOTIFY_REMOVED_DEVICE:
 	case BUS_NOTIFY_UNBIND_DRIVER:
 		return true;
 	case BUS_NOTIFY_DRIVER_NOT_BOUND:

@@ -237,7 +237,7 @@ static int map_chunk(struct dmp_chunk *chunk)
 {
 	if (!chunk->memory->has_pages)
 		return map_resource(chunk);
-	if (dmp_device_maps_piecemeal(chunk->memory->dma.dev))
+	if (chunk->memory->dma.piecemeal)
 		return map_runs(chunk);
 	return map_pages(chunk);
 }
@@ -267,7 +267,7 @@ static int explain_iommu(const struct dmp_chunk *chunk, struct dmp_config *confi
 		return dmp_config_fail(config, -EADDRNOTAVAIL,
 				       "the IOMMU did not fit %lluM into %u bits, going by the driver's DMA mask of %u bits: lower size, drop dma_bits, or give the device a uio driver",
 				       chunk->size >> 20, dma->bits, fls64(dma->own_mask));
-	if (dmp_device_maps_piecemeal(dma->dev))
+	if (dma->piecemeal)
 		return dmp_config_fail(config, -EADDRNOTAVAIL,
 				       "%s, so each run of pages is mapped by itself, and one found no room within the DMA mask of %u bits: lower size or raise dma_bits",
 				       IS_ENABLED(CONFIG_ARM) ? "this is 32-bit ARM's IOMMU" :

@@ -22,9 +22,9 @@ static struct iommu_domain *domain_of(const struct dmp_memory *memory)
 	const struct dmp_dma *dma = &memory->dma;
 
 	lockdep_assert_held(&dma->lock);
-	if (dma->unmapped || iommu_get_domain_for_dev(dma->dev) != memory->paging->domain.iommu)
+	if (dma->unmapped || iommu_get_domain_for_dev(dma->dev) != dma->domain)
 		return NULL;
-	return memory->paging->domain.iommu;
+	return dma->domain;
 }
 
 static void unmap(struct iommu_domain *domain, struct dmp_range range)
@@ -92,7 +92,7 @@ void dmp_iova_unmap(struct dmp_iova *iova, struct dmp_range range)
 
 	down_read(&dma->lock);
 	if (domain_of(iova->memory))
-		unmap(iova->memory->paging->domain.iommu, range);
+		unmap(dma->domain, range);
 	atomic64_sub(dmp_range_len(range), &iova->mapped);
 	up_read(&dma->lock);
 }

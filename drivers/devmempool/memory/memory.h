@@ -88,6 +88,12 @@ struct dmp_dma_user {
  * @own_mask: the mask that it had before
  * @examined: the state of @bound and its driver has been read; under the lock of @bound
  * @translated: an IOMMU stood between @dev and memory when the region was made
+ * @piecemeal: that gives the entries of a scatterlist addresses that need not follow each other
+ * @direct: the DMA API gives @dev all memory within its reach as it lies
+ * @snoops_resources: see dmp_device_snoops_resources()
+ * @flushes_lazily: @domain frees addresses some time after they are unmapped
+ * @highest: the highest address that @dev can have in @domain
+ * @domain: the IOMMU's, if memory can be paged in it. A removal frees it, so follow it under @lock
  * @needs_sync: the kernel's cached view of the memory is not coherent with @dev
  * @gone: @bound is going or has gone, and nothing new is mapped for it
  * @unmapped: the region has been cut off from it. Until then its caches are still maintained
@@ -112,6 +118,12 @@ struct dmp_dma {
 	u64 own_mask;
 	bool examined;
 	bool translated;
+	bool piecemeal;
+	bool direct;
+	bool snoops_resources;
+	bool flushes_lazily;
+	u64 highest;
+	struct iommu_domain *domain;
 	bool needs_sync;
 	bool gone;
 	bool unmapped;
@@ -194,27 +206,13 @@ struct dmp_iova {
 };
 
 /**
- * struct dmp_domain - a device's IOMMU domain, and what is known of it even once it is freed
- * @iommu: the domain; to be followed only under the DMA lock, while the device is in it
- * @highest: the highest address that the device can have there
- * @lazy: it frees addresses some time after they are unmapped
- */
-struct dmp_domain {
-	struct iommu_domain *iommu;
-	u64 highest;
-	bool lazy;
-};
-
-/**
  * struct dmp_paging - what paged memory has
- * @domain: the IOMMU's domain for the device
  * @blank: zeroed pages, for reserving addresses
  * @blank_order: their order
  * @count: how many of @iovas are in use
  * @iovas: the addresses of its segments
  */
 struct dmp_paging {
-	struct dmp_domain domain;
 	struct page *blank;
 	unsigned int blank_order;
 	unsigned int count;
@@ -367,7 +365,6 @@ void dmp_dma_follow_driver(struct dmp_dma *dma, unsigned long action);
 bool dmp_dma_event_ends(const struct dmp_dma *dma, unsigned long action);
 bool dmp_device_is_translated(struct device *dev);
 bool dmp_device_is_direct(struct device *dev);
-bool dmp_device_maps_piecemeal(struct device *dev);
 bool dmp_device_reaches(struct device *dev, u64 phys, u64 len);
 u64 dmp_dma_phys(const struct dmp_dma *dma, u64 address);
 bool dmp_device_snoops_resources(struct device *dev);
@@ -407,9 +404,8 @@ int dmp_iova_map(struct dmp_iova *iova, struct dmp_range range, u64 phys);
 void dmp_iova_unmap(struct dmp_iova *iova, struct dmp_range range);
 
 /* paging.c */
-bool dmp_paging_is_possible(struct dmp_memory *memory, struct dmp_domain *domain);
-int dmp_paging_start(struct dmp_memory *memory, const struct dmp_domain *domain,
-		     struct dmp_config *config);
+bool dmp_paging_is_possible(const struct dmp_memory *memory);
+int dmp_paging_start(struct dmp_memory *memory, struct dmp_config *config);
 void dmp_paging_end(struct dmp_memory *memory);
 int dmp_paging_fill(struct dmp_memory *memory, struct dmp_range range);
 void dmp_paging_empty(struct dmp_memory *memory, struct dmp_range range, bool put);

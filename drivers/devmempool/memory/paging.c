@@ -2,7 +2,6 @@
 /* Paged memory: reserving its device addresses, and putting pages behind them or moving those. */
 #include <linux/delay.h>
 #include <linux/dma-mapping.h>
-#include <linux/iommu.h>
 #include <linux/sizes.h>
 #include <linux/slab.h>
 
@@ -13,40 +12,15 @@
 /* An IOMMU that flushes lazily frees the last region's addresses some 10 ms after its end. */
 #define FLUSH_MS	50
 
-/* Notes the device's domain, if that can page. Only the lock keeps a removal from freeing it. */
-static bool find_domain(struct dmp_dma *dma, struct dmp_domain *found)
+/* Whether memory that has its first pages can be paged. */
+bool dmp_paging_is_possible(const struct dmp_memory *memory)
 {
-	struct iommu_domain *domain;
-	bool pages;
-
-	down_read(&dma->lock);
-	domain = dma->gone ? NULL : iommu_get_domain_for_dev(dma->dev);
-	pages = domain && domain->type & __IOMMU_DOMAIN_DMA_API &&
-		domain->pgsize_bitmap & (2 * PAGE_SIZE - 1);
-	if (pages)
-		*found = (struct dmp_domain){
-			.iommu = domain,
-			.highest = min_not_zero((u64)domain->geometry.aperture_end,
-						DMA_BIT_MASK(dma->bits)),
-			.lazy = domain->type == IOMMU_DOMAIN_DMA_FQ,
-		};
-	up_read(&dma->lock);
-	return pages;
-}
-
-/* Whether memory that has its first pages can be paged, and in which @domain. */
-bool dmp_paging_is_possible(struct dmp_memory *memory, struct dmp_domain *domain)
-{
-	struct device *dev = memory->dma.dev;
-
 	if (memory->flags & DEVMEMPOOL_REGION_AS_IF_PAGED)
 		return true;
-	if (!memory->dma.translated || !memory->has_pages || dmp_device_maps_piecemeal(dev))
+	if (!memory->dma.domain || !memory->has_pages)
 		return false;
 	/* Pages that have been shuffled can only be given back one by one. */
-	if (memory->capacity > memory->base.size && !memory->backing->put)
-		return false;
-	return find_domain(&memory->dma, domain);
+	return memory->capacity <= memory->base.size || memory->backing->put;
 }
 
 static int take_blank(struct dmp_memory *memory)
@@ -83,7 +57,7 @@ static int reserve_addresses(struct dmp_memory *memory)
 {
 	struct dmp_paging *paging = memory->paging;
 	u64 want = addresses_wanted(memory), len = want, total = 0;
-	bool flushed = !paging->domain.lazy;
+	bool flushed = !memory->dma.flushes_lazily;
 
 	while (total < want && paging->count < ARRAY_SIZE(paging->iovas)) {
 		int err;
@@ -193,13 +167,11 @@ static int lay(struct dmp_memory *memory, const struct dmp_chunk *chunk, u64 ski
 /**
  * dmp_paging_start() - reserve a new region's addresses, and lay its pages at the lowest offsets
  * @memory: has taken its first chunk, and not mapped it
- * @domain: from dmp_paging_is_possible()
  * @config: the request
  *
  * Return: 0 or a negative errno. Call dmp_paging_end() in both cases.
  */
-int dmp_paging_start(struct dmp_memory *memory, const struct dmp_domain *domain,
-		     struct dmp_config *config)
+int dmp_paging_start(struct dmp_memory *memory, struct dmp_config *config)
 {
 	struct dmp_chunk *base = &memory->base;
 	int err;
@@ -215,7 +187,6 @@ int dmp_paging_start(struct dmp_memory *memory, const struct dmp_domain *domain,
 		return dmp_chunk_find_segments(base, base->runs, 1);
 	}
 	memory->capabilities |= DEVMEMPOOL_CAP_STITCH;
-	memory->paging->domain = *domain;
 	err = take_blank(memory) ?: reserve_addresses(memory) ?: find_segments(memory);
 	for (size_t i = 0; !err && i < base->nr_segments; i++) {
 		const struct devmempool_extent *segment = &base->segments[i];

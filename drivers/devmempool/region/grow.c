@@ -143,13 +143,12 @@ static u64 return_range(struct dmp_region *region, struct dmp_range range, bool 
  */
 u64 dmp_region_give_back(struct dmp_region *region, struct dmp_harvest *harvest, u64 enough)
 {
-	u64 bytes = 0;
+	u64 bytes = 0, grown;
 
 	if (!dmp_region_grown(region) || !down_read_trylock(&region->growth.returning))
 		return 0;
-	while (bytes < enough && dmp_region_grown(region)) {
-		struct dmp_range pages = dmp_harvest_next(region, harvest,
-							  min(enough - bytes, dmp_region_grown(region)));
+	while (bytes < enough && (grown = dmp_region_grown(region))) {
+		struct dmp_range pages = dmp_harvest_next(region, harvest, min(enough - bytes, grown));
 
 		if (!dmp_range_len(pages))
 			break;

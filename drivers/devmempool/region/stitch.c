@@ -32,7 +32,7 @@ static bool charge(const struct dmp_window *window)
 	struct dmp_region *region = window->region;
 	const struct dmp_memory *memory = &region->memory;
 	struct dmp_account *root = &region->accounts.root, *own;
-	u64 all = memory->paging->domain.highest;
+	u64 all = memory->dma.highest;
 	bool fits;
 
 	dmp_region_lock(region);
