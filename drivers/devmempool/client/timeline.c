@@ -269,10 +269,11 @@ void dmp_stream_take_fences(struct dmp_stream *stream)
 	struct fenced_point *fenced, *next;
 
 	lockdep_assert_held(&stream->lock);
-	/* Pairs with on_signal(): we see the fence, or it sets this again. */
-	smp_store_mb(timeline->has_signalled, false);
+	/* They will count once the device has gone, and do not signal twice. */
 	if (!fences_count(timeline))
 		return;
+	/* Pairs with on_signal(): we see the fence, or it sets this again. */
+	smp_store_mb(timeline->has_signalled, false);
 	list_for_each_entry_safe(fenced, next, &timeline->fences, node) {
 		u64 point = fenced->point;
 

@@ -2,6 +2,7 @@
 /* The device of a client that has died: when it can still write, and when it cannot. */
 #include <linux/pci_regs.h>
 
+#include "fence.h"
 #include "rig.h"
 
 static void set_bus_master(bool on)
@@ -66,6 +67,25 @@ TEST(device_removal_ends_the_hold)
 	EVENTUALLY(!clients_of(node));
 	check_region_whole(node);
 	check_region_whole(held);
+}
+
+TEST(device_removal_makes_a_fence_count_that_signalled_during_the_hold)
+{
+	struct fence fence = fence_create();
+	const char *node = region_create(BOUND(.length = MIB));
+	int fd = client_open(node);
+	uint64_t stream = MUST(fd, STREAM_CREATE, .flags = DEVMEMPOOL_STREAM_UNORDERED).out_stream;
+
+	MUST(fd, HOLD, .flags = DEVMEMPOOL_HOLD_ON);
+	ALLOC(fd, .stream = stream, .length = MIB);
+	MUST(fd, FENCE, .stream = stream, .point = submit(fd, stream), .fd = fence.fd);
+	close(fd);
+	fence_signal(&fence);
+	sleep_ms(100);
+	CHECK_EQ(clients_of(node), 1);
+	CHECK_OK(write_text(edu_file("remove"), "1"));
+	CHECK_OK(write_text("/sys/bus/pci/rescan", "1"));
+	EVENTUALLY(!clients_of(node));
 }
 
 static int import_new_frame(int importer, int owner, struct devmempool_block *frame,
