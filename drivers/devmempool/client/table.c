@@ -156,7 +156,11 @@ void dmp_lease_census(struct dmp_stream *stream, bool locked, struct dmp_census 
 		bool live = leased.kind == DMP_LEASED_LIVE;
 
 		/* Each kind by itself, since what was taken with no mark is still in the table. */
-		if (len > lent - (live ? census->live : idle ? idle_bytes : census->pending.bytes))
+		if (!live && !idle)
+			len = min(len, lent - census->pending.bytes);
+		else if (len > lent - (live ? census->live : idle_bytes))
+			continue;
+		if (!len)
 			continue;
 		if (idle) {
 			idle_bytes += len;
