@@ -238,7 +238,8 @@ TEST(it_does_not_tell_one_user_anothers_name_for_the_file)
 	dmabuf = dmp_export_file(client.pool, CHECK_SYS(open("/dev/shm/public", O_RDONLY)), 0, 0, 0);
 	unlink("/dev/shm/secret");
 	unlink("/dev/shm/public");
-	snprintf(path, sizeof(path), "/proc/self/fdinfo/%d", CHECK_OK(dmabuf));
+	CHECK_OK(dmabuf);
+	snprintf(path, sizeof(path), "/proc/self/fdinfo/%d", dmabuf);
 	CHECK_SYS(read(CHECK_SYS(open(path, O_RDONLY)), info, sizeof(info) - 1));
 	CHECK(strstr(info, "inode ") && !strstr(info, "secret"));
 }
