@@ -9,6 +9,7 @@
 #include <linux/blkdev.h>
 #include <linux/highmem.h>
 #include <linux/magic.h>
+#include <linux/pagemap.h>
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 #include <linux/uio.h>
@@ -44,12 +45,14 @@ static bool is_on_disk(const struct inode *inode)
 }
 
 /* Whether no other bytes can come to have a file's identity and change time. */
-static bool has_true_ctime(const struct inode *inode)
+static bool has_true_ctime(const struct file *file, const struct inode *inode)
 {
 	switch (inode->i_sb->s_magic) {
+	case BTRFS_SUPER_MAGIC:
+		/* An overlay hides which subvolume an inode number is in. */
+		return inode == file_inode(file) && inode->i_generation;
 	case EXT4_SUPER_MAGIC:
 	case XFS_SUPER_MAGIC:
-	case BTRFS_SUPER_MAGIC:
 	case F2FS_SUPER_MAGIC:
 		/* Without one it was built into an image, and the next image may have the same times. */
 		return inode->i_generation;
@@ -57,7 +60,6 @@ static bool has_true_ctime(const struct inode *inode)
 		/* Only 9p2000.L has a change time, and only it has times of 64 bits. */
 		return inode->i_sb->s_time_max > U32_MAX;
 	case NFS_SUPER_MAGIC:
-	case HOSTFS_SUPER_MAGIC:
 		return true;
 	default:
 		/* Many have only a time that can be set, and what FUSE returns may depend on who asks. */
@@ -94,7 +96,7 @@ static int identify(struct file *file, const struct devmempool_load *args, struc
 		.offset = args->offset,
 		.len = args->length ?: dmp_room(stat.size, args->offset),
 	};
-	*settled &= has_true_ctime(inode) && timespec64_to_ns(&stat.ctime) <
+	*settled &= has_true_ctime(file, inode) && timespec64_to_ns(&stat.ctime) <
 		    (s64)ktime_get_real_ns() - (is_on_disk(inode) ? SETTLED_NS : REMOTE_SETTLED_NS);
 	return key->len && key->len <= dmp_room(stat.size, key->offset) ? 0 : -ERANGE;
 }
@@ -222,6 +224,16 @@ static int find_memory(struct dmp_copy_user *user, struct dmp_client *client, st
 	return 0;
 }
 
+/* 9p goes on serving the pages that it has cached, even once it has learnt of a change. */
+static bool drop_old_pages(struct file *file, const struct dmp_copy_key *key)
+{
+	struct inode *inode = d_real_inode(file->f_path.dentry);
+
+	return inode->i_sb->s_magic != V9FS_MAGIC ||
+	       !invalidate_inode_pages2_range(inode->i_mapping, PFN_DOWN(key->offset),
+					      PFN_DOWN(key->offset + key->len - 1));
+}
+
 /* Makes sure that a copy has the file's bytes. @is_new says that it has none yet. */
 static int fill(struct dmp_copy *copy, struct file *file, const struct devmempool_load *args,
 		bool is_new, bool settled)
@@ -232,6 +244,7 @@ static int fill(struct dmp_copy *copy, struct file *file, const struct devmempoo
 
 	if (READ_ONCE(copy->trusted) && settled)
 		return 0;
+	settled = settled && drop_old_pages(file, &copy->key);
 	err = read_file(copy, file, !is_new);
 	if (err && err != -ENODATA)
 		return err;

@@ -142,7 +142,7 @@ static int take(struct dmp_memory *memory, struct dmp_chunk *chunk, struct dmp_c
 
 	chunk->memory = memory;
 	dmp_dma_user_init(&chunk->user, NULL);
-	err = memory->backing->take(chunk, config, dmp_dma_phys_end(&memory->dma));
+	err = memory->backing->take(chunk, config, memory->dma.phys_end);
 	if (!err && first)
 		err = dmp_dma_check(memory, config);
 	if (err)

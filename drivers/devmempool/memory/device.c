@@ -192,11 +192,27 @@ static int make_twin(struct dmp_dma *dma)
 	return 0;
 }
 
-/* Notes all that depends on the device's domain, which only its lock keeps a removal from freeing. */
+/* The physical address below which the device reaches all memory without bouncing. */
+static u64 phys_end(const struct dmp_dma *dma)
+{
+	u64 last = DMA_BIT_MASK(dma->bits);
+
+	if (dma->translated)
+		return DMP_ADDRESS_END;
+	if (dma->dev) {
+		last = min_not_zero(last, dma->dev->bus_dma_limit);
+		/* Past the end of a bus's window there is no answer; mapping checks the rest. */
+		last = dma_to_phys(dma->dev, last);
+	}
+	return min(last, DMP_ADDRESS_END - 1) + 1;
+}
+
+/* Notes all that depends on the device's domain or bus window, which only its lock keeps. */
 static void note_reach(struct dmp_dma *dma)
 {
 	struct iommu_domain *domain = iommu_get_domain_for_dev(dma->dev);
 
+	dma->phys_end = phys_end(dma);
 	dma->piecemeal = maps_piecemeal(dma->dev);
 	dma->direct = dmp_device_is_direct(dma->dev);
 	dma->snoops_resources = dmp_device_snoops_resources(dma->dev);
@@ -314,6 +330,7 @@ int dmp_dma_bind(struct dmp_memory *memory, struct dmp_config *config, notifier_
 	spin_lock_init(&dma->users_lock);
 	init_completion(&dma->released);
 	dma->bits = args->dma_bits ?: 64;
+	dma->phys_end = phys_end(dma);
 	memory->numa_node = NUMA_NO_NODE;
 	if (args->backing == DEVMEMPOOL_BACKING_DEVICE)
 		return 0;
@@ -400,21 +417,6 @@ bool dmp_dma_event_ends(const struct dmp_dma *dma, unsigned long action)
 	default:
 		return false;
 	}
-}
-
-/* The physical address below which the device reaches all memory without bouncing. */
-u64 dmp_dma_phys_end(const struct dmp_dma *dma)
-{
-	u64 last = DMA_BIT_MASK(dma->bits);
-
-	if (dma->translated)
-		return DMP_ADDRESS_END;
-	if (dma->dev) {
-		last = min_not_zero(last, dma->dev->bus_dma_limit);
-		/* Past the end of a bus's window there is no answer; mapping checks the rest. */
-		last = dma_to_phys(dma->dev, last);
-	}
-	return min(last, DMP_ADDRESS_END - 1) + 1;
 }
 
 static void begin_loan(struct dmp_dma *dma)

@@ -92,6 +92,7 @@ struct dmp_dma_user {
  * @direct: the DMA API gives @dev all memory within its reach as it lies
  * @snoops_resources: see dmp_device_snoops_resources()
  * @flushes_lazily: @domain frees addresses some time after they are unmapped
+ * @phys_end: @dev reaches all memory below this physical address without bouncing
  * @highest: the highest address that @dev can have in @domain
  * @domain: the IOMMU's, if memory can be paged in it. A removal frees it, so follow it under @lock
  * @needs_sync: the kernel's cached view of the memory is not coherent with @dev
@@ -122,6 +123,7 @@ struct dmp_dma {
 	bool direct;
 	bool snoops_resources;
 	bool flushes_lazily;
+	u64 phys_end;
 	u64 highest;
 	struct iommu_domain *domain;
 	bool needs_sync;
@@ -368,7 +370,6 @@ bool dmp_device_is_direct(struct device *dev);
 bool dmp_device_reaches(struct device *dev, u64 phys, u64 len);
 u64 dmp_dma_phys(const struct dmp_dma *dma, u64 address);
 bool dmp_device_snoops_resources(struct device *dev);
-u64 dmp_dma_phys_end(const struct dmp_dma *dma);
 int dmp_dma_borrow(struct dmp_dma *dma);
 void dmp_dma_return(struct dmp_dma *dma);
 

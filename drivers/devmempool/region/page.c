@@ -71,8 +71,9 @@ int dmp_region_fill(struct dmp_region *region, struct dmp_range range, u64 bytes
 			return -ENOMEM;
 		pages = take_vacant(region, range, bytes);
 		dmp_region_unlock(region);
+		/* A dead client's pages may have moved into a chosen place, which costs only a round. */
 		if (!dmp_range_len(pages))
-			return -EADDRNOTAVAIL;
+			return range.end == DMP_ADDRESS_END ? -EADDRNOTAVAIL : 0;
 		err = dmp_paging_fill(&region->memory, pages);
 		settle(region, err ? none : pages, err ? pages : none);
 		bytes -= dmp_range_len(pages);

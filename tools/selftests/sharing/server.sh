@@ -7,5 +7,5 @@ set -eu
 
 folder=$(mktemp -d)
 trap 'rm -r "$folder"' EXIT
-tools/vm/run --qemu "-virtfs local,path=$folder,mount_tag=server,security_model=none" "$@" -- \
-	tools/selftests/run server
+share="-virtfs local,path=$folder,security_model=none,mount_tag"
+tools/vm/run --qemu "$share=server $share=other" "$@" -- tools/selftests/run server

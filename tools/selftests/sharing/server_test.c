@@ -9,11 +9,12 @@
 #define FOLDER	"/tmp/server"
 #define MODEL	FOLDER "/model"
 
-static void mount_server(const char *options)
+/* The tags "server" and "other" lead to the same files, as from two machines. */
+static void mount_server(const char *tag, const char *options)
 {
 	CHECK_SYS(unshare(CLONE_NEWNS));
 	CHECK(!mkdir(FOLDER, 0700) || errno == EEXIST);
-	CHECK_SYS(mount("server", FOLDER, "9p", 0, options));
+	CHECK_SYS(mount(tag, FOLDER, "9p", 0, options));
 }
 
 /* Writes the file as an archiver would, which sets its time to that of the original. */
@@ -41,7 +42,7 @@ TEST(a_rewrite_gives_the_new_bytes_where_the_protocol_has_no_change_time)
 {
 	struct client client = client_start(system_region(MIB));
 
-	mount_server("trans=virtio,version=9p2000.u");
+	mount_server("server", "trans=virtio,version=9p2000.u");
 	for (uint8_t value = 1; value < 3; value++) {
 		unpack(value);
 		check_load(client.stream, value);
@@ -56,11 +57,30 @@ TEST(a_file_that_changed_seconds_ago_is_read_again)
 	char events[KIB];
 
 	/* With no cache, each open would make an inode that the watch is not on. */
-	mount_server("trans=virtio,version=9p2000.L,cache=loose");
+	mount_server("server", "trans=virtio,version=9p2000.L,cache=loose");
 	unpack(1);
 	sleep_ms(6000);
 	check_load(client.stream, 1);
 	CHECK_SYS(inotify_add_watch(reads, MODEL, IN_ACCESS));
 	check_load(client.stream, 1);
 	CHECK_SYS(read(reads, events, sizeof(events)));
+}
+
+TEST(pages_that_were_cached_before_another_machines_change_are_not_loaded)
+{
+	struct client client = client_start(system_region(MIB));
+	struct dmp_block block;
+	uint8_t byte;
+	int file;
+
+	mount_server("server", "trans=virtio,version=9p2000.L,cache=mmap");
+	unpack(1);
+	file = CHECK_SYS(open(MODEL, O_RDONLY));
+	CHECK_EQ(read(file, &byte, 1), 1);
+	mount_server("other", "trans=virtio,version=9p2000.L");
+	unpack(2);
+	/* Until the file's times are trusted. */
+	sleep_ms(63000);
+	CHECK_OK(dmp_load(client.stream, file, 0, 0, NULL, &block));
+	CHECK_FILLED(block.cpu, PAGE, 2);
 }
