@@ -526,19 +526,6 @@ bool dmpi_lease_ask(struct lease *lease, uint64_t length, uint64_t alignment)
 	return !lease->refused && !is_closed(lease);
 }
 
-/* Gives back the holes of a stale lease, so that a job is placed as it was the first time. */
-bool dmpi_lease_start_afresh(struct lease *lease)
-{
-	struct devmempool_recycle arg = { .size = sizeof(arg), .stream = lease->stream->id };
-
-	lease->upset = false;
-	/* Holes that are open on one side are just the two ends of the middle. */
-	if (!find_enclosed(lease, lease->mask + 1) && !lease->bins[OPEN_BOTH])
-		return true;
-	call(lease->pool, DEVMEMPOOL_IOC_RECYCLE, &arg);
-	return dmpi_lease_ask(lease, 0, 0);
-}
-
 /* The lease's life. */
 
 /* The caller holds pool->lock. */

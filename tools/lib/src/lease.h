@@ -90,7 +90,6 @@ bool dmpi_table_map(struct dmp_pool *pool);
 void dmpi_table_close(struct dmp_pool *pool);
 bool dmpi_lease_spin(struct lease *lease, bool patiently);
 bool dmpi_lease_ask(struct lease *lease, uint64_t length, uint64_t alignment);
-bool dmpi_lease_start_afresh(struct lease *lease);
 bool dmpi_lease_stock(struct lease *lease, bool note);
 void dmpi_drop_note(struct lease *lease, struct devmempool_node *node);
 bool dmpi_switch_session(struct lease *lease, uint64_t id);
