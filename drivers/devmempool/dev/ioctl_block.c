@@ -199,7 +199,9 @@ int dmp_ioctl_accept(struct dmp_call *call)
 		return err;
 	block = dmp_block_lock(call->client, args->out_block.handle);
 	if (block) {
-		dmp_slice_disown(dmp_import_slice(block->ext->import));
+		/* A handle recurs in the end, and the reply may have taken that long. */
+		if (block->ext && block->ext->import && block->ext->import->is_slice)
+			dmp_slice_disown(dmp_import_slice(block->ext->import));
 		dmp_stream_unlock(block->stream);
 	}
 	dmp_alloc_undo(call->client, &args->out_block, 1);

@@ -225,13 +225,17 @@ static int find_memory(struct dmp_copy_user *user, struct dmp_client *client, st
 }
 
 /* 9p goes on serving the pages that it has cached, even once it has learnt of a change. */
-static bool drop_old_pages(struct file *file, const struct dmp_copy_key *key)
+static int drop_old_pages(struct file *file, const struct dmp_copy_key *key)
 {
 	struct inode *inode = d_real_inode(file->f_path.dentry);
+	u64 last = key->offset + key->len - 1;
 
-	return inode->i_sb->s_magic != V9FS_MAGIC ||
-	       !invalidate_inode_pages2_range(inode->i_mapping, PFN_DOWN(key->offset),
-					      PFN_DOWN(key->offset + key->len - 1));
+	if (inode->i_sb->s_magic != V9FS_MAGIC)
+		return 0;
+	/* This leaves any error for the writer to find. */
+	filemap_fdatawrite_range(inode->i_mapping, key->offset, last);
+	return invalidate_inode_pages2_range(inode->i_mapping, PFN_DOWN(key->offset), PFN_DOWN(last)) ?
+	       -ESTALE : 0;
 }
 
 /* Makes sure that a copy has the file's bytes. @is_new says that it has none yet. */
@@ -244,8 +248,7 @@ static int fill(struct dmp_copy *copy, struct file *file, const struct devmempoo
 
 	if (READ_ONCE(copy->trusted) && settled)
 		return 0;
-	settled = settled && drop_old_pages(file, &copy->key);
-	err = read_file(copy, file, !is_new);
+	err = drop_old_pages(file, &copy->key) ?: read_file(copy, file, !is_new);
 	if (err && err != -ENODATA)
 		return err;
 	if (identify(file, args, &after, &still) ||

@@ -79,8 +79,6 @@ TEST(pages_that_were_cached_before_another_machines_change_are_not_loaded)
 	CHECK_EQ(read(file, &byte, 1), 1);
 	mount_server("other", "trans=virtio,version=9p2000.L");
 	unpack(2);
-	/* Until the file's times are trusted. */
-	sleep_ms(63000);
 	CHECK_OK(dmp_load(client.stream, file, 0, 0, NULL, &block));
 	CHECK_FILLED(block.cpu, PAGE, 2);
 }
