@@ -341,6 +341,7 @@ static int supply_and_take(struct dmp_alloc_ctx *ctx, int turn)
 		err = take(ctx, !ctx->in_place);
 	/* Others may take what has come, since they need not have this lock. */
 	for (round = 0; err == -ENOSPC && round < (by_luck ? 1 : MAX_ROUNDS); round++) {
+		unsigned int returns = dmp_peek(growth->returns);
 		u64 present = dmp_peek(region->map.present);
 		int refusal = dmp_supply(ctx, round);
 
@@ -350,7 +351,7 @@ static int supply_and_take(struct dmp_alloc_ctx *ctx, int turn)
 		/* Even a refusal may have changed the holes, which the reason is worked out from. */
 		else if (!refusal || dmp_peek(region->map.present) != present)
 			err = take(ctx, !ctx->in_place);
-		if (refusal)
+		if (refusal && (err != -ENOSPC || !dmp_growth_await_returns(region, returns)))
 			break;
 	}
 	if (err == -ENOSPC && by_luck) {
@@ -414,7 +415,8 @@ static int take_in_place(struct dmp_alloc_ctx *ctx, int turn)
 	if (err != -ENOSPC || !region->memory.paging)
 		return err;
 	dmp_region_lock(region);
-	vacant = dmp_spanset_overlaps(&region->map.vacant, ctx->at, ctx->at + ctx->total);
+	vacant = dmp_spanset_overlaps(&region->map.vacant, ctx->at, ctx->at + ctx->total) ||
+		 region->growth.leaving;
 	dmp_region_unlock(region);
 	if (!vacant)
 		return err;

@@ -100,18 +100,19 @@ static struct dmp_range detach(struct dmp_region *region, struct dmp_range *rang
 		return (struct dmp_range){};
 	}
 	dmp_map_remove(&region->map, pages);
+	region->growth.leaving += dmp_range_len(pages);
 	dmp_map_book(&region->map, 1);
 	return pages;
 }
 
 /* Gives the host the clean pages of a range, and returns their bytes. */
-static u64 return_range(struct dmp_region *region, struct dmp_range range, bool *held_up)
+static u64 return_range(struct dmp_region *region, struct dmp_range range, struct dmp_harvest *harvest)
 {
 	struct dmp_memory *memory = &region->memory;
 	u64 bytes = 0;
 
 	while (range.start < range.end && !dmp_region_lock_stocked(region)) {
-		struct dmp_range pages = detach(region, &range, held_up);
+		struct dmp_range pages = detach(region, &range, &harvest->held_up);
 		u64 len = dmp_range_len(pages), vacated;
 		int err;
 
@@ -127,7 +128,10 @@ static u64 return_range(struct dmp_region *region, struct dmp_range range, bool 
 		else
 			dmp_spanset_add_range(&region->map.vacant, vacated, vacated + len);
 		dmp_map_book(&region->map, -1);
+		region->growth.returns += !harvest->trades;
+		region->growth.leaving -= len;
 		dmp_region_unlock(region);
+		wake_up(&region->growth.returned);
 		bytes += err ? 0 : len;
 	}
 	return bytes;
@@ -154,7 +158,7 @@ u64 dmp_region_give_back(struct dmp_region *region, struct dmp_harvest *harvest,
 			break;
 		if (harvest->set == &region->map.index && dmp_region_clean(region, pages))
 			harvest->held_up = true;
-		bytes += return_range(region, pages, &harvest->held_up);
+		bytes += return_range(region, pages, harvest);
 	}
 	up_read(&region->growth.returning);
 	return bytes;
@@ -166,6 +170,35 @@ void dmp_growth_end(struct dmp_region *region)
 	down_write(&region->growth.returning);
 	region->growth.ended = true;
 	up_write(&region->growth.returning);
+}
+
+/* The bytes that may be added. Those that are leaving come back if their return fails. */
+u64 dmp_growth_room(struct dmp_region *region)
+{
+	u64 room;
+
+	dmp_region_lock(region);
+	room = dmp_room(dmp_region_absent(region), region->growth.leaving);
+	dmp_region_unlock(region);
+	return room;
+}
+
+/*
+ * Memory on its way back is neither the region's nor the host's, and may have caused a refusal.
+ * Waits until there is none, and returns whether the growth's count of returns has moved @since.
+ */
+bool dmp_growth_await_returns(struct dmp_region *region, unsigned int since)
+{
+	struct dmp_growth *growth = &region->growth;
+	bool moved;
+
+	lockdep_assert_held(&growth->lock);
+	if (wait_event_killable(growth->returned, !dmp_peek(growth->leaving)))
+		return false;
+	dmp_region_lock(region);
+	moved = growth->returns != since;
+	dmp_region_unlock(region);
+	return moved;
 }
 
 /* Counts a request for @total bytes. Returns what the region should have at most, if it can. */
@@ -267,7 +300,7 @@ static int add(struct dmp_region *region, u64 least, u64 len)
 {
 	int err;
 
-	len = min(len, dmp_region_absent(region));
+	len = min(len, dmp_growth_room(region));
 	if (len < least)
 		return -ENOSPC;
 	if (region->memory.paging)
@@ -282,6 +315,7 @@ static u64 trade(struct dmp_region *region, u64 shortest, u64 enough)
 {
 	struct dmp_harvest idle = DMP_HARVEST(&region->map.index, shortest);
 
+	idle.trades = true;
 	return dmp_region_give_back(region, &idle, enough);
 }
 

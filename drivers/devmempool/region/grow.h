@@ -20,6 +20,7 @@
  * @shortest: a shorter hole among clients' pages is passed over
  * @keep: ranges that are passed over
  * @below: where the walk goes on
+ * @trades: the walker has the growth's lock, and wants other memory for these
  * @held_up: some pages could not be had without waiting
  */
 struct dmp_harvest {
@@ -27,6 +28,7 @@ struct dmp_harvest {
 	u64 shortest;
 	struct dmp_range keep[2];
 	u64 below;
+	bool trades;
 	bool held_up;
 };
 
@@ -45,6 +47,8 @@ u64 dmp_region_give_back(struct dmp_region *region, struct dmp_harvest *harvest,
 void dmp_growth_end(struct dmp_region *region);
 
 /* These need the growth's lock, */
+u64 dmp_growth_room(struct dmp_region *region);
+bool dmp_growth_await_returns(struct dmp_region *region, unsigned int since);
 u64 dmp_growth_budget(struct dmp_region *region, u64 total);
 u64 dmp_growth_step(const struct dmp_region *region, u64 want);
 int dmp_region_grow(struct dmp_region *region, u64 total, u64 least, u64 want);

@@ -195,7 +195,7 @@ int dmp_region_page_in(struct dmp_region *region, const struct dmp_fit *fit, u64
 	struct dmp_range place = { at, at + fit->len };
 	int err;
 
-	if (idle + dmp_region_absent(region) < fit->len ||
+	if (idle + dmp_growth_room(region) < fit->len ||
 	    (at && room_around(region, (struct dmp_range){ at, at }).end < place.end))
 		return -ENOSPC;
 	if (!at)
@@ -206,6 +206,7 @@ int dmp_region_page_in(struct dmp_region *region, const struct dmp_fit *fit, u64
 	if (err)
 		return err;
 	spare = dmp_room(dmp_growth_budget(region, fit->len), dmp_peek(region->map.present));
+	spare = min(spare, dmp_growth_room(region));
 	lacking = vacant_in(region, place);
 	if (spare && !dmp_region_fill(region, place, min(lacking, spare))) {
 		ahead = min(dmp_growth_step(region, fit->len) - fit->len, dmp_room(spare, lacking));
@@ -214,7 +215,7 @@ int dmp_region_page_in(struct dmp_region *region, const struct dmp_fit *fit, u64
 	err = gather(region, place, fit->avoid);
 	/* Others may have taken idle pages meanwhile, or those may have proved pinned. */
 	lacking = err ? 0 : vacant_in(region, place);
-	if (lacking > dmp_region_absent(region))
+	if (lacking > dmp_growth_room(region))
 		return -ENOSPC;
 	return err ?: dmp_region_fill(region, place, lacking);
 }

@@ -119,6 +119,7 @@ static struct dmp_region *new_region(const struct devmempool_region_create *args
 	rt_mutex_init(&region->lock);
 	rt_mutex_init(&region->growth.lock);
 	init_rwsem(&region->growth.returning);
+	init_waitqueue_head(&region->growth.returned);
 	dmp_accounts_init(&region->accounts);
 	init_waitqueue_head(&region->vacated);
 	INIT_LIST_HEAD(&region->streams);

@@ -127,6 +127,9 @@ struct dmp_shrinker;
  * @returning: read while memory is being given back, and written to end that
  * @ended: the region's memory is going as a whole
  * @demand: the most that has lately been in use or asked for; under the region's lock
+ * @leaving: the bytes that have left the map, and that the host does not have yet; likewise
+ * @returns: counts the times that some have arrived there, but for a grower's own; likewise
+ * @returned: woken then
  */
 struct dmp_growth {
 	struct rt_mutex lock;
@@ -134,6 +137,9 @@ struct dmp_growth {
 	struct rw_semaphore returning;
 	bool ended;
 	u64 demand;
+	u64 leaving;
+	unsigned int returns;
+	wait_queue_head_t returned;
 };
 
 /**

@@ -231,6 +231,9 @@ static void settle(struct dmp_l1 *l1, struct dmp_range pages, bool pinned)
 		if (pinned && run->state == DMP_RUN_REVOKED) {
 			dmp_spanset_remove_range(&map->index, piece.start, piece.end);
 			dmp_map_set(map, piece, run->owner, DMP_RUN_PINNED, NULL);
+			/* Only its worker looks again, and that may have come and gone. */
+			if (current_work() != &l1->work.work)
+				dmp_l1_kick(l1);
 		} else if (!pinned && run->state == DMP_RUN_CLAIMED) {
 			dmp_map_set(map, piece, run->owner, DMP_RUN_MAPPABLE, NULL);
 		} else if (!pinned) {
