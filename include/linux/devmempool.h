@@ -61,6 +61,9 @@ void devmempool_region_put(struct devmempool_region *region);
  * Clients that have ended, held or not, stop waiting for their points. The driver still
  * has to drop its references and complete its jobs.
  *
+ * This unmaps imports, which takes their dma_resv locks. So signal your own dma-fences first,
+ * and do not call it from a dma-buf's release().
+ *
  * Return: the bytes that this gave back.
  */
 u64 devmempool_region_reset(struct devmempool_region *region);

@@ -297,14 +297,17 @@ struct dmp_block *dmp_block_lock_as_is(struct dmp_client *client, u64 handle)
 /* The live block that @handle names, with its stream locked; or NULL. A leased one is adopted. */
 struct dmp_block *dmp_block_lock(struct dmp_client *client, u64 handle)
 {
-	struct dmp_leased leased;
 	struct dmp_block *block;
 
-	if (handle & DEVMEMPOOL_LEASED_HANDLE && dmp_lease_lock_block(client, handle, &leased)) {
-		block = dmp_lease_adopt(&leased);
-		if (!block)
-			dmp_stream_unlock(leased.stream);
-		return block;
+	if (handle & DEVMEMPOOL_LEASED_HANDLE) {
+		struct dmp_leased leased = {};
+
+		if (dmp_lease_lock_block(client, handle, &leased)) {
+			block = dmp_lease_adopt(&leased);
+			if (!block)
+				dmp_stream_unlock(leased.stream);
+			return block;
+		}
 	}
 	block = dmp_block_lock_as_is(client, handle);
 	if (!block || dmp_block_is_live_on(block, block->stream, handle))
