@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Translating addresses in memory of several segments, which a fresh guest seldom gives. */
+/* Translating addresses in memory of several segments, which a fresh guest seldom gives; and tracts. */
 #include <linux/sizes.h>
 
 #include "memory/memory.h"
@@ -51,7 +51,47 @@ static void both_ends_of_every_chunk_translate(struct kunit *test)
 	}
 }
 
+static struct dmp_memory growing;
+static unsigned int nr_puts;
+
+static void add_tract(u64 address, u64 len)
+{
+	struct dmp_tract *tract = dmp_tract_new();
+
+	if (!tract)
+		return;
+	tract->addresses.start = address;
+	tract->addresses.len = len;
+	tract->phys = address;
+	dmp_tract_publish(&growing, tract, 0);
+}
+
+/* The host gives the first pages that it gets back straight to a request that is growing. */
+static void put_and_grow(u64 phys, u64 len)
+{
+	if (!nr_puts++)
+		add_tract(phys, len);
+}
+
+static void a_return_spares_the_tract_that_has_come_at_its_addresses(struct kunit *test)
+{
+	static const struct dmp_backing backing = { .put = put_and_grow };
+	const struct dmp_range range = { SZ_1M, SZ_1M + PAGE_SIZE };
+
+	growing = (struct dmp_memory){ .backing = &backing, .divisible = true };
+	nr_puts = 0;
+	spin_lock_init(&growing.tracts.lock);
+	dmp_spanset_init(&growing.tracts.by_address, NULL);
+	dmp_spanset_init(&growing.tracts.by_offset, NULL);
+	add_tract(range.start, PAGE_SIZE);
+	CHECK_EQ(dmp_memory_return(&growing, range), 0);
+	CHECK_EQ(nr_puts, 1);
+	CHECK(dmp_memory_may_return(&growing, range));
+	CHECK_EQ(dmp_memory_return(&growing, range), 0);
+}
+
 static struct kunit_case cases[] = {
+	KUNIT_CASE(a_return_spares_the_tract_that_has_come_at_its_addresses),
 	KUNIT_CASE(both_ends_of_every_chunk_translate),
 	{}
 };

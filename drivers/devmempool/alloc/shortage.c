@@ -331,7 +331,7 @@ static int supply_and_take(struct dmp_alloc_ctx *ctx, int turn)
 	struct dmp_growth *growth = &region->growth;
 	/* New memory lies where the kernel chooses, so one try shows whether that is low enough. */
 	bool by_luck = ctx->fit.end && !region->memory.paging;
-	unsigned int round;
+	unsigned int round = 0;
 	int err = -ENOSPC;
 
 	if (rt_mutex_lock_killable(&growth->lock))
@@ -340,7 +340,7 @@ static int supply_and_take(struct dmp_alloc_ctx *ctx, int turn)
 	if (atomic_read(&growth->turns) != turn)
 		err = take(ctx, !ctx->in_place);
 	/* Others may take what has come, since they need not have this lock. */
-	for (round = 0; err == -ENOSPC && round < (by_luck ? 1 : MAX_ROUNDS); round++) {
+	for (unsigned int left = MAX_ROUNDS; err == -ENOSPC && left; left--) {
 		unsigned int returns = dmp_peek(growth->returns);
 		u64 present = dmp_peek(region->map.present);
 		int refusal = dmp_supply(ctx, round);
@@ -351,8 +351,9 @@ static int supply_and_take(struct dmp_alloc_ctx *ctx, int turn)
 		/* Even a refusal may have changed the holes, which the reason is worked out from. */
 		else if (!refusal || dmp_peek(region->map.present) != present)
 			err = take(ctx, !ctx->in_place);
-		if (refusal && (err != -ENOSPC || !dmp_growth_await_returns(region, returns)))
+		if (refusal ? err != -ENOSPC || !dmp_growth_await_returns(region, returns) : by_luck)
 			break;
+		round += !refusal;
 	}
 	if (err == -ENOSPC && by_luck) {
 		dmp_region_shrink(region);

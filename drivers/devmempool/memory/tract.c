@@ -184,8 +184,11 @@ void dmp_tracts_drop(struct dmp_memory *memory, struct dmp_range range, bool put
 {
 	struct dmp_tract *tract;
 
-	while ((tract = take_first(memory, range)))
+	while (range.start < range.end && (tract = take_first(memory, range))) {
+		/* Unless the memory is paged, a new tract may come at addresses whose pages have gone. */
+		range.start = dmp_span_end(&tract->addresses);
 		dmp_tract_delete(memory, tract, put);
+	}
 }
 
 /* Records that the pages of an isolated range now start at @to. */

@@ -4,7 +4,8 @@
  * another.
  *
  * Pages leave only once they are clean, so no work, pin or dma-buf can reach them. Whoever takes a
- * range out of the map, or out of its vacant set, owns that range until putting it in either.
+ * range out of the map, or out of its vacant set, owns that range until putting it in either;
+ * but unless the region is paged, device addresses go back to the host with their pages.
  * Those who add memory take turns, under the growth's lock. Those who return some never wait.
  *
  * All of these are called with no lock held, unless they say otherwise.
