@@ -73,6 +73,8 @@ static int identify(struct file *file, const struct devmempool_load *args, struc
 {
 	struct inode *inode = d_real_inode(file->f_path.dentry);
 	const struct super_block *sb = inode->i_sb;
+	/* First, so that the times of a writer who comes after the look for one are too recent. */
+	s64 now = ktime_get_real_ns();
 	struct kstat stat;
 	int err;
 
@@ -97,7 +99,7 @@ static int identify(struct file *file, const struct devmempool_load *args, struc
 		.len = args->length ?: dmp_room(stat.size, args->offset),
 	};
 	*settled &= has_true_ctime(file, inode) && timespec64_to_ns(&stat.ctime) <
-		    (s64)ktime_get_real_ns() - (is_on_disk(inode) ? SETTLED_NS : REMOTE_SETTLED_NS);
+		    now - (is_on_disk(inode) ? SETTLED_NS : REMOTE_SETTLED_NS);
 	return key->len && key->len <= dmp_room(stat.size, key->offset) ? 0 : -ERANGE;
 }
 
