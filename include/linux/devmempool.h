@@ -5,7 +5,8 @@
  * Userspace passes the driver its pool's descriptor and a block's handle. The driver takes
  * a reference for as long as the device may touch the block, so it need trust no process.
  * Each call may sleep, unless it says "in any context". That includes a hard interrupt or a
- * raw spinlock on PREEMPT_RT, but not an NMI.
+ * raw spinlock on PREEMPT_RT, but not an NMI. Hold no dma_resv lock in a call that may sleep, since
+ * devmempool takes those under its own locks: take references and submit first, and then reserve.
  */
 #ifndef _LINUX_DEVMEMPOOL_H
 #define _LINUX_DEVMEMPOOL_H
