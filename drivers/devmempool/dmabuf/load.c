@@ -56,13 +56,13 @@ static bool has_true_ctime(const struct file *file, const struct inode *inode)
 	case F2FS_SUPER_MAGIC:
 		/* Without one it was built into an image, and the next image may have the same times. */
 		return inode->i_generation;
-	case V9FS_MAGIC:
-		/* Only 9p2000.L has a change time, and only it has times of 64 bits. */
-		return inode->i_sb->s_time_max > U32_MAX;
 	case NFS_SUPER_MAGIC:
 		return true;
 	default:
-		/* Many have only a time that can be set, and what FUSE returns may depend on who asks. */
+		/*
+		 * Many have only a time that can be set, what FUSE returns may depend on who asks,
+		 * and 9p gives the times of whichever file has the name now.
+		 */
 		return false;
 	}
 }

@@ -2,9 +2,8 @@
 """Memory that processes share: frames by grants, tensors in one dma-buf, and a model's file."""
 
 from collections.abc import Sequence
-from tempfile import NamedTemporaryFile
 
-from .host import OUTPUT, Figures, in_guest
+from .host import Figures, in_guest
 from .report import Report, Table, Target, number
 from .traces import Trace
 
@@ -14,12 +13,12 @@ FRAMES = {"small": "148 KiB", "1080p": "1080p"}
 
 
 def measure(traces: Sequence[Trace]) -> Figures:
-    OUTPUT.mkdir(parents=True, exist_ok=True)
-    with NamedTemporaryFile(dir=OUTPUT) as model:
-        model.truncate(MODEL_MIB << 20)
-        return in_guest(["--kernel", "bench", "--icount", "--mem", "2G",
-                         "--insmod", "size=560M min_segment=560M"],
-                        [["processes_cost", model.name]])[0]
+    return in_guest(["--kernel", "bench", "--icount", "--mem", "2G",
+                     "--insmod", "size=560M min_segment=560M"],
+                    [["truncate", "-s", "16M", "/run/disk"], ["mkfs.ext4", "-q", "/run/disk"],
+                     ["mount", "-m", "-o", "loop", "/run/disk", "/run/ext4"],
+                     ["truncate", "-s", f"{MODEL_MIB}M", "/run/ext4/model"],
+                     ["processes_cost", "/run/ext4/model"], ["umount", "/run/ext4"]])[0]
 
 
 def report(figures: Figures) -> Report:

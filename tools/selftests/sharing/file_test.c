@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* A file's bytes as a block. */
-#include <sys/inotify.h>
-
 #include "cgroup.h"
 
 #define SIZE	(256 * KIB)
@@ -200,30 +198,6 @@ TEST(an_idle_copy_counts_as_idle_and_is_zeroed_for_whoever_takes_it)
 	CHECK_FILLED(block.cpu, PAGE, 0);
 	drop(block);
 	CHECK_FILLED(load(worker.stream, file, 0, 0).cpu, SIZE, 7);
-}
-
-/* The shell's file is old, has no writer, and is in a file system that writes back. */
-TEST(a_cached_copy_is_not_read_again_unless_it_has_lost_a_page)
-{
-	const char *node = system_region(SIZE);
-	struct client worker = client_start(node), other = client_start(node);
-	int file = CHECK_SYS(open("/bin/sh", O_RDONLY)), reads = inotify_init1(IN_NONBLOCK);
-	char bytes[8 * KIB], events[KIB];
-	struct dmp_block block;
-
-	if (reads < 0)
-		skip("this kernel has no inotify");
-	CHECK_EQ(read(file, bytes, sizeof(bytes)), sizeof(bytes));
-	CHECK_SYS(inotify_add_watch(reads, "/bin/sh", IN_ACCESS));
-	for (int round = 0; round < 4; round++) {
-		context("round %d", round);
-		block = load(worker.stream, file, 0, sizeof(bytes));
-		CHECK(!memcmp(block.cpu, bytes, sizeof(bytes)));
-		CHECK_EQ(read(reads, events, sizeof(events)) > 0, round % 2 == 0);
-		drop(block);
-		if (round == 1)
-			drop(TAKE(other.stream, SIZE));
-	}
 }
 
 TEST(it_does_not_tell_one_user_anothers_name_for_the_file)

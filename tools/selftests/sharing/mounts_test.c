@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Loading a file that a server keeps. server.sh provides the server. */
+/* Loading files on a disk and on a server. mounts.sh provides the server. */
 #include <sys/inotify.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
@@ -49,23 +49,6 @@ TEST(a_rewrite_gives_the_new_bytes_where_the_protocol_has_no_change_time)
 	}
 }
 
-/* Another machine may still have dirty pages of it, long after a local file would be trusted. */
-TEST(a_file_that_changed_seconds_ago_is_read_again)
-{
-	struct client client = client_start(system_region(MIB));
-	int reads = CHECK_SYS(inotify_init1(IN_NONBLOCK));
-	char events[KIB];
-
-	/* With no cache, each open would make an inode that the watch is not on. */
-	mount_server("server", "trans=virtio,version=9p2000.L,cache=loose");
-	unpack(1);
-	sleep_ms(6000);
-	check_load(client.stream, 1);
-	CHECK_SYS(inotify_add_watch(reads, MODEL, IN_ACCESS));
-	check_load(client.stream, 1);
-	CHECK_SYS(read(reads, events, sizeof(events)));
-}
-
 TEST(pages_that_were_cached_before_another_machines_change_are_not_loaded)
 {
 	struct client client = client_start(system_region(MIB));
@@ -81,4 +64,58 @@ TEST(pages_that_were_cached_before_another_machines_change_are_not_loaded)
 	unpack(2);
 	CHECK_OK(dmp_load(client.stream, file, 0, 0, NULL, &block));
 	CHECK_FILLED(block.cpu, PAGE, 2);
+}
+
+/* Whether a load reads any of a file that has the watch @reads. */
+static bool load_reads(struct dmp_stream *stream, int file, int reads)
+{
+	struct dmp_block block;
+	char events[KIB];
+
+	CHECK_OK(dmp_load(stream, file, 0, PAGE, NULL, &block));
+	drop(block);
+	return read(reads, events, sizeof(events)) > 0;
+}
+
+static int watch_reads(const char *path)
+{
+	int reads = CHECK_SYS(inotify_init1(IN_NONBLOCK));
+
+	CHECK_SYS(inotify_add_watch(reads, path, IN_ACCESS));
+	return reads;
+}
+
+/* The guest's root is on 9p, where two descriptors with the same times may read different files. */
+TEST(an_old_file_on_9p_is_always_read_again)
+{
+	struct client client = client_start(system_region(MIB));
+	int file = CHECK_SYS(open("/bin/sh", O_RDONLY)), reads = watch_reads("/bin/sh");
+
+	for (int round = 0; round < 2; round++)
+		CHECK(load_reads(client.stream, file, reads));
+}
+
+TEST(a_cached_copy_is_not_read_again_unless_it_has_lost_a_page_or_the_file_has_changed)
+{
+	const char *node = system_region(MIB);
+	struct client worker = client_start(node), other = client_start(node);
+	int file, reads;
+
+	CHECK_SYS(unshare(CLONE_NEWNS));
+	CHECK_EQ(system("modprobe -a loop ext4 && truncate -s 8M /run/disk && mkfs.ext4 -q /run/disk &&"
+			"mount -m -o loop /run/disk " FOLDER), 0);
+	unpack(1);
+	file = CHECK_SYS(open(MODEL, O_RDONLY));
+	reads = watch_reads(MODEL);
+	/* Until its times are trusted. */
+	sleep_ms(4100);
+	for (int round = 0; round < 4; round++) {
+		context("round %d", round);
+		CHECK_EQ(load_reads(worker.stream, file, reads), round % 2 == 0);
+		if (round == 1)
+			drop(TAKE(other.stream, MIB));
+	}
+	check_load(worker.stream, 1);
+	unpack(2);
+	check_load(worker.stream, 2);
 }
