@@ -6,6 +6,7 @@
  *
  *	chardevs_lock > a client's end_lock, or a region's growth > a client's scrub_lock
  *	chardevs_lock > heaps_lock > region
+ *	chardevs_lock > the kernel's misc_mtx, under which a misc device is opened
  *	a region's growth > stream
  *	the growth's returning, which is only tried outside teardown > a client's scrub_lock
  *	a client's end_lock > its imports' lock > stream, or a region's device

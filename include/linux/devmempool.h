@@ -38,6 +38,9 @@ struct devmempool_region *devmempool_region_create(struct device *dev,
  * @dev: the device that it must be bound to; or NULL if the caller knows its addresses are right
  * @name: its name
  *
+ * A misc device's open() runs under a lock that making a region takes. Call neither this nor
+ * devmempool_region_put() from there.
+ *
  * Return: the region, which cannot be destroyed before devmempool_region_put(); or the
  * ERR_PTR() of -ENOENT, -EINVAL if it is not bound to @dev, -ENODEV or -ENOMEM.
  */

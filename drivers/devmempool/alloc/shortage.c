@@ -334,10 +334,13 @@ static int supply_and_take(struct dmp_alloc_ctx *ctx, int turn)
 	unsigned int round = 0;
 	int err = -ENOSPC;
 
+	/* New memory wakes every waiter, this one too, which must not try its luck again at once. */
+	if (by_luck && dmp_alloc_is_waiting(ctx) && ktime_get_ns() < ctx->shortage->look_at)
+		return -ENOSPC;
 	if (rt_mutex_lock_killable(&growth->lock))
 		return -EINTR;
 	/* What another has brought may be enough. It may also have been moving idle pages. */
-	if (atomic_read(&growth->turns) != turn)
+	if (atomic_fetch_inc(&growth->turns) != turn)
 		err = take(ctx, !ctx->in_place);
 	/* Others may take what has come, since they need not have this lock. */
 	for (unsigned int left = MAX_ROUNDS; err == -ENOSPC && left; left--) {
@@ -416,8 +419,9 @@ static int take_in_place(struct dmp_alloc_ctx *ctx, int turn)
 	if (err != -ENOSPC || !region->memory.paging)
 		return err;
 	dmp_region_lock(region);
+	/* Addresses whose pages are coming or going are in no set. */
 	vacant = dmp_spanset_overlaps(&region->map.vacant, ctx->at, ctx->at + ctx->total) ||
-		 region->growth.leaving;
+		 region->growth.leaving || turn & 1 || atomic_read(&region->growth.turns) != turn;
 	dmp_region_unlock(region);
 	if (!vacant)
 		return err;

@@ -649,7 +649,7 @@ static int clear_padding(struct dmp_export *export)
 	int err = dmp_block_clear_padding(block, export->memory);
 	struct dmp_stream *stream = dmp_block_lock_stream(block);
 
-	block->padding_clear = !err;
+	block->padding_clear |= !err;
 	dmp_stream_unlock(stream);
 	return err;
 }

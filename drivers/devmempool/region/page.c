@@ -96,6 +96,9 @@ static int move(struct dmp_region *region, struct dmp_range from, struct dmp_ran
 		if (clean)
 			pages = dmp_range_clip(dmp_span_range(clean), from);
 		place = take_vacant(region, to, dmp_range_len(pages));
+		/* A dead client's pages have taken the rest. */
+		if (dmp_range_len(pages) && !dmp_range_len(place))
+			*lacking = 0;
 		pages.end = pages.start + dmp_range_len(place);
 		if (dmp_range_len(pages))
 			dmp_map_remove(&region->map, pages);
@@ -292,7 +295,7 @@ bool dmp_l1_relocate(struct dmp_l1 *l1, struct dmp_range *pages)
 	dmp_region_add(region, place);
 	dmp_map_set(map, place, &l1->owner, DMP_RUN_REVOKED, NULL);
 	dmp_map_book(map, -1);
-	atomic_inc(&region->growth.turns);
+	atomic_add(2, &region->growth.turns);
 	dmp_l1_recount(l1);
 	dmp_region_unlock(region);
 	return true;

@@ -123,7 +123,7 @@ struct dmp_shrinker;
 /**
  * struct dmp_growth - what is shared by those who bring memory to a region, or take it away
  * @lock: held by the one request that is adding or moving memory; outside the streams' locks
- * @turns: counts those requests, and the moves of dead clients' pages
+ * @turns: counts those requests and the moves of dead clients' pages twice; odd during the former
  * @returning: read while memory is being given back, and written to end that
  * @ended: the region's memory is going as a whole
  * @demand: the most that has lately been in use or asked for; under the region's lock

@@ -406,3 +406,27 @@ TEST(host_survives_several_who_grow_at_once)
 		child_join(pids[i]);
 	CHECK_EQ(oom_kills(), kills);
 }
+
+static uint64_t pages_freed_by_the_host(void)
+{
+	FILE *counts = fopen("/proc/vmstat", "r");
+	unsigned long long count = 0;
+	char line[80];
+
+	CHECK(counts);
+	while (fgets(line, sizeof(line), counts) && sscanf(line, "pgfree %llu", &count) != 1)
+		;
+	fclose(counts);
+	CHECK(count);
+	return count;
+}
+
+/* Each try takes memory from the host, finds it too high and gives it back. */
+TEST(a_waiter_for_addresses_that_the_host_does_not_give_tries_only_now_and_then)
+{
+	struct client client = growing_client();
+	uint64_t before = pages_freed_by_the_host();
+
+	CHECK(TRY_TAKE(client.stream, PAGE, 0, { .highest = MIB - 1, .deadline = now() + SECOND }) < 0);
+	CHECK_LT((pages_freed_by_the_host() - before) * PAGE, MOST);
+}
