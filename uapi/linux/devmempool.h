@@ -630,7 +630,8 @@ struct devmempool_export {
  *
  * The call that frees it, or that completes the last point that it waits for,
  * has let go of the dma-buf by the time it returns. A dma-buf of this same
- * region is not mapped again, and has the addresses that its owner has.
+ * region is not mapped again, and has the addresses that its owner has, or had
+ * before it named its own.
  */
 struct devmempool_import {
 	__u32 size;

@@ -51,6 +51,7 @@ struct dmp_outlook {
  * @scope: whose streams could help it, as in client/drain.h; NULL for its own alone
  * @drained: the account whose shortages count it, or NULL
  * @growth: why the region did not grow for it, as from dmp_region_grow(); or 0
+ * @last_growth: the same for the last attempt that tried to
  * @survey: the holes that it has last looked at
  * @plan: the ranges that it has chosen from those, each with its struct dmp_want as the owner
  * @outlook: the figures of that plan
@@ -65,6 +66,7 @@ struct dmp_shortage {
 	const struct dmp_account *scope;
 	struct dmp_account *drained;
 	int growth;
+	int last_growth;
 	struct dmp_survey survey;
 	struct dmp_spanset plan;
 	struct dmp_outlook outlook;

@@ -335,8 +335,11 @@ static int supply_and_take(struct dmp_alloc_ctx *ctx, int turn)
 	int err = -ENOSPC;
 
 	/* New memory wakes every waiter, this one too, which must not try its luck again at once. */
-	if (by_luck && dmp_alloc_is_waiting(ctx) && ktime_get_ns() < ctx->shortage->look_at)
+	if (by_luck && dmp_alloc_is_waiting(ctx) && ktime_get_ns() < ctx->shortage->look_at &&
+	    dmp_deadline_left(ctx->deadline, 1)) {
+		ctx->shortage->growth = ctx->shortage->last_growth;
 		return -ENOSPC;
+	}
 	if (rt_mutex_lock_killable(&growth->lock))
 		return -EINTR;
 	/* What another has brought may be enough. It may also have been moving idle pages. */
@@ -349,6 +352,7 @@ static int supply_and_take(struct dmp_alloc_ctx *ctx, int turn)
 		int refusal = dmp_supply(ctx, round);
 
 		ctx->shortage->growth = refusal;
+		ctx->shortage->last_growth = refusal;
 		if (refusal == -EINTR || refusal == -ENODEV)
 			err = refusal;
 		/* Even a refusal may have changed the holes, which the reason is worked out from. */

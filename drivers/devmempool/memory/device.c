@@ -233,6 +233,21 @@ static bool is_on_bus(const struct dmp_dma *dma)
 	return found == dma->bound;
 }
 
+/* The bits of the device's own mask, although another region may have lent it one just now. */
+static unsigned int own_bits(const struct device *dev)
+{
+	const struct dmp_dma *lender;
+	u64 mask;
+
+	spin_lock(&loans_lock);
+	mask = *dev->dma_mask;
+	list_for_each_entry(lender, &loans, loan)
+		if (lender->dev->dma_mask == dev->dma_mask)
+			mask = lender->own_mask;
+	spin_unlock(&loans_lock);
+	return fls64(mask);
+}
+
 /* The device is locked, so that no driver comes or goes. */
 static int examine_device(struct dmp_dma *dma, struct dmp_config *config)
 {
@@ -255,8 +270,8 @@ static int examine_device(struct dmp_dma *dma, struct dmp_config *config)
 				       dma->name);
 	dma->examined = true;
 	dma->translated = dmp_device_is_translated(dev);
-	dma->bits = config->args.dma_bits ?: fls64(*dev->dma_mask);
-	if (!config->dev && dma->bits > fls64(*dev->dma_mask) && dmp_device_is_direct(dev))
+	dma->bits = config->args.dma_bits ?: own_bits(dev);
+	if (!config->dev && dma->bits > own_bits(dev) && dmp_device_is_direct(dev))
 		return make_twin(dma);
 	dma->mask_in_use = driver_may_map(dev) || shares_mask(dev);
 	return 0;

@@ -105,6 +105,15 @@ static struct dmp_range detach(struct dmp_region *region, struct dmp_range *rang
 	return pages;
 }
 
+/* Says that @len bytes are no longer leaving. That is @news to a grower, unless it sent them. */
+void dmp_growth_arrive(struct dmp_region *region, u64 len, bool news)
+{
+	lockdep_assert_held(&region->lock);
+	region->growth.returns += news;
+	region->growth.leaving -= len;
+	wake_up(&region->growth.returned);
+}
+
 /* Gives the host the clean pages of a range, and returns their bytes. */
 static u64 return_range(struct dmp_region *region, struct dmp_range range, struct dmp_harvest *harvest)
 {
@@ -128,10 +137,8 @@ static u64 return_range(struct dmp_region *region, struct dmp_range range, struc
 		else
 			dmp_spanset_add_range(&region->map.vacant, vacated, vacated + len);
 		dmp_map_book(&region->map, -1);
-		region->growth.returns += !harvest->trades;
-		region->growth.leaving -= len;
+		dmp_growth_arrive(region, len, !harvest->trades);
 		dmp_region_unlock(region);
-		wake_up(&region->growth.returned);
 		bytes += err ? 0 : len;
 	}
 	return bytes;

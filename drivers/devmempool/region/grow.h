@@ -54,7 +54,8 @@ u64 dmp_growth_budget(struct dmp_region *region, u64 total);
 u64 dmp_growth_step(const struct dmp_region *region, u64 want);
 int dmp_region_grow(struct dmp_region *region, u64 total, u64 least, u64 want);
 
-/* and this one the region's. */
+/* and these the region's. */
+void dmp_growth_arrive(struct dmp_region *region, u64 len, bool news);
 void dmp_region_add(struct dmp_region *region, struct dmp_range pages);
 
 /* page.c; these need the growth's lock, */

@@ -280,12 +280,16 @@ bool dmp_l1_relocate(struct dmp_l1 *l1, struct dmp_range *pages)
 	dmp_region_lock(region);
 	place = take_vacant(region, (struct dmp_range){ 0, DMP_ADDRESS_END },
 			    min(dmp_range_len(*pages), spare_addresses(region)));
+	region->growth.leaving += dmp_range_len(place);
 	dmp_region_unlock(region);
 	if (!dmp_range_len(place))
 		return false;
 	pages->end = pages->start + dmp_range_len(place);
 	if (dmp_paging_move(&region->memory, *pages, place.start)) {
 		settle(region, (struct dmp_range){}, place);
+		dmp_region_lock(region);
+		dmp_growth_arrive(region, dmp_range_len(place), true);
+		dmp_region_unlock(region);
 		return false;
 	}
 	dmp_region_lock(region);
@@ -296,6 +300,7 @@ bool dmp_l1_relocate(struct dmp_l1 *l1, struct dmp_range *pages)
 	dmp_map_set(map, place, &l1->owner, DMP_RUN_REVOKED, NULL);
 	dmp_map_book(map, -1);
 	atomic_add(2, &region->growth.turns);
+	dmp_growth_arrive(region, dmp_range_len(place), true);
 	dmp_l1_recount(l1);
 	dmp_region_unlock(region);
 	return true;

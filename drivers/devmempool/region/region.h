@@ -127,8 +127,8 @@ struct dmp_shrinker;
  * @returning: read while memory is being given back, and written to end that
  * @ended: the region's memory is going as a whole
  * @demand: the most that has lately been in use or asked for; under the region's lock
- * @leaving: the bytes that have left the map, and that the host does not have yet; likewise
- * @returns: counts the times that some have arrived there, but for a grower's own; likewise
+ * @leaving: the bytes on their way to the host, or from a dead client's addresses; likewise
+ * @returns: counts the times that some have arrived, but for a grower's own; likewise
  * @returned: woken then
  */
 struct dmp_growth {

@@ -417,7 +417,8 @@ static uint64_t pages_freed_by_the_host(void)
 	while (fgets(line, sizeof(line), counts) && sscanf(line, "pgfree %llu", &count) != 1)
 		;
 	fclose(counts);
-	CHECK(count);
+	if (!count)
+		skip("this kernel does not count the pages that it frees");
 	return count;
 }
 
