@@ -8,6 +8,8 @@
 
 #include "region/grow.h"
 
+/* How long a grower waits for memory that is leaving, since nothing boosts whoever sends it. */
+#define RETURN_PATIENCE	(HZ / 4)
 /* The pages that a new tract may have to leave out; see memory/tract.c. */
 #define GUARDS		(2 * PAGE_SIZE)
 /* A region grows ahead of need by at most this part, as a shift, of a block or of its growth. */
@@ -126,9 +128,10 @@ static u64 return_range(struct dmp_region *region, struct dmp_range range, struc
 		int err;
 
 		dmp_region_unlock(region);
-		cond_resched();
-		if (!len)
+		if (!len) {
+			cond_resched();
 			continue;
+		}
 		vacated = memory->paging ? pages.start : dmp_memory_offset(memory, pages.start);
 		err = dmp_memory_return(memory, pages);
 		dmp_region_lock(region);
@@ -140,6 +143,8 @@ static u64 return_range(struct dmp_region *region, struct dmp_range range, struc
 		dmp_growth_arrive(region, len, !harvest->trades);
 		dmp_region_unlock(region);
 		bytes += err ? 0 : len;
+		/* Not while pages are leaving, since a grower may be waiting for those. */
+		cond_resched();
 	}
 	return bytes;
 }
@@ -200,7 +205,8 @@ bool dmp_growth_await_returns(struct dmp_region *region, unsigned int since)
 	bool moved;
 
 	lockdep_assert_held(&growth->lock);
-	if (wait_event_killable(growth->returned, !dmp_peek(growth->leaving)))
+	if (wait_event_killable_timeout(growth->returned, !dmp_peek(growth->leaving),
+					RETURN_PATIENCE) <= 0)
 		return false;
 	dmp_region_lock(region);
 	moved = growth->returns != since;

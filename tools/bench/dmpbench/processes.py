@@ -16,7 +16,8 @@ def measure(traces: Sequence[Trace]) -> Figures:
     return in_guest(["--kernel", "bench", "--icount", "--mem", "2G",
                      "--insmod", "size=560M min_segment=560M"],
                     [["truncate", "-s", "16M", "/run/disk"], ["mkfs.ext4", "-q", "/run/disk"],
-                     ["mount", "-m", "-o", "loop", "/run/disk", "/run/ext4"],
+                     ["losetup", "/dev/loop0", "/run/disk"],
+                     ["mount", "-m", "/dev/loop0", "/run/ext4"],
                      ["truncate", "-s", f"{MODEL_MIB}M", "/run/ext4/model"],
                      ["processes_cost", "/run/ext4/model"], ["umount", "/run/ext4"]])[0]
 

@@ -102,8 +102,8 @@ TEST(a_cached_copy_is_not_read_again_unless_it_has_lost_a_page_or_the_file_has_c
 	int file, reads;
 
 	CHECK_SYS(unshare(CLONE_NEWNS));
-	CHECK_EQ(system("modprobe -a loop ext4 && truncate -s 8M /run/disk && mkfs.ext4 -q /run/disk &&"
-			"mount -m -o loop /run/disk " FOLDER), 0);
+	CHECK_EQ(system("modprobe -a loop ext4 && truncate -s 8M /run/disk && mkfs.ext4 -q /run/disk"), 0);
+	CHECK_EQ(system("mount -m -o loop /run/disk " FOLDER), 0);
 	unpack(1);
 	file = CHECK_SYS(open(MODEL, O_RDONLY));
 	reads = watch_reads(MODEL);
