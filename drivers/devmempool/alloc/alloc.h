@@ -52,6 +52,7 @@ struct dmp_outlook {
  * @drained: the account whose shortages count it, or NULL
  * @growth: why the region did not grow for it, as from dmp_region_grow(); or 0
  * @last_growth: the same for the last attempt that tried to
+ * @grew_in_vain: that attempt got memory, and yet was not served
  * @survey: the holes that it has last looked at
  * @plan: the ranges that it has chosen from those, each with its struct dmp_want as the owner
  * @outlook: the figures of that plan
@@ -67,6 +68,7 @@ struct dmp_shortage {
 	struct dmp_account *drained;
 	int growth;
 	int last_growth;
+	bool grew_in_vain;
 	struct dmp_survey survey;
 	struct dmp_spanset plan;
 	struct dmp_outlook outlook;

@@ -12,6 +12,8 @@
 #define RICHEST		4
 /* How often to choose again when the chosen range has been taken meanwhile. */
 #define MAX_ROUNDS	32
+/* How often to give the host idle memory for no more of other memory. */
+#define MAX_TRADES	2
 
 static int start(struct dmp_alloc_ctx *ctx)
 {
@@ -331,11 +333,11 @@ static int supply_and_take(struct dmp_alloc_ctx *ctx, int turn)
 	struct dmp_growth *growth = &region->growth;
 	/* New memory lies where the kernel chooses, so one try shows whether that is low enough. */
 	bool by_luck = ctx->fit.end && !region->memory.paging;
-	unsigned int round = 0;
+	unsigned int round = 0, trades = 0;
 	int err = -ENOSPC;
 
-	/* New memory wakes every waiter, this one too, which must not try its luck again at once. */
-	if (by_luck && dmp_alloc_is_waiting(ctx) && ktime_get_ns() < ctx->shortage->look_at &&
+	/* New memory wakes every waiter, this one too, which must not try the same again at once. */
+	if (ctx->shortage->grew_in_vain && ktime_get_ns() < ctx->shortage->look_at &&
 	    dmp_deadline_left(ctx->deadline, 1)) {
 		ctx->shortage->growth = ctx->shortage->last_growth;
 		return -ENOSPC;
@@ -358,10 +360,18 @@ static int supply_and_take(struct dmp_alloc_ctx *ctx, int turn)
 		/* Even a refusal may have changed the holes, which the reason is worked out from. */
 		else if (!refusal || dmp_peek(region->map.present) != present)
 			err = take(ctx, !ctx->in_place);
-		if (refusal ? err != -ENOSPC || !dmp_growth_await_returns(region, returns) : by_luck)
+		if (refusal) {
+			if (err != -ENOSPC || !dmp_growth_await_returns(region, returns))
+				break;
+			err = take(ctx, !ctx->in_place);
+			continue;
+		}
+		round++;
+		trades += !region->memory.paging && dmp_peek(region->map.present) <= present;
+		if (by_luck || trades == MAX_TRADES)
 			break;
-		round += !refusal;
 	}
+	ctx->shortage->grew_in_vain = round;
 	if (err == -ENOSPC && by_luck) {
 		dmp_region_shrink(region);
 		err = take(ctx, true);

@@ -431,3 +431,21 @@ TEST(a_waiter_for_addresses_that_the_host_does_not_give_tries_only_now_and_then)
 	CHECK(TRY_TAKE(client.stream, PAGE, 0, { .highest = MIB - 1, .deadline = now() + SECOND }) < 0);
 	CHECK_LT((pages_freed_by_the_host() - before) * PAGE, MOST);
 }
+
+/* The holes and the room to grow add up to enough, but only two of the blocks have a place. */
+TEST(a_batch_that_growth_cannot_serve_does_not_go_on_trading_memory_with_the_host)
+{
+	const uint64_t sizes[3] = { 15 * MIB, 15 * MIB, 15 * MIB };
+	struct client client = growing_client();
+	struct dmp_block blocks[64];
+	uint64_t before;
+
+	for (size_t i = 0; i < ARRAY_SIZE(blocks); i++)
+		blocks[i] = TAKE(client.stream, LEAST / ARRAY_SIZE(blocks));
+	for (size_t i = 0; i < ARRAY_SIZE(blocks); i += 2)
+		drop(blocks[i]);
+	before = pages_freed_by_the_host();
+	CHECK(dmp_alloc_batch(client.stream, sizes, ARRAY_SIZE(sizes), 0,
+			      &(struct dmp_options){ .deadline = now() + SECOND / 2 }, blocks) < 0);
+	CHECK_LT((pages_freed_by_the_host() - before) * PAGE, 20 * MOST);
+}
