@@ -179,11 +179,13 @@ struct devmempool_lease_head {
 };
 
 #define DEVMEMPOOL_LEASE_RETURNS	4
+/* If no stream has a block, take all the holes back, so that placement starts as in a new lease. */
+#define DEVMEMPOOL_LEASE_AFRESH		(1U << 0)
 
 /**
  * struct devmempool_lease - DEVMEMPOOL_IOC_LEASE: start a stream's lease, open it, or add to it
  * @size: sizeof(struct devmempool_lease)
- * @flags: must be 0
+ * @flags: DEVMEMPOOL_LEASE_AFRESH, or 0
  * @stream: the stream, not 0
  * @version: DEVMEMPOOL_LEASE_VERSION (EPROTO otherwise)
  * @length: offer a hole of this size, if there is one to be had; with 0, only what is cached

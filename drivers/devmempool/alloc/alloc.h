@@ -53,6 +53,7 @@ struct dmp_outlook {
  * @growth: why the region did not grow for it, as from dmp_region_grow(); or 0
  * @last_growth: the same for the last attempt that tried to
  * @grew_in_vain: that attempt got memory, and yet was not served
+ * @owes_growth: so this attempt did not try, and is not the one that @look_at or the deadline calls for
  * @survey: the holes that it has last looked at
  * @plan: the ranges that it has chosen from those, each with its struct dmp_want as the owner
  * @outlook: the figures of that plan
@@ -69,6 +70,7 @@ struct dmp_shortage {
 	int growth;
 	int last_growth;
 	bool grew_in_vain;
+	bool owes_growth;
 	struct dmp_survey survey;
 	struct dmp_spanset plan;
 	struct dmp_outlook outlook;

@@ -267,7 +267,7 @@ int dmp_capture_wait(struct dmp_alloc_ctx *ctx)
 	struct dmp_waiter *waiter = &shortage->waiter;
 	bool arms = !waiter->turn || waiter->need.scope != shortage->scope, moved;
 	u64 now = ktime_get_ns();
-	bool looks = now >= shortage->look_at;
+	bool looks = now >= shortage->look_at && !shortage->owes_growth;
 	struct dmp_need need;
 	int err = 0;
 

@@ -272,6 +272,11 @@ static int try_lend(struct dmp_alloc_ctx *ctx, struct devmempool_lease *args)
 
 	if (err || !may_lend(stream))
 		return err;
+	if (args->flags & DEVMEMPOOL_LEASE_AFRESH && !stream->pool.settings.fixed &&
+	    dmp_l2_is_stale(stream))
+		err = dmp_lease_drain(stream, 0);
+	if (err)
+		return err;
 	/* Open holes must join the middle, and only L1 can tell which part of that is to stay unlent. */
 	if (dmp_l2_is_stale(stream) ||
 	    (args->length && args->returned[0] && !dmp_stream_has_siblings(stream)))

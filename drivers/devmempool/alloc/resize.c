@@ -182,7 +182,7 @@ static int await_addresses(struct dmp_alloc_ctx *ctx, struct dmp_block *block, u
 		if (!first)
 			schedule_timeout_interruptible(pause);
 		pause = min_t(unsigned long, 2 * pause, LONGEST_PAUSE);
-		err = !first && signal_pending(current) ? -EINTR : 0;
+		err = (first ? fatal_signal_pending(current) : signal_pending(current)) ? -EINTR : 0;
 		dmp_stream_lock_stale(ctx->stream);
 	}
 	return err;

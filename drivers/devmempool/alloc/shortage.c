@@ -340,6 +340,7 @@ static int supply_and_take(struct dmp_alloc_ctx *ctx, int turn)
 	if (ctx->shortage->grew_in_vain && ktime_get_ns() < ctx->shortage->look_at &&
 	    dmp_deadline_left(ctx->deadline, 1)) {
 		ctx->shortage->growth = ctx->shortage->last_growth;
+		ctx->shortage->owes_growth = true;
 		return -ENOSPC;
 	}
 	if (rt_mutex_lock_killable(&growth->lock))
@@ -500,6 +501,7 @@ static int attempt(struct dmp_alloc_ctx *ctx)
 	if (err)
 		return err;
 	ctx->shortage->growth = 0;
+	ctx->shortage->owes_growth = false;
 	err = dmp_alloc_reaches_all(ctx) ? take_from_all(ctx, crowded) : take_either_way(ctx);
 	/* From here on, it may make memory idle and not look again. */
 	WRITE_ONCE(ctx->shortage->waiter.attempting, false);
@@ -595,6 +597,10 @@ int dmp_shortage_serve(struct dmp_alloc_ctx *ctx, bool never_fits)
 		if (never_fits)
 			return refuse(ctx);
 		err = dmp_plan_explain(ctx, false);
+		if (!err && !dmp_deadline_left(ctx->deadline, 1) && ctx->shortage->owes_growth) {
+			end_attempt(ctx);
+			continue;
+		}
 		if (err || !dmp_deadline_left(ctx->deadline, 1))
 			return err ?: fail(ctx);
 		if (!dmp_alloc_is_waiting(ctx))

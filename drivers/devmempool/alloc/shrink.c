@@ -51,7 +51,7 @@ struct dmp_shrinker {
 	struct notifier_block oom;
 };
 
-/* Gives the host all grown memory that is clean. Call with no lock held. */
+/* Gives the host all grown memory that is clean. Call with no lock held but the growth's. */
 void dmp_region_shrink(struct dmp_region *region)
 {
 	struct dmp_harvest clean = DMP_HARVEST(&region->map.clean, 0);

@@ -230,7 +230,7 @@ static const struct dmp_command commands[] = {
 		DMP_OBSERVERS | DMP_ADMIN | DMP_NEW_WORK),
 	COMMAND(RELEASE, dmp_ioctl_release, clients, out_bytes, 0, REPORTS),
 	COMMAND(RECLAIM, dmp_ioctl_reclaim, clients, out_bytes, 0, REPORTS),
-	COMMAND(LEASE, ioctl_lease, lease, out_unused_end, 0,
+	COMMAND(LEASE, ioctl_lease, lease, out_unused_end, DEVMEMPOOL_LEASE_AFRESH,
 		DMP_REPLIES | DMP_NEW_WORK),
 	COMMAND(GRACE, dmp_ioctl_grace, grace, grace_ms,
 		DEVMEMPOOL_GRACE_REGION | DEVMEMPOOL_GRACE_WITHDRAW, DMP_OBSERVERS),

@@ -129,7 +129,7 @@ struct dmp_shrinker;
  * @demand: the most that has lately been in use or asked for; under the region's lock
  * @leaving: the bytes on their way to the host, or from a dead client's addresses; likewise
  * @returns: counts the times that some have arrived, but for a grower's own; likewise
- * @returned: woken then
+ * @returned: woken then, and when stitches have given their addresses back
  */
 struct dmp_growth {
 	struct rt_mutex lock;

@@ -81,15 +81,15 @@ static void free_stitch(struct work_struct *work)
 	atomic_sub(!!stitch->len, &region->unstitching);
 	put_window(stitch->window);
 	if (atomic_dec_and_test(&region->releasing))
-		wake_up_var(&region->releasing);
+		wake_up(&region->growth.returned);
 	dmp_region_put(region);
 	kfree(stitch);
 }
 
-/* Waits for the stitches that have been released, unless others keep releasing more. */
+/* Waits for the stitches that have been released, unless others keep releasing more. Killable. */
 void dmp_stitch_flush(struct dmp_region *region)
 {
-	wait_var_event_timeout(&region->releasing, !atomic_read(&region->releasing), 2 * HZ);
+	wait_event_killable_timeout(region->growth.returned, !atomic_read(&region->releasing), 2 * HZ);
 }
 
 /* Takes over a reference to @window. */

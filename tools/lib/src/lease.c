@@ -510,6 +510,7 @@ bool dmpi_lease_ask(struct lease *lease, uint64_t length, uint64_t alignment)
 	if (load_relaxed(&lease->head.attention))
 		note_upset(lease);
 	lease->calls++;
+	arg.flags = is_stale(lease) ? DEVMEMPOOL_LEASE_AFRESH : 0;
 	arg.length = length;
 	arg.alignment = alignment;
 	if (lease->fresh == lease->fresh_end)

@@ -318,26 +318,15 @@ static NOINLINE bool has_read_ring(struct lease *lease)
 	       dmpi_lease_ask(lease, 0, 0);
 }
 
-/*
- * Gives back the holes of a stale lease, so that a job is placed as it was the first time. The lock
- * is dropped meanwhile, or the module would interrupt every CPU. Returns as enter() does.
- */
-static NOINLINE struct lease *start_afresh(struct lease *lease, bool note)
+/* Has a stale lease place a job as it did the first time. Returns whether it is still open. */
+static NOINLINE bool start_afresh(struct lease *lease, bool note)
 {
-	struct devmempool_recycle arg = { .size = sizeof(arg), .stream = lease->stream->id };
+	/* Holes that are open on one side are just the two ends of the middle. */
+	bool open = (!find_enclosed(lease, lease->mask + 1) && !lease->bins[OPEN_BOTH]) ||
+		    (dmpi_lease_ask(lease, 0, 0) && is_stocked(lease, note));
 
 	lease->upset = false;
-	/* Holes that are open on one side are just the two ends of the middle. */
-	if (!find_enclosed(lease, lease->mask + 1) && !lease->bins[OPEN_BOTH])
-		return lease;
-	unlock(lease);
-	call(lease->pool, DEVMEMPOOL_IOC_RECYCLE, &arg);
-	if (!lock(lease))
-		return NULL;
-	if (is_open(lease) && is_stocked(lease, note))
-		return lease;
-	unlock(lease);
-	return NULL;
+	return open;
 }
 
 /* The stream's lease: locked, open, stocked, and with its complete frees retired. Or NULL. */
@@ -352,8 +341,8 @@ static inline FORCED struct lease *enter(struct dmp_stream *stream, bool note)
 		if (likely(!lease->pending && !is_stale(lease)))
 			return lease;
 		dmpi_retire_pending(lease);
-		if (!is_closed(lease))
-			return is_stale(lease) ? start_afresh(lease, note) : lease;
+		if (!is_closed(lease) && (!is_stale(lease) || start_afresh(lease, note)))
+			return lease;
 	}
 	unlock(lease);
 	return NULL;

@@ -67,6 +67,7 @@ struct command {
 		FIELD(alloc, session, SMALL, 4, 2), __VA_ARGS__)
 #define LEASE_WITH(weight, ...)								\
 	COMMAND(LEASE, weight, F(lease, stream, STREAM), F(lease, version, VERSION),	\
+		FIELD(lease, flags, FLAGS, DEVMEMPOOL_LEASE_AFRESH, 4),			\
 		F(lease, table_bytes, MAPPED), FIELD(lease, pages, COUNT, 0, 2), __VA_ARGS__)
 
 static const struct command commands[] = {
