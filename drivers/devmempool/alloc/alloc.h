@@ -52,7 +52,7 @@ struct dmp_outlook {
  * @drained: the account whose shortages count it, or NULL
  * @growth: why the region did not grow for it, as from dmp_region_grow(); or 0
  * @last_growth: the same for the last attempt that tried to
- * @grew_in_vain: that attempt got memory, and yet was not served
+ * @grew_in_vain: that attempt got or moved memory, and yet was not served
  * @owes_growth: so this attempt did not try, and is not the one that @look_at or the deadline calls for
  * @survey: the holes that it has last looked at
  * @plan: the ranges that it has chosen from those, each with its struct dmp_want as the owner

@@ -333,7 +333,7 @@ static int supply_and_take(struct dmp_alloc_ctx *ctx, int turn)
 	struct dmp_growth *growth = &region->growth;
 	/* New memory lies where the kernel chooses, so one try shows whether that is low enough. */
 	bool by_luck = ctx->fit.end && !region->memory.paging;
-	unsigned int round = 0, trades = 0;
+	unsigned int round = 0, trades = 0, additions;
 	int err = -ENOSPC;
 
 	/* New memory wakes every waiter, this one too, which must not try the same again at once. */
@@ -348,6 +348,7 @@ static int supply_and_take(struct dmp_alloc_ctx *ctx, int turn)
 	/* What another has brought may be enough. It may also have been moving idle pages. */
 	if (atomic_fetch_inc(&growth->turns) != turn)
 		err = take(ctx, !ctx->in_place);
+	additions = dmp_peek(growth->additions);
 	/* Others may take what has come, since they need not have this lock. */
 	for (unsigned int left = MAX_ROUNDS; err == -ENOSPC && left; left--) {
 		unsigned int returns = dmp_peek(growth->returns);
@@ -372,7 +373,7 @@ static int supply_and_take(struct dmp_alloc_ctx *ctx, int turn)
 		if (by_luck || trades == MAX_TRADES)
 			break;
 	}
-	ctx->shortage->grew_in_vain = round;
+	ctx->shortage->grew_in_vain = dmp_peek(growth->additions) != additions;
 	if (err == -ENOSPC && by_luck) {
 		dmp_region_shrink(region);
 		err = take(ctx, true);

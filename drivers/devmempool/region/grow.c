@@ -78,6 +78,7 @@ void dmp_region_add(struct dmp_region *region, struct dmp_range pages)
 {
 	lockdep_assert_held(&region->lock);
 	dmp_map_add(&region->map, pages);
+	region->growth.additions++;
 	/* From now on no layout is the one that a lone client must come back to. */
 	region->arena.start += dmp_range_len(region->arena) / 2;
 	region->arena.end = region->arena.start;

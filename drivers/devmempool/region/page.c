@@ -194,10 +194,14 @@ static struct dmp_range choose_place(struct dmp_region *region, const struct dmp
  */
 int dmp_region_page_in(struct dmp_region *region, const struct dmp_fit *fit, u64 at)
 {
-	u64 idle = dmp_peek(region->map.index.count.bytes), lacking, spare, ahead;
 	struct dmp_range place = { at, at + fit->len };
+	u64 idle, lacking, spare, ahead;
 	int err;
 
+	/* Pages that a waiter has captured may not be moved. */
+	dmp_region_lock(region);
+	idle = region->map.index.count.bytes - dmp_spanset_bytes_in(&region->map.index, fit->avoid);
+	dmp_region_unlock(region);
 	if (idle + dmp_growth_room(region) < fit->len ||
 	    (at && room_around(region, (struct dmp_range){ at, at }).end < place.end))
 		return -ENOSPC;

@@ -127,6 +127,7 @@ struct dmp_shrinker;
  * @returning: read while memory is being given back, and written to end that
  * @ended: the region's memory is going as a whole
  * @demand: the most that has lately been in use or asked for; under the region's lock
+ * @additions: counts the times that pages have come into the map, which wakes waiters; likewise
  * @leaving: the bytes on their way to the host, or from a dead client's addresses; likewise
  * @returns: counts the times that some have arrived, but for a grower's own; likewise
  * @returned: woken then, and when stitches have given their addresses back
@@ -137,6 +138,7 @@ struct dmp_growth {
 	struct rw_semaphore returning;
 	bool ended;
 	u64 demand;
+	unsigned int additions;
 	u64 leaving;
 	unsigned int returns;
 	wait_queue_head_t returned;
