@@ -66,13 +66,14 @@ TEST(pages_that_were_cached_before_another_machines_change_are_not_loaded)
 	CHECK_FILLED(block.cpu, PAGE, 2);
 }
 
-/* Whether a load reads any of a file that has the watch @reads. */
-static bool load_reads(struct dmp_stream *stream, int file, int reads)
+/* Whether a load, which must give the page @bytes, reads any of a file that has the watch @reads. */
+static bool load_reads(struct dmp_stream *stream, int file, int reads, const void *bytes)
 {
 	struct dmp_block block;
 	char events[KIB];
 
 	CHECK_OK(dmp_load(stream, file, 0, PAGE, NULL, &block));
+	CHECK(!memcmp(block.cpu, bytes, PAGE));
 	drop(block);
 	return read(reads, events, sizeof(events)) > 0;
 }
@@ -89,16 +90,20 @@ static int watch_reads(const char *path)
 TEST(an_old_file_on_9p_is_always_read_again)
 {
 	struct client client = client_start(system_region(MIB));
-	int file = CHECK_SYS(open("/bin/sh", O_RDONLY)), reads = watch_reads("/bin/sh");
+	int file = CHECK_SYS(open("/bin/sh", O_RDONLY)), reads;
+	char bytes[PAGE];
 
+	CHECK_EQ(read(file, bytes, PAGE), PAGE);
+	reads = watch_reads("/bin/sh");
 	for (int round = 0; round < 2; round++)
-		CHECK(load_reads(client.stream, file, reads));
+		CHECK(load_reads(client.stream, file, reads, bytes));
 }
 
 TEST(a_cached_copy_is_not_read_again_unless_it_has_lost_a_page_or_the_file_has_changed)
 {
 	const char *node = system_region(MIB);
 	struct client worker = client_start(node), other = client_start(node);
+	char bytes[PAGE];
 	int file, reads;
 
 	CHECK_SYS(unshare(CLONE_NEWNS));
@@ -106,12 +111,13 @@ TEST(a_cached_copy_is_not_read_again_unless_it_has_lost_a_page_or_the_file_has_c
 	CHECK_EQ(system("mount -m -o loop /run/disk " FOLDER), 0);
 	unpack(1);
 	file = CHECK_SYS(open(MODEL, O_RDONLY));
+	memset(bytes, 1, PAGE);
 	reads = watch_reads(MODEL);
 	/* Until its times are trusted. */
 	sleep_ms(4100);
 	for (int round = 0; round < 4; round++) {
 		context("round %d", round);
-		CHECK_EQ(load_reads(worker.stream, file, reads), round % 2 == 0);
+		CHECK_EQ(load_reads(worker.stream, file, reads, bytes), round % 2 == 0);
 		if (round == 1)
 			drop(TAKE(other.stream, MIB));
 	}
