@@ -179,7 +179,7 @@ struct devmempool_lease_head {
 };
 
 #define DEVMEMPOOL_LEASE_RETURNS	4
-/* If no stream has a block, take all the holes back, so that placement starts as in a new lease. */
+/* If it has no block and no other stream has memory, take the holes back and place as when new. */
 #define DEVMEMPOOL_LEASE_AFRESH		(1U << 0)
 
 /**
