@@ -11,7 +11,7 @@
 
 #include "alloc/alloc.h"
 
-/* The most holes that are priced for each block of a batch. */
+/* The most holes that are priced for each block of a batch, and inner places for any block. */
 #define PRICED_HOLES	256
 
 /**
@@ -176,41 +176,81 @@ static int reserve(struct planner *planner, struct dmp_want *want, struct dmp_sp
 	return 0;
 }
 
+/**
+ * struct choice - the cheapest place for a block so far
+ * @fit: the block
+ * @hole: the hole that has the place, or NULL
+ * @start: the place
+ * @cost: its price
+ * @inner: how many more places may be priced that lie at no end of a hole
+ */
+struct choice {
+	const struct dmp_fit *fit;
+	struct dmp_span *hole;
+	u64 start;
+	s64 cost;
+	unsigned int inner;
+};
+
+/* Prices a place. Returns whether the choice is now cheap enough, whatever later blocks cost. */
+static bool consider(const struct planner *planner, struct choice *choice, struct dmp_span *hole,
+		     u64 start)
+{
+	s64 cost = price(planner, hole, (struct dmp_range){ start, start + choice->fit->len });
+
+	if (cost < choice->cost) {
+		choice->cost = cost;
+		choice->hole = hole;
+		choice->start = start;
+	}
+	return !choice->cost || choice->cost <= planner->room - (s64)planner->rest;
+}
+
+/* Likewise for a hole: its ends, and where pending memory starts in it, since that is paid for. */
+static bool consider_hole(const struct planner *planner, struct choice *choice, struct dmp_span *hole)
+{
+	const struct dmp_spanset *own = &planner->ctx->shortage->survey.own;
+	struct dmp_range range = dmp_span_range(hole);
+	const struct dmp_fit *fit = choice->fit;
+
+	if (consider(planner, choice, hole, dmp_place_within(range, fit)) ||
+	    consider(planner, choice, hole, dmp_place_lowest(range.start, fit)) ||
+	    consider(planner, choice, hole, dmp_place_highest(range.end, fit)))
+		return true;
+	if (planner->later || !planner->ctx->reuse)
+		return false;
+	for (const struct dmp_span *paid = dmp_spanset_from(own, range.start); paid && choice->inner;
+	     paid = dmp_spanset_next(paid)) {
+		range.start = max(round_down(paid->start, max_t(u64, fit->align, PAGE_SIZE)), hole->start);
+		if (range.start >= range.end || !dmp_fits(range, fit))
+			break;
+		choice->inner--;
+		if (consider(planner, choice, hole, dmp_place_lowest(range.start, fit)))
+			return true;
+		cond_resched();
+	}
+	return false;
+}
+
 /* Plans the best fit; or if that may leave too little room under the limits, the cheapest. */
 static int plan_span(struct planner *planner, struct dmp_want *want, const struct dmp_fit *fit)
 {
 	unsigned int left = planner->ctx->args.count > 1 ? PRICED_HOLES : UINT_MAX;
+	struct choice choice = { fit, .cost = S64_MAX, .inner = PRICED_HOLES };
 	const struct dmp_layers *layers = &planner->holes->layers;
-	struct dmp_span *hole = dmp_layers_at_least(layers, fit->len), *best = NULL;
-	s64 least = S64_MAX;
-	u64 start = 0;
 
-	for (; hole && left && least && least > planner->room - (s64)planner->rest;
+	for (struct dmp_span *hole = dmp_layers_at_least(layers, fit->len); hole && left;
 	     hole = dmp_layers_next(layers, hole)) {
-		struct dmp_range range = dmp_span_range(hole);
-		u64 places[3];
-
 		if (fatal_signal_pending(current))
 			return -EINTR;
 		cond_resched();
-		if (!dmp_fits(range, fit))
+		if (!dmp_fits(dmp_span_range(hole), fit))
 			continue;
-		places[0] = dmp_place_within(range, fit);
-		places[1] = dmp_place_lowest(range.start, fit);
-		places[2] = dmp_place_highest(range.end, fit);
-		for (int i = 0; i < 3 && least > planner->room - (s64)planner->rest; i++) {
-			s64 cost = price(planner, hole,
-					 (struct dmp_range){ places[i], places[i] + fit->len });
-
-			if (cost < least) {
-				least = cost;
-				best = hole;
-				start = places[i];
-			}
-		}
+		if (consider_hole(planner, &choice, hole))
+			break;
 		left--;
 	}
-	return best ? reserve(planner, want, best, start, fit->len) : -ENOSPC;
+	return choice.hole ? reserve(planner, want, choice.hole, choice.start, fit->len) : -ENOSPC;
 }
 
 /* The longest holes give the fewest extents; the best fit for what remains spares the next one. */
