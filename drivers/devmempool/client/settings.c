@@ -108,18 +108,23 @@ static void reset_client_peaks(struct dmp_client *client)
 	dmp_region_unlock(client->region);
 }
 
-/* A lease learns of new settings as it is opened again. No block of another unit may stay in it. */
+/*
+ * A lease learns of new settings as it is opened again. No block of another unit may stay in it;
+ * nor any while a call is under way, which could free one there and so cache more than is allowed.
+ */
 static int empty_lease(struct dmp_stream *stream, const struct devmempool_configure *args)
 {
-	bool matters = args->flags & ~(DEVMEMPOOL_SET_LABEL | DEVMEMPOOL_SET_PEAKS);
-	int err = matters ? dmp_lease_drain(stream, 0) : 0;
+	bool new_unit = args->flags & DEVMEMPOOL_SET_UNIT && args->unit != stream->pool.settings.unit;
+	int err;
 
-	if (err || !(args->flags & DEVMEMPOOL_SET_UNIT) || args->unit == stream->pool.settings.unit)
+	if (!(args->flags & ~(DEVMEMPOOL_SET_LABEL | DEVMEMPOOL_SET_PEAKS)))
+		return 0;
+	err = dmp_lease_drain(stream, 0);
+	if (err || (stream->lease.drained && !new_unit))
 		return err;
 	dmp_lease_adopt_sessions(stream, 0, U64_MAX);
-	/* A call that is under way may have freed one first. */
-	stream->lease.torn |= !stream->lease.drained;
-	return 0;
+	/* That call may have freed one first. */
+	return dmp_lease_drain(stream, 0);
 }
 
 int dmp_stream_configure(struct dmp_client *client, struct devmempool_configure *args)

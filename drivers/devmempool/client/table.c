@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Reading a lease's table in place. It may hold anything, and change while it is read. Its pages
- * last as long as the client, so nothing here needs the stream's lock.
+ * last as long as the client, so no caller needs the stream's lock.
  */
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
@@ -102,20 +102,32 @@ bool dmp_leased_next(struct dmp_leased *leased)
 	}
 }
 
-/* Whether an unordered stream has completed its point ahead of others. Only the lock shows that. */
-static bool is_done_early(const struct dmp_leased *leased)
+/* Asks what only the stream's lock shows. No reader takes a fixed stream's, and so gets false. */
+static bool ask_locked(const struct dmp_leased *leased, bool (*ask)(const struct dmp_leased *leased))
 {
 	struct dmp_stream *stream = leased->stream;
-	bool done;
+	bool answer;
 
-	if (!dmp_peek(stream->timeline.done.count.spans) || (!leased->locked && dmp_stream_is_fixed(stream)))
+	if (leased->locked)
+		return ask(leased);
+	if (dmp_stream_is_fixed(stream))
 		return false;
-	if (!leased->locked)
-		rt_mutex_lock(&stream->lock);
-	done = dmp_spanset_at(&stream->timeline.done, leased->stamp);
-	if (!leased->locked)
-		rt_mutex_unlock(&stream->lock);
-	return done;
+	rt_mutex_lock(&stream->lock);
+	answer = ask(leased);
+	rt_mutex_unlock(&stream->lock);
+	return answer;
+}
+
+/* Whether an unordered stream has completed its point ahead of others. */
+static bool is_done_early(const struct dmp_leased *leased)
+{
+	return dmp_spanset_at(&leased->stream->timeline.done, leased->stamp);
+}
+
+/* Whether its memory has been taken with no mark. */
+static bool is_stale(const struct dmp_leased *leased)
+{
+	return !dmp_leased_is_lent(leased);
 }
 
 /* Whether it is a hole, or a block that waits no more. */
@@ -129,7 +141,8 @@ bool dmp_leased_is_idle(const struct dmp_leased *leased)
 	id = leased->note ? READ_ONCE(leased->note->user) : 0;
 	user = id ? dmp_client_peek_stream(stream->client, id) : NULL;
 	return (dmp_timeline_reached(&stream->timeline, dmp_stream_id(stream),
-				     leased->stamp & ~DEVMEMPOOL_AND_EARLIER) || is_done_early(leased)) &&
+				     leased->stamp & ~DEVMEMPOOL_AND_EARLIER) ||
+		(dmp_peek(stream->timeline.done.count.spans) && ask_locked(leased, is_done_early))) &&
 	       (!user || dmp_timeline_reached(&user->timeline, id, READ_ONCE(leased->note->user_point)));
 }
 
@@ -155,7 +168,10 @@ void dmp_lease_census(struct dmp_stream *stream, bool locked, struct dmp_census 
 		bool idle = dmp_leased_is_idle(&leased);
 		bool live = leased.kind == DMP_LEASED_LIVE;
 
-		/* Each kind by itself, since what was taken with no mark is still in the table. */
+		if (leased.kind == DMP_LEASED_PENDING && dmp_peek(stream->lease.torn) &&
+		    ask_locked(&leased, is_stale))
+			continue;
+		/* Each kind by itself, since stale holes, and all of a fixed stream's, get this far. */
 		if (!live && !idle)
 			len = min(len, lent - census->pending.bytes);
 		else if (len > lent - (live ? census->live : idle_bytes))
