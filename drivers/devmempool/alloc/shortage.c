@@ -587,6 +587,7 @@ static int refuse(struct dmp_alloc_ctx *ctx)
  */
 int dmp_shortage_serve(struct dmp_alloc_ctx *ctx, bool never_fits)
 {
+	bool late;
 	int err;
 
 	for (;;) {
@@ -598,11 +599,12 @@ int dmp_shortage_serve(struct dmp_alloc_ctx *ctx, bool never_fits)
 		if (never_fits)
 			return refuse(ctx);
 		err = dmp_plan_explain(ctx, false);
-		if (!err && !dmp_deadline_left(ctx->deadline, 1) && ctx->shortage->owes_growth) {
+		late = !dmp_deadline_left(ctx->deadline, 1);
+		if (!err && late && ctx->shortage->owes_growth) {
 			end_attempt(ctx);
 			continue;
 		}
-		if (err || !dmp_deadline_left(ctx->deadline, 1))
+		if (err || late)
 			return err ?: fail(ctx);
 		if (!dmp_alloc_is_waiting(ctx))
 			trace_dmp_wait(ctx->client->who.client, dmp_stream_id(ctx->stream),

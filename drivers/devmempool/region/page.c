@@ -36,25 +36,30 @@ static void settle(struct dmp_region *region, struct dmp_range filled, struct dm
 	cond_resched();
 }
 
-/* A span at a time, since every other page may be vacant. */
-static u64 vacant_in(struct dmp_region *region, struct dmp_range range)
+/* The bytes of @range in one of the map's sets. A span at a time, since each page may be one. */
+static u64 bytes_in(struct dmp_region *region, const struct dmp_spanset *set, struct dmp_range range)
 {
 	u64 bytes = 0;
 
 	while (range.start < range.end) {
-		const struct dmp_span *vacant;
 		struct dmp_range part = { range.end, range.end };
+		const struct dmp_span *span;
 
 		dmp_region_lock(region);
-		vacant = dmp_spanset_from(&region->map.vacant, range.start);
-		if (vacant && vacant->start < range.end)
-			part = dmp_range_clip(dmp_span_range(vacant), range);
+		span = dmp_spanset_from(set, range.start);
+		if (span && span->start < range.end)
+			part = dmp_range_clip(dmp_span_range(span), range);
 		dmp_region_unlock(region);
 		bytes += dmp_range_len(part);
 		range.start = part.end;
 		cond_resched();
 	}
 	return bytes;
+}
+
+static u64 vacant_in(struct dmp_region *region, struct dmp_range range)
+{
+	return bytes_in(region, &region->map.vacant, range);
 }
 
 /* Gives the first @bytes vacant addresses of @range new pages. Errors are dmp_region_grow()'s. */
@@ -195,12 +200,13 @@ static struct dmp_range choose_place(struct dmp_region *region, const struct dmp
 int dmp_region_page_in(struct dmp_region *region, const struct dmp_fit *fit, u64 at)
 {
 	struct dmp_range place = { at, at + fit->len };
-	u64 idle, lacking, spare, ahead;
+	u64 idle, captured, lacking, spare, ahead;
 	int err;
 
 	/* Pages that a waiter has captured may not be moved. */
+	captured = bytes_in(region, &region->map.index, fit->avoid);
 	dmp_region_lock(region);
-	idle = region->map.index.count.bytes - dmp_spanset_bytes_in(&region->map.index, fit->avoid);
+	idle = dmp_room(region->map.index.count.bytes, captured);
 	dmp_region_unlock(region);
 	if (idle + dmp_growth_room(region) < fit->len ||
 	    (at && room_around(region, (struct dmp_range){ at, at }).end < place.end))
