@@ -136,6 +136,20 @@ static void pending_memory_amid_a_hole_is_paid_for(struct kunit *test)
 	CHECK_EQ(TRY_ALLOC(rig, .length = 3 * SZ_8K, .flags = DEVMEMPOOL_ALLOC_DEVICE_ONLY), 0);
 }
 
+static void pending_bytes_amid_a_page_are_paid_for(struct kunit *test)
+{
+	struct rig *rig = test->priv;
+	struct devmempool_block ends[] = { ALLOC(rig, .length = SZ_1K), ALLOC(rig, .length = SZ_1K) };
+	struct devmempool_block block = ALLOC(rig, .length = SZ_1K);
+
+	CHECK(!PAGE_ALIGNED(block.offset));
+	rig_free(rig, &ends[0]);
+	rig_free(rig, &ends[1]);
+	free_by_page(rig, block.handle, rig_submit(rig));
+	set_limit(test, rig->client, rig->stream, block.length + 512);
+	CHECK_EQ(TRY_ALLOC(rig, .length = block.length + 512, .flags = DEVMEMPOOL_ALLOC_DEVICE_ONLY), 0);
+}
+
 static void check_relief_passes(struct kunit *test, struct rt_mutex *lock, u64 handle)
 {
 	struct dmp_stream *stream = stream_of(test->priv);
@@ -171,6 +185,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(freed_span_still_merges_first),
 	KUNIT_CASE(limit_that_was_passed_once_does_not_forbid_pending_memory),
 	KUNIT_CASE(pending_memory_amid_a_hole_is_paid_for),
+	KUNIT_CASE(pending_bytes_amid_a_page_are_paid_for),
 	KUNIT_CASE(relief_for_the_host_waits_for_no_lock_to_read_a_free),
 	{}
 };

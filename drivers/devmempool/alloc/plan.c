@@ -11,8 +11,10 @@
 
 #include "alloc/alloc.h"
 
-/* The most holes that are priced for each block of a batch, and inner places for any block. */
+/* The most holes that are priced for each block of a batch. */
 #define PRICED_HOLES	256
+/* The most places that are priced for any block, beside the ends of holes. */
+#define PRICED_INNER	64
 
 /**
  * struct planner - a plan that is being made
@@ -148,10 +150,7 @@ static s64 price(const struct planner *planner, const struct dmp_span *hole, str
 	if (planner->later || !bytes || planner->room > DMP_ANY_ROOM / 2 ||
 	    !dmp_spanset_overlaps(&planner->ctx->shortage->survey.own, pages.start, pages.end))
 		return bytes;
-	dmp_region_lock(region);
-	bytes = dmp_spanset_bytes_in(&region->map.index, pages);
-	dmp_region_unlock(region);
-	return bytes;
+	return dmp_region_bytes_in(region, &region->map.index, pages);
 }
 
 static int reserve(struct planner *planner, struct dmp_want *want, struct dmp_span *hole, u64 start,
@@ -182,7 +181,7 @@ static int reserve(struct planner *planner, struct dmp_want *want, struct dmp_sp
  * @hole: the hole that has the place, or NULL
  * @start: the place
  * @cost: its price
- * @inner: how many more places may be priced that lie at no end of a hole
+ * @inner: how many more places may be priced, beside the ends of holes
  */
 struct choice {
 	const struct dmp_fit *fit;
@@ -212,21 +211,31 @@ static bool consider_hole(const struct planner *planner, struct choice *choice, 
 	const struct dmp_spanset *own = &planner->ctx->shortage->survey.own;
 	struct dmp_range range = dmp_span_range(hole);
 	const struct dmp_fit *fit = choice->fit;
+	u64 last = dmp_place_lowest(range.start, fit), highest = dmp_place_highest(range.end, fit);
 
 	if (consider(planner, choice, hole, dmp_place_within(range, fit)) ||
-	    consider(planner, choice, hole, dmp_place_lowest(range.start, fit)) ||
-	    consider(planner, choice, hole, dmp_place_highest(range.end, fit)))
+	    consider(planner, choice, hole, last) || consider(planner, choice, hole, highest))
 		return true;
 	if (planner->later || !planner->ctx->reuse)
 		return false;
-	for (const struct dmp_span *paid = dmp_spanset_from(own, range.start); paid && choice->inner;
+	for (const struct dmp_span *paid = dmp_spanset_from(own, range.start);
+	     paid && paid->start < range.end && !fatal_signal_pending(current);
 	     paid = dmp_spanset_next(paid)) {
-		range.start = max(round_down(paid->start, max_t(u64, fit->align, PAGE_SIZE)), hole->start);
-		if (range.start >= range.end || !dmp_fits(range, fit))
-			break;
-		choice->inner--;
-		if (consider(planner, choice, hole, dmp_place_lowest(range.start, fit)))
-			return true;
+		/* Limits count its first page, or only its bytes; and the block may have to be aligned. */
+		u64 from[] = { round_down(paid->start, max_t(u64, fit->align, PAGE_SIZE)), paid->start };
+
+		for (int i = 0; i < ARRAY_SIZE(from); i++) {
+			u64 start = dmp_place_lowest(from[i], fit);
+
+			if (start >= highest || !choice->inner)
+				return false;
+			if (start <= last)
+				continue;
+			last = start;
+			choice->inner--;
+			if (consider(planner, choice, hole, start))
+				return true;
+		}
 		cond_resched();
 	}
 	return false;
@@ -236,7 +245,7 @@ static bool consider_hole(const struct planner *planner, struct choice *choice, 
 static int plan_span(struct planner *planner, struct dmp_want *want, const struct dmp_fit *fit)
 {
 	unsigned int left = planner->ctx->args.count > 1 ? PRICED_HOLES : UINT_MAX;
-	struct choice choice = { fit, .cost = S64_MAX, .inner = PRICED_HOLES };
+	struct choice choice = { fit, .cost = S64_MAX, .inner = PRICED_INNER };
 	const struct dmp_layers *layers = &planner->holes->layers;
 
 	for (struct dmp_span *hole = dmp_layers_at_least(layers, fit->len); hole && left;

@@ -120,7 +120,7 @@ static int empty_lease(struct dmp_stream *stream, const struct devmempool_config
 	if (!(args->flags & ~(DEVMEMPOOL_SET_LABEL | DEVMEMPOOL_SET_PEAKS)))
 		return 0;
 	err = dmp_lease_drain(stream, 0);
-	if (err || (stream->lease.drained && !new_unit))
+	if (err || (!new_unit && (stream->lease.drained || stream->pool.settings.fixed)))
 		return err;
 	dmp_lease_adopt_sessions(stream, 0, U64_MAX);
 	/* That call may have freed one first. */

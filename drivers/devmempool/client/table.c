@@ -102,7 +102,7 @@ bool dmp_leased_next(struct dmp_leased *leased)
 	}
 }
 
-/* Asks what only the stream's lock shows. No reader takes a fixed stream's, and so gets false. */
+/* Asks what only the lock shows. A visitor may not take a fixed stream's, so that gives false. */
 static bool ask_locked(const struct dmp_leased *leased, bool (*ask)(const struct dmp_leased *leased))
 {
 	struct dmp_stream *stream = leased->stream;

@@ -36,30 +36,9 @@ static void settle(struct dmp_region *region, struct dmp_range filled, struct dm
 	cond_resched();
 }
 
-/* The bytes of @range in one of the map's sets. A span at a time, since each page may be one. */
-static u64 bytes_in(struct dmp_region *region, const struct dmp_spanset *set, struct dmp_range range)
-{
-	u64 bytes = 0;
-
-	while (range.start < range.end) {
-		struct dmp_range part = { range.end, range.end };
-		const struct dmp_span *span;
-
-		dmp_region_lock(region);
-		span = dmp_spanset_from(set, range.start);
-		if (span && span->start < range.end)
-			part = dmp_range_clip(dmp_span_range(span), range);
-		dmp_region_unlock(region);
-		bytes += dmp_range_len(part);
-		range.start = part.end;
-		cond_resched();
-	}
-	return bytes;
-}
-
 static u64 vacant_in(struct dmp_region *region, struct dmp_range range)
 {
-	return bytes_in(region, &region->map.vacant, range);
+	return dmp_region_bytes_in(region, &region->map.vacant, range);
 }
 
 /* Gives the first @bytes vacant addresses of @range new pages. Errors are dmp_region_grow()'s. */
@@ -200,13 +179,13 @@ static struct dmp_range choose_place(struct dmp_region *region, const struct dmp
 int dmp_region_page_in(struct dmp_region *region, const struct dmp_fit *fit, u64 at)
 {
 	struct dmp_range place = { at, at + fit->len };
-	u64 idle, captured, lacking, spare, ahead;
+	u64 idle = dmp_peek(region->map.index.count.bytes), captured, lacking, spare, ahead;
 	int err;
 
-	/* Pages that a waiter has captured may not be moved. */
-	captured = bytes_in(region, &region->map.index, fit->avoid);
+	/* Pages that a waiter has captured may not be moved. It may take them while they are counted. */
+	captured = dmp_region_bytes_in(region, &region->map.index, fit->avoid);
 	dmp_region_lock(region);
-	idle = dmp_room(region->map.index.count.bytes, captured);
+	idle = dmp_room(max(idle, region->map.index.count.bytes), captured);
 	dmp_region_unlock(region);
 	if (idle + dmp_growth_room(region) < fit->len ||
 	    (at && room_around(region, (struct dmp_range){ at, at }).end < place.end))

@@ -52,6 +52,28 @@ int dmp_region_lock_stocked(struct dmp_region *region)
 }
 
 /* Sends waiters, and those who allocate in a lease, to the module for their ENODEV. */
+/* The bytes of @range in one of the map's sets. A span at a time, since each page may be one. */
+u64 dmp_region_bytes_in(struct dmp_region *region, const struct dmp_spanset *set,
+			struct dmp_range range)
+{
+	u64 bytes = 0;
+
+	while (range.start < range.end) {
+		struct dmp_range part = { range.end, range.end };
+		const struct dmp_span *span;
+
+		dmp_region_lock(region);
+		span = dmp_spanset_from(set, range.start);
+		if (span && span->start < range.end)
+			part = dmp_range_clip(dmp_span_range(span), range);
+		dmp_region_unlock(region);
+		bytes += dmp_range_len(part);
+		range.start = part.end;
+		cond_resched();
+	}
+	return bytes;
+}
+
 static void announce_gone(struct dmp_region *region)
 {
 	dmp_waiters_count_watcher(&region->waiters, 1);

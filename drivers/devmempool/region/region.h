@@ -251,6 +251,8 @@ static inline void dmp_history_add(struct devmempool_figures *sum,
 void dmp_region_lock(struct dmp_region *region);
 int dmp_region_lock_stocked(struct dmp_region *region);
 void dmp_region_unlock(struct dmp_region *region);
+u64 dmp_region_bytes_in(struct dmp_region *region, const struct dmp_spanset *set,
+			struct dmp_range range);
 
 /* Whether new work gets ENODEV. */
 static inline bool dmp_region_gone(const struct dmp_region *region)
