@@ -82,9 +82,26 @@ static void pending_block_taken_with_no_mark_counts_once(struct kunit *test)
 	CHECK_EQ(entry.figures.bytes[DEVMEMPOOL_STATE_CACHED], PAGE_SIZE);
 }
 
+static void hole_that_is_partly_taken_counts_in_the_largest(struct kunit *test)
+{
+	struct rig *rig = rig_create(test, DEVMEMPOOL_BACKING_DEVICE, SZ_1M);
+	struct devmempool_recycle args = { .stream = rig->stream };
+	struct devmempool_node *nodes = stop_in_call(rig);
+	struct devmempool_figures figures;
+
+	nodes[1].tag = 1;
+	CHECK_EQ(dmp_stream_recycle(rig->client, &args), 0);
+	finish_free(rig, nodes);
+	nodes[0].end = nodes[1].end;
+	nodes[1].tag = 0;
+	CHECK_EQ(dmp_region_stats(rig->region, NULL, &figures), 0);
+	CHECK_EQ(figures.largest_idle, SZ_1M);
+}
+
 static struct kunit_case cases[] = {
 	KUNIT_CASE(free_that_a_setting_overtakes_obeys_it),
 	KUNIT_CASE(pending_block_taken_with_no_mark_counts_once),
+	KUNIT_CASE(hole_that_is_partly_taken_counts_in_the_largest),
 	{}
 };
 

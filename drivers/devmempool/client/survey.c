@@ -134,16 +134,23 @@ static void copy_leased(struct copy *copy, struct dmp_stream *stream)
 		dmp_stream_visit(stream, stream->client != survey->viewer, false);
 		leased.last_page = leased.next_page + DMP_VISIT_PAGES;
 		while (left && dmp_leased_next(&leased)) {
-			struct dmp_span span = { leased.range.start, dmp_range_len(leased.range) };
+			const struct dmp_span *lent;
 
-			if ((!few && span.len <= longest) || !dmp_leased_is_idle(&leased))
+			if ((!few && dmp_range_len(leased.range) <= longest) || !dmp_leased_is_idle(&leased))
 				continue;
-			left--;
-			if (!dmp_leased_is_lent(&leased) || !copy_span(copy, &span))
-				continue;
-			few -= !!few;
-			longest = max(longest, span.len);
-			copy->bytes += span.len;
+			/* Part of it may have been taken with no mark. */
+			for (lent = dmp_spanset_from(&stream->lease.ranges, leased.range.start);
+			     left && lent && lent->start < leased.range.end; lent = dmp_spanset_next(lent)) {
+				struct dmp_range part = dmp_range_clip(leased.range, dmp_span_range(lent));
+				struct dmp_span span = { part.start, dmp_range_len(part) };
+
+				left--;
+				if (!copy_span(copy, &span))
+					break;
+				few -= !!few;
+				longest = max(longest, span.len);
+				copy->bytes += span.len;
+			}
 		}
 		dmp_stream_leave(stream);
 		cond_resched();
