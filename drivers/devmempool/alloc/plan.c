@@ -220,7 +220,7 @@ static bool consider_hole(const struct planner *planner, struct choice *choice, 
 		return false;
 	for (const struct dmp_span *paid = dmp_spanset_from(own, range.start);
 	     paid && paid->start < range.end && !fatal_signal_pending(current);
-	     paid = dmp_spanset_next(paid)) {
+	     paid = dmp_spanset_from(own, max(dmp_span_end(paid), last))) {
 		/* Limits count its first page, or only its bytes; and the block may have to be aligned. */
 		u64 from[] = { round_down(paid->start, max_t(u64, fit->align, PAGE_SIZE)), paid->start };
 

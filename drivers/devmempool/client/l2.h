@@ -75,12 +75,15 @@ static inline struct dmp_span *dmp_l2_find(const struct dmp_stream *stream,
 }
 
 /* Whether no setting bounds the cache, as is the default. */
-static inline bool dmp_l2_keeps_all(const struct dmp_stream *stream)
+static inline bool dmp_settings_keep_all(const struct dmp_settings *settings)
 {
-	const struct dmp_settings *settings = &stream->pool.settings;
-
 	return (settings->limit & settings->keep_idle & settings->layer_spans &
 		settings->direct_from) == U64_MAX;
+}
+
+static inline bool dmp_l2_keeps_all(const struct dmp_stream *stream)
+{
+	return dmp_settings_keep_all(&stream->pool.settings);
 }
 
 /* Takes back an occupied span that no work touches. Never fails. */

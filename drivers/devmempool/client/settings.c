@@ -108,6 +108,14 @@ static void reset_client_peaks(struct dmp_client *client)
 	dmp_region_unlock(client->region);
 }
 
+static bool bounds_cache(const struct dmp_stream *stream, struct devmempool_configure args)
+{
+	struct dmp_settings settings = stream->pool.settings;
+
+	exchange_settings(&settings, &args);
+	return !settings.fixed && !dmp_settings_keep_all(&settings);
+}
+
 /*
  * A lease learns of new settings as it is opened again. No block of another unit may stay in it;
  * nor any while a call is under way, which could free one there and so cache more than is allowed.
@@ -120,7 +128,7 @@ static int empty_lease(struct dmp_stream *stream, const struct devmempool_config
 	if (!(args->flags & ~(DEVMEMPOOL_SET_LABEL | DEVMEMPOOL_SET_PEAKS)))
 		return 0;
 	err = dmp_lease_drain(stream, 0);
-	if (err || (!new_unit && (stream->lease.drained || stream->pool.settings.fixed)))
+	if (err || (!new_unit && (stream->lease.drained || !bounds_cache(stream, *args))))
 		return err;
 	dmp_lease_adopt_sessions(stream, 0, U64_MAX);
 	/* That call may have freed one first. */

@@ -166,6 +166,17 @@ static struct dmp_range choose_place(struct dmp_region *region, const struct dmp
 	return vacant_in(region, high) < vacant_in(region, low) ? high : low;
 }
 
+/* The idle bytes, but for those that a waiter has @captured. */
+static u64 movable(struct dmp_region *region, struct dmp_range captured)
+{
+	const struct dmp_spanset *index = &region->map.index;
+
+	if (!captured.end)
+		return dmp_peek(index->count.bytes);
+	return dmp_region_bytes_in(region, index, (struct dmp_range){ 0, captured.start }) +
+	       dmp_region_bytes_in(region, index, (struct dmp_range){ captured.end, DMP_ADDRESS_END });
+}
+
 /**
  * dmp_region_page_in() - make a hole
  * @region: a paged region
@@ -179,14 +190,9 @@ static struct dmp_range choose_place(struct dmp_region *region, const struct dmp
 int dmp_region_page_in(struct dmp_region *region, const struct dmp_fit *fit, u64 at)
 {
 	struct dmp_range place = { at, at + fit->len };
-	u64 idle = dmp_peek(region->map.index.count.bytes), captured, lacking, spare, ahead;
+	u64 idle = movable(region, fit->avoid), lacking, spare, ahead;
 	int err;
 
-	/* Pages that a waiter has captured may not be moved. It may take them while they are counted. */
-	captured = dmp_region_bytes_in(region, &region->map.index, fit->avoid);
-	dmp_region_lock(region);
-	idle = dmp_room(max(idle, region->map.index.count.bytes), captured);
-	dmp_region_unlock(region);
 	if (idle + dmp_growth_room(region) < fit->len ||
 	    (at && room_around(region, (struct dmp_range){ at, at }).end < place.end))
 		return -ENOSPC;

@@ -51,7 +51,6 @@ int dmp_region_lock_stocked(struct dmp_region *region)
 	return 0;
 }
 
-/* Sends waiters, and those who allocate in a lease, to the module for their ENODEV. */
 /* The bytes of @range in one of the map's sets. A span at a time, since each page may be one. */
 u64 dmp_region_bytes_in(struct dmp_region *region, const struct dmp_spanset *set,
 			struct dmp_range range)
@@ -74,6 +73,7 @@ u64 dmp_region_bytes_in(struct dmp_region *region, const struct dmp_spanset *set
 	return bytes;
 }
 
+/* Sends waiters, and those who allocate in a lease, to the module for their ENODEV. */
 static void announce_gone(struct dmp_region *region)
 {
 	dmp_waiters_count_watcher(&region->waiters, 1);
