@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Copying what streams have pending or cached, to see which holes it would make. */
+#include <linux/sched/signal.h>
+
 #include "client/drain.h"
 
 /* The most spans that are copied under another client's lock, and from all other clients. */
@@ -128,6 +130,8 @@ static void copy_leased(struct copy *copy, struct dmp_stream *stream)
 	do {
 		unsigned int left = DMP_VISIT_SPANS / 4;
 
+		if (fatal_signal_pending(current))
+			survey->holes.err = -EINTR;
 		survey->holes.err = survey->holes.err ?: dmp_spares_reserve(copy->to->spares, left);
 		if (survey->holes.err)
 			return;

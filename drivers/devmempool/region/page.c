@@ -166,17 +166,6 @@ static struct dmp_range choose_place(struct dmp_region *region, const struct dmp
 	return vacant_in(region, high) < vacant_in(region, low) ? high : low;
 }
 
-/* The idle bytes, but for those that a waiter has @captured. */
-static u64 movable(struct dmp_region *region, struct dmp_range captured)
-{
-	const struct dmp_spanset *index = &region->map.index;
-
-	if (!captured.end)
-		return dmp_peek(index->count.bytes);
-	return dmp_region_bytes_in(region, index, (struct dmp_range){ 0, captured.start }) +
-	       dmp_region_bytes_in(region, index, (struct dmp_range){ captured.end, DMP_ADDRESS_END });
-}
-
 /**
  * dmp_region_page_in() - make a hole
  * @region: a paged region
@@ -190,9 +179,13 @@ static u64 movable(struct dmp_region *region, struct dmp_range captured)
 int dmp_region_page_in(struct dmp_region *region, const struct dmp_fit *fit, u64 at)
 {
 	struct dmp_range place = { at, at + fit->len };
-	u64 idle = movable(region, fit->avoid), lacking, spare, ahead;
+	u64 idle, lacking, spare, ahead;
 	int err;
 
+	/* Pages that a waiter has captured may not be moved. One hold, since it may take them. */
+	dmp_region_lock(region);
+	idle = region->map.index.count.bytes - dmp_spanset_bytes_in(&region->map.index, fit->avoid);
+	dmp_region_unlock(region);
 	if (idle + dmp_growth_room(region) < fit->len ||
 	    (at && room_around(region, (struct dmp_range){ at, at }).end < place.end))
 		return -ENOSPC;
