@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What CONFIGURE sets and reads: a pool's settings, label and peaks, and the names of its addresses. */
+#include <linux/sched/signal.h>
+
 #include "client/l2.h"
 
 static void exchange(u64 *setting, __u64 *field, bool set)
@@ -132,7 +134,7 @@ static int empty_lease(struct dmp_stream *stream, const struct devmempool_config
 		return err;
 	dmp_lease_adopt_sessions(stream, 0, U64_MAX);
 	/* That call may have freed one first. */
-	return dmp_lease_drain(stream, 0);
+	return fatal_signal_pending(current) ? -EINTR : dmp_lease_drain(stream, 0);
 }
 
 int dmp_stream_configure(struct dmp_client *client, struct devmempool_configure *args)

@@ -235,7 +235,7 @@ static void add_client(struct dmp_survey *survey, struct dmp_client *client,
 		pages += dmp_range_len(whole);
 	}
 	survey->bytes += own ? bytes : pages;
-	if (!later || pages == dmp_peek(client->l1.share.due))
+	if (!later || survey->holes.err || pages == dmp_peek(client->l1.share.due))
 		return;
 	dmp_region_lock(client->region);
 	client->l1.share.due = pages;

@@ -102,7 +102,7 @@ bool dmp_leased_next(struct dmp_leased *leased)
 	}
 }
 
-/* Asks what only the lock shows. A visitor may not take a fixed stream's, so that gives false. */
+/* Asks what only the lock shows. False after a kill, or for a fixed stream, which no visitor locks. */
 static bool ask_locked(const struct dmp_leased *leased, bool (*ask)(const struct dmp_leased *leased))
 {
 	struct dmp_stream *stream = leased->stream;
@@ -110,9 +110,8 @@ static bool ask_locked(const struct dmp_leased *leased, bool (*ask)(const struct
 
 	if (leased->locked)
 		return ask(leased);
-	if (dmp_stream_is_fixed(stream))
+	if (dmp_stream_is_fixed(stream) || rt_mutex_lock_killable(&stream->lock))
 		return false;
-	rt_mutex_lock(&stream->lock);
 	answer = ask(leased);
 	rt_mutex_unlock(&stream->lock);
 	return answer;
